@@ -1,0 +1,1 @@
+"""Small real data sets, downloads, and simulators with known truth."""

@@ -1,0 +1,1 @@
+"""What is believed: PyMC distributions and model builders."""

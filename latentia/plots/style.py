@@ -1,0 +1,43 @@
+"""What every figure shares: colour-blind-safe palettes, and labels that stay text."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette.
+GROUP_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442", "#000000")
+LEVEL_COLOURMAP = "cividis"
+LONGEST_LABEL = 28
+
+
+def group_colour(group: int) -> str:
+    return GROUP_COLOURS[group % len(GROUP_COLOURS)]
+
+
+def new_figure(width: float, height: float) -> Figure:
+    """A figure that a notebook shows once, as a cell's value, and that pyplot does not keep alive."""
+    figure = plt.figure(figsize=(width, height), layout="constrained")
+    plt.close(figure)
+    return figure
+
+
+def as_text(label: Any) -> str:
+    """A user's label, shortened, with nothing that matplotlib would read as mathematics."""
+    text = str(label)
+    if len(text) > LONGEST_LABEL:
+        text = text[: LONGEST_LABEL - 1] + "…"
+    return text.replace("$", r"\$")
+
+
+def label_ticks(axes: Axes, axis: Literal["x", "y"], labels: Sequence[Any], most: int = 40) -> None:
+    """Name positions 0, 1, ... along an axis, skipping evenly where there are more than `most`."""
+    positions = np.arange(0, len(labels), max(1, -(-len(labels) // most)))
+    names = [as_text(labels[position]) for position in positions]
+    if axis == "x":
+        axes.set_xticks(positions, names, rotation=90, fontsize=7)
+    else:
+        axes.set_yticks(positions, names, fontsize=7)

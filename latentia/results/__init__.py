@@ -1,0 +1,1 @@
+"""What comes back: result types, relabelling, diagnostics, saving."""

@@ -1,0 +1,1 @@
+"""PyMC step methods: thin wrappers over the kernels."""

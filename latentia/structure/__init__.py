@@ -1,0 +1,1 @@
+"""Latent structures, and the elimination plans that drive inference in them."""

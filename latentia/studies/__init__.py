@@ -1,0 +1,1 @@
+"""Many fits: evidence, comparison, permutation, cross-validation."""

@@ -1,0 +1,90 @@
+"""Small real data sets that come with the package. Their sources are in ``files/CREDITS.md``."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+_FILES = Path(__file__).parent / "files"
+
+
+class LabelledTable(NamedTuple):
+    """A table, and the known group of each of its rows."""
+
+    table: pd.DataFrame
+    labels: pd.Series
+
+
+def armstrong() -> LabelledTable:
+    """Expression of 2,194 probes in 72 leukemia patients (Armstrong et al. 2002).
+
+    Returns
+    -------
+    table : DataFrame
+        Patients by probes. Intensities, not logged, clipped to 10..16,000.
+    labels : Series
+        The diagnoses: ALL, MLL or AML.
+
+    Examples
+    --------
+    >>> table, diagnoses = armstrong()
+    >>> table.shape
+    (72, 2194)
+    """
+    return _expression("armstrong")
+
+
+def golub() -> LabelledTable:
+    """Expression of 1,868 probes in 72 leukemia patients (Golub et al. 1999).
+
+    Returns
+    -------
+    table : DataFrame
+        Patients by probes. Intensities, not logged, clipped to 10..16,000.
+    labels : Series
+        The diagnoses: ALL-B, ALL-T or AML.
+    """
+    return _expression("golub")
+
+
+def carcinoma() -> pd.DataFrame:
+    """Ratings of 118 slides by seven pathologists, A to G: 1 for no carcinoma, 2 for carcinoma."""
+    return _survey("carcinoma")
+
+
+def values() -> pd.DataFrame:
+    """Answers of 216 people to four dilemmas, A to D: 1 for universalistic, 2 for particularistic."""
+    return _survey("values")
+
+
+def gss82() -> pd.DataFrame:
+    """Attitudes to surveys of 1,202 respondents to the 1982 General Social Survey: four items, as words."""
+    return _survey("gss82")
+
+
+def cheating() -> pd.DataFrame:
+    """Answers of 319 students to four questions on cheating: 1 for no, 2 for yes.
+
+    The last column, GPA (five bands, four missing), is a covariate: drop it from the items.
+    """
+    return _survey("cheating")
+
+
+def election() -> pd.DataFrame:
+    """Opinions of Gore and Bush among 1,785 respondents to the 2000 American National Election Study.
+
+    The first twelve columns are the items: how well a trait describes a candidate, in four ordered answers,
+    some missing. The last five (VOTE3, AGE, EDUC, GENDER, PARTY) are covariates.
+    """
+    return _survey("election")
+
+
+def _expression(name: str) -> LabelledTable:
+    frame = pd.read_csv(_FILES / f"{name}.csv.gz", index_col="sample")
+    labels = frame.pop("diagnosis")
+    probes = frame.columns.rename("probe")
+    return LabelledTable(pd.DataFrame(frame.to_numpy(float), index=frame.index, columns=probes), labels)
+
+
+def _survey(name: str) -> pd.DataFrame:
+    return pd.read_csv(_FILES / f"{name}.csv.gz")

@@ -1,0 +1,33 @@
+"""Sizes past which an analysis is refused at once, all set above real use."""
+
+import numbers
+from typing import Any
+
+MAX_LEVELS = 127  # codes are held in one signed byte
+MAX_CELLS = 2_000_000_000
+MAX_TRACE_BYTES = 8 * 2**30
+
+
+def check_count(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
+    """`value` as an int, if it is a whole number in range."""
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not whole or value < least or (most is not None and value > most):
+        allowed = f"at least {least}" if most is None else f"from {least} to {most}"
+        raise ValueError(f"{name} must be a whole number, {allowed}; got {value!r}.")
+    return int(value)
+
+
+def check_cells(n_rows: int, n_columns: int) -> None:
+    if n_rows * n_columns > MAX_CELLS:
+        raise ValueError(
+            f"The table has {n_rows:,} x {n_columns:,} cells, over the limit of {MAX_CELLS:,}. "
+            "Keep fewer columns or rows."
+        )
+
+
+def check_trace(n_bytes: float) -> None:
+    if n_bytes > MAX_TRACE_BYTES:
+        raise ValueError(
+            f"The trace would take {n_bytes / 2**30:.1f} GiB, over the limit of "
+            f"{MAX_TRACE_BYTES / 2**30:.0f} GiB. Ask for fewer draws or chains."
+        )

@@ -1,0 +1,134 @@
+"""One view of every kind of table that users pass: raw values under row and column labels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import sparse
+
+BLOCK_CELLS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Raw values with their labels. A sparse matrix stays sparse, and is read a block at a time."""
+
+    values: pd.DataFrame | sparse.csc_array
+    rows: pd.Index
+    columns: pd.Index
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), len(self.columns)
+
+    @property
+    def numeric(self) -> np.ndarray:
+        """For each column, whether it holds numbers rather than strings, booleans or categories."""
+        if isinstance(self.values, pd.DataFrame):
+            return np.array([dtype.kind in "iuf" for dtype in self.values.dtypes], dtype=bool)
+        return np.ones(len(self.columns), dtype=bool)
+
+    def take(self, rows: Any = slice(None), columns: Any = slice(None)) -> "Table":
+        """The part at these positions."""
+        if isinstance(self.values, pd.DataFrame):
+            values = self.values.iloc[rows, columns]
+        else:
+            values = self.values[:, columns][rows, :]
+        return Table(values, self.rows[rows], self.columns[columns])
+
+    def select(self, columns: pd.Index) -> "Table":
+        """The columns with these labels, in this order."""
+        positions = self.columns.get_indexer(columns)
+        if (positions < 0).any():
+            raise ValueError(f"The table lacks columns that the fit uses: {some(columns[positions < 0])}.")
+        return self if self.columns.equals(columns) else self.take(columns=positions)
+
+    def transpose(self) -> "Table":
+        values = self.values.T
+        return Table(values.tocsc() if sparse.issparse(values) else values, self.columns, self.rows)
+
+    def column(self, position: int) -> pd.Series:
+        if isinstance(self.values, pd.DataFrame):
+            return self.values.iloc[:, position]
+        return pd.Series(self.values[:, [position]].toarray()[:, 0], index=self.rows)
+
+    def blocks(
+        self, positions: np.ndarray | None = None, missing: tuple[Any, ...] = ()
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Numeric columns in pieces: their positions, and a fresh columns x rows array, NaN where missing."""
+        if positions is None:
+            positions = np.arange(len(self.columns))
+        if (text := positions[~self.numeric[positions]]).size:
+            raise ValueError(f"These columns do not hold numbers: {some(self.columns[text])}.")
+        missing_numbers = [value for value in missing if not isinstance(value, str)]
+        width = max(1, BLOCK_CELLS // len(self.rows))
+        for start in range(0, len(positions), width):
+            part = positions[start : start + width]
+            if isinstance(self.values, pd.DataFrame):
+                block = self.values.iloc[:, part].to_numpy(dtype=float, na_value=np.nan)
+            else:
+                block = self.values[:, part].toarray()
+            block = np.array(block.T, dtype=float, order="C")
+            if missing_numbers:
+                block[np.isin(block, missing_numbers)] = np.nan
+            if np.isinf(block).any():
+                column, row = np.argwhere(np.isinf(block))[0]
+                raise ValueError(
+                    f"The table has an infinite value in row {some(self.rows[[row]])}, column "
+                    f"{some(self.columns[part[[column]]])}. Floor the values before taking logs, "
+                    "or mark such cells as missing."
+                )
+            yield part, block
+
+
+def as_table(table: Any) -> Table:
+    """View a DataFrame, 2-D array, DataArray, sparse matrix or AnnData as a `Table`, without changing it."""
+    if isinstance(table, Table):
+        return table
+    values, rows, columns = _parts(table)
+    if values.ndim != 2:
+        raise ValueError(f"A table has two dimensions, rows and columns; got shape {values.shape}.")
+    if 0 in values.shape:
+        raise ValueError(f"The table is empty: it has {values.shape[0]} rows and {values.shape[1]} columns.")
+    rows = _labels(rows, values.shape[0], "row")
+    columns = _labels(columns, values.shape[1], "column")
+    if sparse.issparse(values):
+        return Table(sparse.csc_array(values), rows, columns)
+    frame = values if isinstance(values, pd.DataFrame) else pd.DataFrame(values, copy=False)
+    if any(dtype == np.dtype(object) for dtype in frame.dtypes):
+        frame = frame.where(frame.notna(), np.nan).infer_objects()
+    return Table(frame.set_axis(rows, axis=0).set_axis(columns, axis=1), rows, columns)
+
+
+def _parts(table: Any) -> tuple[Any, pd.Index | None, pd.Index | None]:
+    if isinstance(table, pd.DataFrame):
+        return table, table.index, table.columns
+    if isinstance(table, xr.DataArray) and table.ndim == 2:
+        return table.to_numpy(), table.get_index(table.dims[0]), table.get_index(table.dims[1])
+    if hasattr(table, "obs_names") and hasattr(table, "X"):
+        return _parts(table.X)[0], table.obs_names, table.var_names
+    if sparse.issparse(table):
+        return table, None, None
+    if isinstance(table, np.ma.MaskedArray):
+        return pd.DataFrame(table), None, None
+    return np.asarray(table, dtype=object if isinstance(table, list) else None), None, None
+
+
+def _labels(labels: pd.Index | None, length: int, axis: str) -> pd.Index:
+    if labels is None:
+        return pd.RangeIndex(length)
+    if not labels.is_unique:
+        raise ValueError(
+            f"The table has repeated {axis} labels: {some(labels[labels.duplicated()].unique())}. "
+            f"Give each {axis} a label of its own."
+        )
+    return labels
+
+
+def some(labels: Any, most: int = 5) -> str:
+    """The first few labels, for a message."""
+    shown = ", ".join(repr(label) for label in pd.Index(labels[:most], tupleize_cols=False).tolist())
+    return shown if len(labels) <= most else f"{shown} and {len(labels) - most:,} more"

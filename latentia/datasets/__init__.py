@@ -1,5 +1,6 @@
 """Data to try things on: small real sets, downloads, and simulators with known truth."""
 
+from latentia.datasets.downloads import fetch_armstrong, fetch_golub
 from latentia.datasets.shipped import (
     LabelledTable,
     armstrong,
@@ -11,4 +12,15 @@ from latentia.datasets.shipped import (
     values,
 )
 
-__all__ = ["LabelledTable", "armstrong", "carcinoma", "cheating", "election", "golub", "gss82", "values"]
+__all__ = [
+    "LabelledTable",
+    "armstrong",
+    "carcinoma",
+    "cheating",
+    "election",
+    "fetch_armstrong",
+    "fetch_golub",
+    "golub",
+    "gss82",
+    "values",
+]

@@ -1,0 +1,134 @@
+"""The full leukemia data sets, downloaded once, checked, and kept in a cache folder."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Literal
+
+import pandas as pd
+
+from latentia.datasets.shipped import LabelledTable
+
+_GITHUB = "https://raw.githubusercontent.com"
+_GOLUB = f"{_GITHUB}/bioc/golubEsets/cc2a249fbbb9d92d5965887eea1d7359f353fbb5/data"
+_ARMSTRONG = f"{_GITHUB}/shidqiaqil/TA_Classification_Microarray/9751258179e4c94429fa25703c628abdfbf340d8/dataset/Leukimia"
+# File name: the address of its folder, and its SHA-256.
+SOURCES = {
+    "Golub_Merge.rda": (_GOLUB, "fe11232d54ef7f10da74757f2d10c9ec9d4d85ea1bd2e21ffbbbdca37a951a34"),
+    "MLL.names": (_ARMSTRONG, "b1cac0341c6901c15fc6c3aad62c6a2b9a399d21c712602cca0a5cc1c7be0cd7"),
+    "MLL_train.data": (_ARMSTRONG, "019e0a3e7883978e123c12bf2e0c5b5deb7c164c1f39b9d0dad06051f0e80d26"),
+    "MLL_test.data": (_ARMSTRONG, "618d13c0cf69b71ce76fa12a773c25cfca9bc3cbfab96b05b862f19276cfae34"),
+}
+
+type Split = Literal["all", "train", "test"]
+
+
+def fetch_golub(split: Split = "all", *, cache: str | os.PathLike[str] | None = None) -> LabelledTable:
+    """Raw expression of all 7,129 probes in 72 leukemia patients (Golub et al. 1999), a 1.6 MB download.
+
+    Parameters
+    ----------
+    split : {"all", "train", "test"}
+        Every patient, or the study's 38 training or 34 test patients.
+    cache : path, optional
+        The folder that keeps the download. By default the ``LATENTIA_DATA`` environment variable, or else
+        the system's cache folder.
+
+    Returns
+    -------
+    table : DataFrame
+        Patients by probes, in the study's order.
+    labels : Series
+        The diagnoses: ALL-B, ALL-T or AML.
+    """
+    _check_split(split)
+    rdata = _optional("rdata")
+    # rdata cannot convert a whole ExpressionSet, so we walk to the two parts that it can.
+    workspace = rdata.parser.parse_file(_fetch("Golub_Merge.rda", cache)).object
+    slots = _pairs(_pairs(workspace)["Golub_Merge"].attributes)
+    buckets = map(_pairs, slots["assayData"].value.hash_table.value)
+    expression = rdata.conversion.convert(next(pairs["exprs"] for pairs in buckets if "exprs" in pairs))
+    patients = rdata.conversion.convert(_pairs(slots["phenoData"].attributes)["data"])
+
+    names = [f"S{number:02}" for number in patients["Samples"]]
+    diagnoses = patients["T.B.cell"].astype("str").map({"B-cell": "ALL-B", "T-cell": "ALL-T"}).fillna("AML")
+    table = expression.to_pandas().T.set_axis(names)
+    training = patients["Samples"].to_numpy() <= 38
+    return _choose(table, diagnoses.tolist(), training, split, order=sorted(names))
+
+
+def fetch_armstrong(split: Split = "all", *, cache: str | os.PathLike[str] | None = None) -> LabelledTable:
+    """Raw expression of all 12,582 probes in 72 leukemia patients (Armstrong et al. 2002), a 4.3 MB download.
+
+    Parameters
+    ----------
+    split : {"all", "train", "test"}
+        Every patient, or the 57 training or 15 test patients of the Kent Ridge repository.
+    cache : path, optional
+        As for `fetch_golub`.
+
+    Returns
+    -------
+    table : DataFrame
+        Patients by probes, sorted by diagnosis.
+    labels : Series
+        The diagnoses: ALL, MLL or AML.
+    """
+    _check_split(split)
+    lines = _fetch("MLL.names", cache).read_text(encoding="ascii").splitlines()
+    probes = [line.split(" : ")[0] for line in lines if " : " in line]
+    train, test = (
+        [line.split(",") for line in _fetch(f"MLL_{part}.data", cache).read_text(encoding="ascii").split()]
+        for part in ("train", "test")
+    )
+    diagnoses = [row[-1] for row in train + test]
+    names = [f"{name}_{diagnoses[: row + 1].count(name):02}" for row, name in enumerate(diagnoses)]
+    table = pd.DataFrame([row[:-1] for row in train + test], index=names, columns=probes, dtype=object)
+    order = sorted(names, key=lambda name: (["ALL", "MLL", "AML"].index(name[:3]), name))
+    return _choose(table, diagnoses, pd.RangeIndex(len(names)) < len(train), split, order=order)
+
+
+def _fetch(name: str, cache: str | os.PathLike[str] | None) -> Path:
+    pooch = _optional("pooch")
+    folder = cache or os.environ.get("LATENTIA_DATA") or pooch.os_cache("latentia")
+    address, checksum = SOURCES[name]
+    try:
+        return Path(pooch.retrieve(f"{address}/{name}", f"sha256:{checksum}", fname=name, path=folder))
+    except OSError as error:
+        raise OSError(
+            f"Could not fetch {address}/{name} into {folder}: {error}. Save the file there yourself, or name "
+            "another folder with cache= or LATENTIA_DATA."
+        ) from error
+
+
+def _optional(module: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(f"Downloading data needs {module}: pip install pooch rdata") from error
+
+
+def _pairs(node: Any) -> dict[str, Any]:
+    """The values of an R pair list, by tag."""
+    values = {}
+    while node.tag is not None:
+        symbol = node.tag.referenced_object or node.tag
+        values[symbol.value.value.decode()], node = node.value
+    return values
+
+
+def _check_split(split: str) -> None:
+    if split not in ("all", "train", "test"):
+        raise ValueError(f"split must be 'all', 'train' or 'test', not {split!r}.")
+
+
+def _choose(
+    table: pd.DataFrame, diagnoses: list[str], training: Any, split: Split, order: list[str]
+) -> LabelledTable:
+    samples = pd.Index(table.index, name="sample")
+    probes = pd.Index([str(probe) for probe in table.columns], name="probe")
+    wanted = samples if split == "all" else samples[training == (split == "train")]
+    rows = pd.Index([name for name in order if name in wanted], name="sample")
+    values = pd.DataFrame(table.to_numpy(float), index=samples, columns=probes)
+    return LabelledTable(values.loc[rows], pd.Series(diagnoses, index=samples, name="diagnosis").loc[rows])

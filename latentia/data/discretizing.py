@@ -6,14 +6,15 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from .limits import MAX_LEVELS, check_count
-from .table import as_table
+from .items import item_columns
+from .limits import MAX_LEVELS, check_cells, check_count
+from .table import as_missing, as_table
 
 Method = Literal["quantile", "width", "kmeans"]
 
 
 def discretize(
-    table: Any, levels: int = 3, method: Method = "quantile", *, axis: Literal[0, 1] = 0
+    table: Any, levels: int = 3, method: Method = "quantile", *, axis: Literal[0, 1] = 0, missing: Any = None
 ) -> pd.DataFrame:
     """Replace each measurement by the number of its bin, from 0.
 
@@ -26,11 +27,14 @@ def discretize(
         Bins of equal frequency, of equal width, or of least variance.
     axis : {0, 1}
         0 cuts each column by itself, 1 each row.
+    missing : value or list, optional
+        Values that stand for a missing cell, such as -1.
 
     Returns
     -------
     DataFrame
         Codes under the table's labels: int8, or float32 with NaN where cells are missing.
+        An id column is left out.
 
     Examples
     --------
@@ -40,9 +44,12 @@ def discretize(
     """
     if axis not in (0, 1):
         raise ValueError(f"axis must be 0 (cut each column) or 1 (cut each row); got {axis!r}.")
-    source = as_table(table) if axis == 0 else as_table(table).transpose()
+    missing = as_missing(missing)
+    source = item_columns(as_table(table), missing)
+    check_cells(*source.shape)
+    source = source if axis == 0 else source.transpose()
     codes = np.empty(source.shape, dtype=np.int8)
-    for positions, block in source.blocks():
+    for positions, block in source.blocks(missing=missing):
         codes[:, positions] = assign_bins(block, bin_edges(block, levels, method)).T
     values = codes if codes.min() >= 0 else np.where(codes < 0, np.float32("nan"), codes)
     frame = pd.DataFrame(values, index=source.rows, columns=source.columns)

@@ -1,18 +1,21 @@
 """Turn a table into level codes, once, and remember how so that new rows get the same codes."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from .cells import MOST_CODES, parse_number
 from .discretizing import assign_bins, bin_edges
+from .items import item_columns, with_numbers
 from .limits import MAX_LEVELS, check_cells, check_count
-from .table import Table, as_table, some
+from .table import Table, as_missing, as_table, some
 
 Kind = Literal["codes", "measurements"]
-MOST_CODES = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,8 @@ class Encoding:
         Whether a column's levels have a known order: binned measurements and ordered categoricals.
     missing : tuple
         Values that stand for a missing cell, besides NaN, None and pd.NA.
+    left_out : tuple
+        Labels of the table's columns that were ids or free text, and so are not among `columns`.
     """
 
     columns: pd.Index
@@ -36,6 +41,7 @@ class Encoding:
     edges: np.ndarray
     ordered: np.ndarray
     missing: tuple[Any, ...] = ()
+    left_out: tuple[Any, ...] = ()
 
     @property
     def measured(self) -> np.ndarray:
@@ -60,29 +66,51 @@ class Encoding:
         if n_measured < len(self.columns):
             parts.append(f"{len(self.columns) - n_measured:,} of codes or categories, taken as they are")
         note = f" Read as missing: {some(self.missing)}." if self.missing else ""
+        if self.left_out:
+            note += f" Left out as ids or free text: {some(self.left_out)}."
         return f"Columns: {'; '.join(parts)}.{note}"
 
     def apply(self, table: Any) -> "Encoded":
         """Encode rows, matching the columns by label."""
         source = as_table(table).select(self.columns)
         check_cells(*source.shape)
-        codes = np.empty(source.shape, dtype=np.int8)
         measured = self.measured
+        of_numbers = np.array([_are_numbers(values) for values in self.categories], dtype=bool)
+        source = with_numbers(source, np.flatnonzero(of_numbers & ~source.numeric), self.missing)
+        coded = of_numbers & ~measured & source.numeric
+        codes = np.empty(source.shape[::-1], dtype=np.int8)
         for positions, block in source.blocks(np.flatnonzero(measured), self.missing):
-            codes[:, positions] = assign_bins(block, self.edges[positions]).T
-        for position in np.flatnonzero(~measured):
-            codes[:, position] = self._category_codes(source.column(position), position)
-        return Encoded(codes, source.rows, self)
+            codes[positions] = assign_bins(block, self.edges[positions])
+        for positions, block in source.blocks(np.flatnonzero(coded), self.missing):
+            codes[positions] = self._number_codes(block, positions)
+        for position in np.flatnonzero(~measured & ~coded):
+            codes[position] = self._category_codes(source.column(position), position)
+        return Encoded(np.ascontiguousarray(codes.T), source.rows, self)
+
+    def _number_codes(self, block: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        codes = np.full(block.shape, -1, dtype=np.int8)
+        levels = zip_longest(*(self.categories[position] or () for position in positions), fillvalue=np.nan)
+        for code, values in enumerate(levels):
+            codes += (block == np.array(values, dtype=float)[:, None]) * np.int8(code + 1)
+        unseen = (codes < 0) & ~np.isnan(block)
+        if unseen.any():
+            line = unseen.any(axis=1).argmax()
+            raise self._unseen(positions[line], _plain_numbers(np.unique(block[line, unseen[line]])))
+        return codes
+
+    def _unseen(self, position: int, values: Sequence[Any]) -> ValueError:
+        return ValueError(
+            f"Column {some(self.columns[[position]])} has levels that the fit never saw: {some(values)}. Its "
+            f"levels are {some(self.categories[position], MOST_CODES)}. Set such cells to NaN to treat them "
+            "as missing."
+        )
 
     def _category_codes(self, column: pd.Series, position: int) -> np.ndarray:
         found, values = pd.factorize(column)
         known = self.categories[position] or ()
         code_of = dict.fromkeys(self.missing, -1) | {value: code for code, value in enumerate(known)}
         if unseen := [value for value in values.tolist() if value not in code_of]:
-            raise ValueError(
-                f"Column {some(self.columns[[position]])} has levels that the fit never saw: {some(unseen)}. "
-                f"Its levels are {some(known, MOST_CODES)}. Set such cells to NaN to treat them as missing."
-            )
+            raise self._unseen(position, unseen)
         return np.array([*(code_of[value] for value in values.tolist()), -1], dtype=np.int8)[found]
 
 
@@ -110,77 +138,115 @@ def encode(
     """Decide what each column holds, and encode the table. An `Encoded` passes through.
 
     With `pooled`, the numeric columns are all codes or all measurements, and columns of codes or categories
-    share one list of levels wherever that list is short.
+    share one list of levels wherever that list is short. Id columns are left out, unless `kind` names them.
     """
     if isinstance(table, Encoded):
         return table
-    source = as_table(table)
-    check_cells(*source.shape)
+    whole = as_table(table)
+    check_cells(*whole.shape)
     levels = check_count("levels", levels, 2, MAX_LEVELS)
-    missing = () if missing is None else tuple(missing) if pd.api.types.is_list_like(missing) else (missing,)
-    measured = _guess_measured(source, missing, pooled)
-    _override_kinds(measured, kind, source)
+    missing = as_missing(missing)
+    _check_kind(kind, whole.columns)
+    stated = kind if isinstance(kind, Mapping) else {}
+    source = item_columns(whole, missing, stated, counter=True)
+    measured, undecided = _known_kinds(source, kind, missing, pooled)
+
     edges = np.full((len(source.columns), levels - 1), np.inf)
-    for positions, block in source.blocks(np.flatnonzero(measured), missing):
-        edges[positions] = bin_edges(block, levels)
     categories: list[tuple[Any, ...] | None] = [None] * len(source.columns)
+    for positions, block in source.blocks(np.flatnonzero(source.numeric), missing):
+        block.sort(axis=1)
+        is_first = ~np.isnan(block)
+        is_first[:, 1:] &= block[:, 1:] != block[:, :-1]
+        for line in np.flatnonzero(~measured[positions]):
+            position, distinct = positions[line], block[line, is_first[line]]
+            if undecided[position] and not _are_codes(distinct):
+                measured[position] = True
+            else:
+                _check_levels(source.columns, position, len(distinct))
+                categories[position] = _plain_numbers(distinct)
+        if (binned := measured[positions]).any():
+            edges[positions[binned]] = bin_edges(block[binned], levels)
     ordered = measured.copy()
-    for position in np.flatnonzero(~measured):
+    for position in np.flatnonzero(~source.numeric):
         column = source.column(position)
-        categories[position] = _categories(column, source.columns[position], missing)
+        present = [value for value in pd.factorize(column)[1].tolist() if value not in missing]
+        _check_levels(source.columns, position, len(present))
+        categories[position] = _categories(column, present)
         ordered[position] = isinstance(column.dtype, pd.CategoricalDtype) and bool(column.dtype.ordered)
     if pooled:
         categories = _pool(categories)
-    return Encoding(source.columns, tuple(categories), edges, ordered, missing).apply(source)
+    left_out = tuple(whole.columns[~whole.columns.isin(source.columns)].tolist())
+    return Encoding(source.columns, tuple(categories), edges, ordered, missing, left_out).apply(source)
 
 
-def _guess_measured(source: Table, missing: tuple[Any, ...], pooled: bool) -> np.ndarray:
-    measured = np.zeros(len(source.columns), dtype=bool)
+def _check_kind(kind: Kind | Mapping[Hashable, Kind] | None, columns: pd.Index) -> None:
+    for value in kind.values() if isinstance(kind, Mapping) else [] if kind is None else [kind]:
+        if value not in ("codes", "measurements"):
+            raise ValueError(f"kind must be 'codes' or 'measurements', or one per column; got {value!r}.")
+    if isinstance(kind, Mapping) and (unknown := [label for label in kind if label not in columns]):
+        raise ValueError(f"kind names the column {some(unknown)}, which the table lacks.")
+
+
+def _known_kinds(
+    source: Table, kind: Kind | Mapping[Hashable, Kind] | None, missing: tuple[Any, ...], pooled: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which columns are known to be measurements, and which are left for their own values to decide."""
+    measured, undecided = np.zeros_like(source.numeric), source.numeric.copy()
+    if isinstance(kind, Mapping):
+        for label, value in kind.items():
+            position = source.columns.get_loc(label)
+            measured[position], undecided[position] = value == "measurements", False
+        kind = None
+    if kind is not None or pooled:
+        if kind == "measurements" or (kind is None and not _share_codes(source, undecided, missing)):
+            measured |= undecided
+        undecided[:] = False
+    return measured, undecided
+
+
+def _share_codes(source: Table, among: np.ndarray, missing: tuple[Any, ...]) -> bool:
     distinct = np.empty(0)
-    for positions, block in source.blocks(np.flatnonzero(source.numeric), missing):
-        if not pooled:
-            measured[positions] = [not _are_codes(pd.unique(line)) for line in block]
-            continue
-        distinct = np.union1d(distinct, pd.unique(block.ravel()))
+    for _, block in source.blocks(np.flatnonzero(among), missing):
+        distinct = np.union1d(distinct, block[~np.isnan(block)])
         if not _are_codes(distinct):
-            return source.numeric
-    return measured
+            return False
+    return True
 
 
 def _are_codes(distinct: np.ndarray) -> bool:
-    distinct = distinct[~np.isnan(distinct)]
-    return len(distinct) <= MOST_CODES and bool((distinct == np.round(distinct)).all())
+    return len(distinct) <= MOST_CODES and all(value.is_integer() for value in distinct.tolist())
 
 
-def _override_kinds(measured: np.ndarray, kind: Kind | Mapping[Hashable, Kind] | None, source: Table) -> None:
-    if kind is None:
-        return
-    for value in kind.values() if isinstance(kind, Mapping) else [kind]:
-        if value not in ("codes", "measurements"):
-            raise ValueError(f"kind must be 'codes' or 'measurements', or one per column; got {value!r}.")
-    if not isinstance(kind, Mapping):
-        measured[:] = source.numeric & (kind == "measurements")
-        return
-    for label, value in kind.items():
-        if label not in source.columns:
-            raise ValueError(f"kind names the column {label!r}, which the table lacks.")
-        measured[source.columns.get_loc(label)] = value == "measurements"
+def _are_numbers(values: tuple[Any, ...] | None) -> bool:
+    return values is None or (len(values) > 0 and all(type(value) in (int, float) for value in values))
 
 
-def _categories(column: pd.Series, label: Hashable, missing: tuple[Any, ...]) -> tuple[Any, ...]:
-    present = [value for value in pd.factorize(column)[1].tolist() if value not in missing]
-    if len(present) > MAX_LEVELS:
+def _plain_numbers(distinct: np.ndarray) -> tuple[float, ...]:
+    return tuple(int(value) if value.is_integer() else value for value in distinct.tolist())
+
+
+def _check_levels(columns: pd.Index, position: int, n_distinct: int) -> None:
+    if n_distinct > MAX_LEVELS:
         raise ValueError(
-            f"Column {label!r} has {len(present):,} distinct values, over the limit of {MAX_LEVELS} levels. "
-            "If it names the rows, make it the index; otherwise merge its rare values."
+            f"Column {some(columns[[position]])} has {n_distinct:,} distinct values, over the limit of "
+            f"{MAX_LEVELS} levels. If it names the rows, make it the index; otherwise merge its rare values."
         )
+
+
+def _categories(column: pd.Series, present: list[Any]) -> tuple[Any, ...]:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return tuple(value for value in column.dtype.categories.tolist() if value in present)
-    return _in_order(int(v) if isinstance(v, float) and v.is_integer() else v for v in present)
+    return _in_order(present)
 
 
 def _in_order(values: Any) -> tuple[Any, ...]:
-    return tuple(sorted(values, key=lambda value: (isinstance(value, str), value)))
+    """Numbers by size, even when they are written as text, and then the rest by name."""
+
+    def place(value: Any) -> tuple[bool, float, str]:
+        number = float(value) if isinstance(value, Real) else parse_number(str(value))
+        return bool(np.isnan(number)), 0.0 if np.isnan(number) else number, str(value)
+
+    return tuple(sorted(values, key=place))
 
 
 def _pool(categories: list[tuple[Any, ...] | None]) -> list[tuple[Any, ...] | None]:

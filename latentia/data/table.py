@@ -1,7 +1,9 @@
 """One view of every kind of table that users pass: raw values under row and column labels."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,7 +26,7 @@ class Table:
     def shape(self) -> tuple[int, int]:
         return len(self.rows), len(self.columns)
 
-    @property
+    @cached_property
     def numeric(self) -> np.ndarray:
         """For each column, whether it holds numbers rather than strings, booleans or categories."""
         if isinstance(self.values, pd.DataFrame):
@@ -61,10 +63,11 @@ class Table:
         """Numeric columns in pieces: their positions, and a fresh columns x rows array, NaN where missing."""
         if positions is None:
             positions = np.arange(len(self.columns))
-        if (text := positions[~self.numeric[positions]]).size:
+        text = [p for p in positions[~self.numeric[positions]] if self.column(p).dtype.kind != "b"]
+        if text:
             raise ValueError(f"These columns do not hold numbers: {some(self.columns[text])}.")
         missing_numbers = [value for value in missing if not isinstance(value, str)]
-        width = max(1, BLOCK_CELLS // len(self.rows))
+        width = max(1, BLOCK_CELLS // max(1, len(self.rows)))
         for start in range(0, len(positions), width):
             part = positions[start : start + width]
             if isinstance(self.values, pd.DataFrame):
@@ -95,26 +98,47 @@ def as_table(table: Any) -> Table:
         raise ValueError(f"The table is empty: it has {values.shape[0]} rows and {values.shape[1]} columns.")
     rows = _labels(rows, values.shape[0], "row")
     columns = _labels(columns, values.shape[1], "column")
+    dtypes = set(values.dtypes) if isinstance(values, pd.DataFrame) else {values.dtype}
+    if any(dtype.kind == "c" for dtype in dtypes):
+        raise ValueError("The table holds complex numbers. Take their real parts or their magnitudes.")
     if sparse.issparse(values):
         return Table(sparse.csc_array(values), rows, columns)
     frame = values if isinstance(values, pd.DataFrame) else pd.DataFrame(values, copy=False)
-    if any(dtype == np.dtype(object) for dtype in frame.dtypes):
+    frame = frame.set_axis(rows, axis=0).set_axis(columns, axis=1)
+    if np.dtype(object) in dtypes:
         frame = frame.where(frame.notna(), np.nan).infer_objects()
-    return Table(frame.set_axis(rows, axis=0).set_axis(columns, axis=1), rows, columns)
+    return Table(frame, rows, columns)
+
+
+def as_missing(missing: Any) -> tuple[Any, ...]:
+    """The `missing` argument, one value or several, as a tuple."""
+    values = missing if pd.api.types.is_list_like(missing) else [missing]
+    return tuple(v.item() if isinstance(v, np.generic) else v for v in values if not pd.isna(v))
 
 
 def _parts(table: Any) -> tuple[Any, pd.Index | None, pd.Index | None]:
     if isinstance(table, pd.DataFrame):
         return table, table.index, table.columns
+    if isinstance(table, str | os.PathLike):
+        raise ValueError(f"Expected a table, not a file name. Pass lt.read_table({os.fspath(table)!r}).")
+    if isinstance(table, tuple) and hasattr(table, "table"):
+        raise ValueError(f"Expected a table; this {type(table).__name__} holds one. Pass its .table.")
+    if isinstance(table, Mapping):
+        return _parts(pd.DataFrame(table))
+    if hasattr(table, "get_columns"):  # a polars frame, whose names np.asarray would drop
+        return _parts({column.name: column.to_numpy() for column in table.get_columns()})
     if isinstance(table, xr.DataArray) and table.ndim == 2:
         return table.to_numpy(), table.get_index(table.dims[0]), table.get_index(table.dims[1])
     if hasattr(table, "obs_names") and hasattr(table, "X"):
-        return _parts(table.X)[0], table.obs_names, table.var_names
+        if table.X is None:
+            raise ValueError("The AnnData has no X. Pass one of its layers: data.to_df(layer=...).")
+        matrix = table.X.to_memory() if hasattr(table.X, "to_memory") else table.X
+        return _parts(matrix)[0], table.obs_names, table.var_names
     if sparse.issparse(table):
         return table, None, None
     if isinstance(table, np.ma.MaskedArray):
         return pd.DataFrame(table), None, None
-    return np.asarray(table, dtype=object if isinstance(table, list) else None), None, None
+    return np.asarray(table, dtype=object if isinstance(table, list | tuple) else None), None, None
 
 
 def _labels(labels: pd.Index | None, length: int, axis: str) -> pd.Index:

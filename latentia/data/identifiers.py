@@ -1,0 +1,57 @@
+"""Recognise a column that names the rows instead of describing them."""
+
+import re
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .cells import MOST_CODES, looks_numeric
+
+_SUFFIX = r"[ _.-]?(id|no\.?|nr|num|number|#|code|name|symbol)?"
+_UNIT = r"sample|subject|patient|participant|respondent|person|student|gene|probe|probeset|entrez|barcode"
+# A column with one of the first names is an id even if its values recur, as patients do in a table of visits.
+_SURE_NAME = re.compile(rf"(.*[ _.-])?id|id[ _.-].*|(?-i:.*[a-z]I[Dd])|({_UNIT}){_SUFFIX}|unnamed: 0", re.I)
+_LIKELY_NAME = re.compile(
+    rf"(case|row|record|resp|response|obs|serial|user|cell|accession|symbol|index|key|uuid|pid)?{_SUFFIX}", re.I
+)
+_LEADING_ZERO = re.compile(r"0\d+")
+
+
+def is_id_name(label: Hashable) -> bool:
+    return isinstance(label, str) and bool(_SURE_NAME.fullmatch(label) or _LIKELY_NAME.fullmatch(label))
+
+
+def are_names(values: list[Any]) -> bool:
+    """Whether these are words, or digits that only make sense as text (007), rather than numbers."""
+    texts = [str(value).strip() for value in values[:1000]]
+    padded = any(map(_LEADING_ZERO.fullmatch, texts))
+    return padded or 2 * sum(map(looks_numeric, texts)) < len(texts)
+
+
+def is_identifier(label: Hashable, column: pd.Series) -> bool:
+    """Whether the column is an id or free text: words that hardly recur, or whole numbers named like an id."""
+    distinct = column.dropna().unique()
+    n_distinct, n_cells = len(distinct), int(column.count())
+    if column.dtype.kind == "b" or (column.dtype.kind == "f" and (distinct != np.floor(distinct)).any()):
+        return False
+    many, hardly_recur = n_distinct > MOST_CODES, n_distinct >= 0.9 * n_cells
+    if is_id_name(label):
+        return (hardly_recur and n_cells > 2) or (many and bool(_SURE_NAME.fullmatch(str(label))))
+    if column.dtype.kind in "iuf":
+        return False
+    return ((many and hardly_recur) or n_distinct == len(column) > 5) and are_names(distinct[:1000].tolist())
+
+
+def starts_with_counter(frame: pd.DataFrame) -> bool:
+    """Whether the first column numbers the rows, in any order. In a table of ranks the next one would too."""
+    if len(frame) <= MOST_CODES or frame.shape[1] < 2:
+        return False
+    return _counts_rows(frame.iloc[:, 0]) and not _counts_rows(frame.iloc[:, 1])
+
+
+def _counts_rows(column: pd.Series) -> bool:
+    if column.dtype.kind not in "iu" or column.hasnans:
+        return False
+    return int(column.max()) - int(column.min()) + 1 == len(column) and column.is_unique

@@ -1,0 +1,142 @@
+"""What comes with the rows of a table: frequency weights and covariates."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentia.data.table import some
+
+INTERCEPT = "intercept"
+
+
+def take_out(table: Any, weights: Any, covariates: Any) -> tuple[Any, Any, Any]:
+    """Where weights or covariates are given as names of columns, move those columns out of the table."""
+    names: list[str] = []
+    if isinstance(weights, str):
+        names.append(weights)
+        weights = _columns(table, [weights], "weights")[weights]
+    if isinstance(covariates, str):
+        covariates = [covariates]
+    if _are_names(table, covariates):
+        names += list(covariates)
+        covariates = _columns(table, list(covariates), "covariates")
+    return table.drop(columns=names) if names else table, weights, covariates
+
+
+def _are_names(table: Any, values: Any) -> bool:
+    if not isinstance(values, list | tuple | pd.Index) or not all(isinstance(v, str) for v in values):
+        return False
+    return len(set(values)) == len(values) and isinstance(table, pd.DataFrame)
+
+
+def _columns(table: Any, names: list[str], argument: str) -> pd.DataFrame:
+    if absent := [name for name in names if not isinstance(table, pd.DataFrame) or name not in table.columns]:
+        raise ValueError(f"{argument} names columns that the table lacks: {some(absent)}.")
+    return table[names]
+
+
+def _by_row(values: Any, rows: pd.Index, argument: str) -> pd.DataFrame:
+    """Values in the order of `rows`: by label where they have labels, and otherwise by position."""
+    labelled = isinstance(values, pd.Series | pd.DataFrame)
+    if np.ndim(values) not in (1, 2):
+        raise ValueError(f"{argument} must have one entry for each row of the table; got {values!r}.")
+    frame = pd.DataFrame(values)
+    if labelled and not frame.index.equals(rows):
+        if frame.index.is_unique and rows.isin(frame.index).all():
+            return frame.loc[rows]
+        raise ValueError(
+            f"The row labels of {argument} do not match the table's. Give it the table's index, or pass an "
+            "array to match the rows by position."
+        )
+    if len(frame) != len(rows):
+        raise ValueError(f"{argument} has {len(frame):,} rows, but the table has {len(rows):,}.")
+    return frame.set_axis(rows)
+
+
+def check_weights(weights: Any, rows: pd.Index) -> np.ndarray | None:
+    if weights is None:
+        return None
+    frame = _by_row(weights, rows, "weights").infer_objects()
+    if frame.shape[1] != 1 or frame.dtypes.iloc[0].kind not in "biuf":
+        raise ValueError("weights must be one number for each row.")
+    values = frame.iloc[:, 0].to_numpy(float, na_value=np.nan, copy=True)
+    if not np.isfinite(values).all():
+        raise ValueError(f"weights are missing or infinite in rows {some(rows[~np.isfinite(values)])}.")
+    if (values < 0).any():
+        raise ValueError(f"weights count rows, but are negative in rows {some(rows[values < 0])}.")
+    if not values.any():
+        raise ValueError("weights are all zero.")
+    return values
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """The regressors of the root's multinomial logit.
+
+    Attributes
+    ----------
+    categories : tuple
+        For each column, its categories, of which the first is the reference; None for a numeric column.
+    design : ndarray
+        Rows x terms, in the user's units, beginning with a column of ones.
+    """
+
+    columns: pd.Index
+    categories: tuple[tuple[Any, ...] | None, ...]
+    design: np.ndarray
+
+    @property
+    def terms(self) -> list[str]:
+        names = [INTERCEPT]
+        for column, values in zip(self.columns, self.categories, strict=True):
+            names += [str(column)] if values is None else [f"{column}[{value}]" for value in values[1:]]
+        return names
+
+    def apply(self, covariates: Any, rows: pd.Index) -> np.ndarray:
+        """The design for new rows. Columns are matched by label, or by position if they have none."""
+        frame = _by_row(covariates, rows, "covariates").infer_objects()
+        unnamed = not isinstance(covariates, pd.DataFrame) and getattr(covariates, "name", None) is None
+        if unnamed and frame.shape[1] == len(self.columns):
+            frame = frame.set_axis(self.columns, axis=1)
+        if absent := [column for column in self.columns if column not in frame.columns]:
+            raise ValueError(f"covariates lacks columns that the fit uses: {some(absent)}.")
+        return _design(frame[self.columns], self.categories)
+
+
+def encode_covariates(covariates: Any, rows: pd.Index) -> Covariates | None:
+    """Take numbers as they are, and give strings, booleans and categoricals one term per further category."""
+    if covariates is None:
+        return None
+    frame = _by_row(covariates, rows, "covariates").infer_objects()
+    if not frame.columns.is_unique:
+        raise ValueError(f"covariates repeats the columns {some(frame.columns[frame.columns.duplicated()])}.")
+    categories = tuple(
+        None
+        if column.dtype.kind in "iuf"
+        else tuple(pd.Categorical(column).remove_unused_categories().categories.tolist())
+        for _, column in frame.items()
+    )
+    return Covariates(frame.columns, categories, _design(frame, categories)) if categories else None
+
+
+def _design(frame: pd.DataFrame, categories: tuple[tuple[Any, ...] | None, ...]) -> np.ndarray:
+    terms = [np.ones(len(frame))]
+    for (name, column), values in zip(frame.items(), categories, strict=True):
+        if (unusable := column.isna() | column.isin([np.inf, -np.inf])).any():
+            raise ValueError(
+                f"The covariate {name!r} is missing or infinite in {unusable.sum():,} rows: "
+                f"{some(frame.index[unusable])}. Fill it in, or leave those rows out of the table."
+            )
+        if values is None:
+            if column.dtype.kind not in "biuf":
+                raise ValueError(f"The covariate {name!r} held numbers in the fit, but does not here.")
+            terms.append(column.to_numpy(float))
+            continue
+        codes = pd.Index(values).get_indexer(column)
+        if (codes < 0).any():
+            unseen = column[codes < 0].unique().tolist()
+            raise ValueError(f"The covariate {name!r} has categories that the fit never saw: {some(unseen)}.")
+        terms += [codes == code for code in range(1, len(values))]
+    return np.column_stack(terms)

@@ -14,7 +14,8 @@ _UNIT = r"sample|subject|patient|participant|respondent|person|student|gene|prob
 # A column with one of the first names is an id even if its values recur, as patients do in a table of visits.
 _SURE_NAME = re.compile(rf"(.*[ _.-])?id|id[ _.-].*|(?-i:.*[a-z]I[Dd])|({_UNIT}){_SUFFIX}|unnamed: 0", re.I)
 _LIKELY_NAME = re.compile(
-    rf"(case|row|record|resp|response|obs|serial|user|cell|accession|symbol|index|key|uuid|pid)?{_SUFFIX}", re.I
+    rf"(case|row|record|resp|response|obs|serial|user|cell|accession|symbol|index|key|uuid|pid)?{_SUFFIX}",
+    re.I,
 )
 _LEADING_ZERO = re.compile(r"0\d+")
 
@@ -37,8 +38,13 @@ def is_identifier(label: Hashable, column: pd.Series) -> bool:
     if column.dtype.kind == "b" or (column.dtype.kind == "f" and (distinct != np.floor(distinct)).any()):
         return False
     many, hardly_recur = n_distinct > MOST_CODES, n_distinct >= 0.9 * n_cells
-    if is_id_name(label):
-        return (hardly_recur and n_cells > 2) or (many and bool(_SURE_NAME.fullmatch(str(label))))
+    if isinstance(label, str) and _SURE_NAME.fullmatch(label):
+        return hardly_recur or many
+    if is_id_name(label) and hardly_recur and n_cells > 2:
+        sample = distinct[:1000].tolist()
+        return (
+            column.dtype.kind in "iuf" or are_names(sample) or all(str(v).strip().isdigit() for v in sample)
+        )
     if column.dtype.kind in "iuf":
         return False
     return ((many and hardly_recur) or n_distinct == len(column) > 5) and are_names(distinct[:1000].tolist())

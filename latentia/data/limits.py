@@ -6,6 +6,11 @@ from typing import Any
 MAX_LEVELS = 127  # codes are held in one signed byte
 MAX_CELLS = 2_000_000_000
 MAX_TRACE_BYTES = 8 * 2**30
+MAX_FILE_BYTES = 4 * 2**30  # unpacked
+MAX_FILE_CELLS = 500_000_000  # eight bytes each once read
+MAX_FILE_COLUMNS = 1_000_000
+MAX_LINE_LENGTH = 2**25
+MAX_WORKBOOK_BYTES = 2**30  # unpacked
 
 
 def check_count(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
@@ -22,6 +27,24 @@ def check_cells(n_rows: int, n_columns: int) -> None:
         raise ValueError(
             f"The table has {n_rows:,} x {n_columns:,} cells, over the limit of {MAX_CELLS:,}. "
             "Keep fewer columns or rows."
+        )
+
+
+def check_file_size(n_bytes: int, most: int) -> None:
+    if n_bytes > most:
+        raise ValueError(
+            f"Unpacked, the file is over the limit of {most / 2**30:g} GiB. Split it, or load it with a tool "
+            "for large data and pass the table itself."
+        )
+
+
+def check_file_cells(n_rows: int, n_columns: int) -> None:
+    if n_columns > MAX_FILE_COLUMNS:
+        raise ValueError(f"The file is over the limit of {MAX_FILE_COLUMNS:,} columns. Save it transposed.")
+    if n_rows * n_columns > MAX_FILE_CELLS:
+        raise ValueError(
+            f"With {n_rows:,} lines or more of {n_columns:,} cells, the file is over the limit of "
+            f"{MAX_FILE_CELLS:,} cells. Keep fewer rows or columns, or load it as a sparse matrix."
         )
 
 

@@ -1,0 +1,261 @@
+"""Read a file, as it was saved, into a DataFrame."""
+
+import gzip
+import os
+import re
+import zlib
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from .cells import MISSING, StrayCell, as_categories, as_numbers, decimal_mark, tidy
+from .formats import read_cls, stated_layout
+from .identifiers import are_names, is_id_name, is_identifier, starts_with_counter
+from .layouts import Layout, delimited_layout
+from .parsing import Body
+from .sources import Source, records, text_source
+from .table import as_missing, some
+from .workbooks import workbook_source
+
+_GZIP, _XLSX, _XLS = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_SUMMARY_ROW = re.compile(r"((grand )?totals?|sum|mean|average):?|(source|notes?): .*", re.I)
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    index_col: str | int | Literal[False] | None = None,
+    header: bool | None = None,
+    skip_lines: int | Iterable[int] = (),
+    sep: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    missing: Any = None,
+    categorical: str | Iterable[str] = (),
+    sheet: str | int | None = None,
+    encoding: str = "utf-8-sig",
+) -> pd.DataFrame:
+    """Read CSV or TSV (gzipped or not), Excel, GCT, RES, a GEO series matrix, or CLS labels.
+
+    An ordinary file needs no options. Where a file is ambiguous, the error names the one that settles it.
+
+    Parameters
+    ----------
+    path : str or path
+    index_col : str, int or False, optional
+        The name or position (from 0) of the column that names the rows, or False for none. By default an id
+        column, if there is one.
+    header : bool, optional
+        Whether the table's first line names the columns. Only needed if that line looks like data.
+    skip_lines : int or list of int
+        Numbers of lines to ignore, from 1: a row of units or totals, say.
+    sep : str, optional
+        The character between cells. By default a tab, semicolon, comma, bar or space, whichever fits.
+    decimal : {".", ","}, optional
+        The decimal mark. The other one may separate thousands.
+    missing : value or list, optional
+        More values that stand for a missing cell, such as -1 or "refused".
+    categorical : str or list of str
+        Columns to take as categories exactly as typed, even if they look like numbers.
+    sheet : str or int, optional
+        The name or position of a workbook's sheet. By default the one that holds a table.
+    encoding : str
+        The text encoding: UTF-8, with or without a byte order mark, by default.
+
+    Returns
+    -------
+    DataFrame
+        Oriented as in the file, with names as text. Expression files have genes as rows: pass ``table.T``
+        to group the samples.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, ambiguous or over a limit. The message says where, and what to change.
+    """
+    path = Path(path).expanduser()
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ','; got {decimal!r}.")
+    if sep is not None and (len(sep) != 1 or sep in '"\r\n'):
+        raise ValueError(f"sep must be one character, such as ';' or '\\t'; got {sep!r}.")
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is a folder or a pipe, not a file.")
+    with path.open("rb") as file:
+        magic = file.read(4)
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    mark: str | None = decimal
+    try:
+        if magic in (_XLSX, _XLS):
+            (source, mark), sep = workbook_source(path, sheet, decimal, zipped=magic == _XLSX), ","
+        elif sheet is not None:
+            raise ValueError("sheet= is for workbooks, and this is a text file.")
+        else:
+            source = text_source(path, encoding, gzipped=magic.startswith(_GZIP))
+        source = replace(source, skipped=frozenset(map(int, as_missing(skip_lines))))
+        head = source.head()
+        if not head:
+            raise ValueError("The file is empty.")
+        if suffix == ".cls":
+            return read_cls("".join(head))
+        layout = stated_layout(head, suffix) or delimited_layout(head, sep, header)
+        table = _read_rows(
+            source, head, layout, index_col, mark, as_missing(missing), as_missing(categorical)
+        )
+    except UnicodeError as error:
+        raise ValueError(
+            f"{path.name}: The file is not {encoding.removesuffix('-sig').upper()} text. Pass its encoding: "
+            "encoding='cp1252' for Excel's CSV on Windows, encoding='utf-16' for its Unicode text."
+        ) from error
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"{path.name}: The gzip file is damaged or cut short ({error}).") from error
+    except MemoryError:
+        raise ValueError(
+            f"{path.name}: The table does not fit in memory. Keep fewer rows or columns."
+        ) from None
+    except ValueError as error:
+        raise ValueError(f"{path.name}: {error}") from None
+    return table
+
+
+def _read_rows(
+    source: Source,
+    head: list[str],
+    layout: Layout,
+    index_col: str | int | None,
+    decimal: str | None,
+    missing: tuple[Any, ...],
+    categorical: tuple[Any, ...],
+) -> pd.DataFrame:
+    body, names = Body(source, layout), layout.names
+    n_sample = sum(1 for row in records(head[layout.start :], layout.sep) if row.extent)
+    sample = body.filled_rows(0, max(1, min(n_sample, 20_000 // layout.width + 12)))
+    if not sample:
+        raise ValueError("The file has a header but no rows of data.")
+    index = layout.index if index_col is None else None if index_col is False else _position(names, index_col)
+    as_typed = {_position(names, name) for name in categorical}
+    cells = {p: [row.cells[p] for row in sample if p < len(row.cells)] for p in names}
+    candidates = [] if layout.is_matrix else [p for p in names if _may_name_rows(names[p], cells[p])]
+    verbatim = {*candidates, *as_typed} | ({index} if index is not None else set())
+
+    likely = "," if layout.sep == ";" else "."
+    decimal = decimal or decimal_mark((cell for p in names if p not in verbatim for cell in cells[p]), likely)
+    # Between commas, a decimal comma is in quotes, and is left for `as_numbers`.
+    frame = body.parse(sample, verbatim, "." if decimal in (None, layout.sep) else str(decimal), missing)
+    if index is None and index_col is None:
+        index = _id_position(frame, names, [p for p in candidates if p not in as_typed])
+    labels = None if index is None else frame.pop(index)
+    if frame.columns.empty:
+        raise ValueError(
+            f"The only column names the rows. Pass index_col=False, or a sep= other than {layout.sep!r}."
+        )
+    _check_last_row(body, frame, labels)
+
+    text = [p for p, dtype in frame.dtypes.items() if dtype.kind not in "iufb"]
+    decimal = decimal or decimal_mark(
+        (str(v) for p in text if p not in verbatim for v in frame[p].unique()[:1000]), likely
+    )
+    for position in text:
+        column = frame[position]
+        try:
+            if position in as_typed:
+                frame[position] = as_categories(column, missing, merge=False).astype("category")
+            elif position in candidates and is_identifier(names[position], column):
+                frame[position] = as_categories(column, missing, merge=False)
+            else:
+                frame[position] = _values(column, decimal or ".", missing, layout.is_matrix)
+        except StrayCell as cell:
+            raise _stray_cell(body, cell, position, labels) from None
+    _check_repeated_header(body, frame)
+    frame.columns = pd.Index([names[position] for position in frame.columns], dtype="str")
+    if labels is not None and index is not None:
+        frame.index = pd.Index(
+            [tidy(str(label)) for label in labels.fillna("").tolist()], dtype="str", name=names[index] or None
+        )
+    return frame
+
+
+def _position(names: dict[int, str], column: str | int) -> int:
+    for place, (position, name) in enumerate(names.items()):
+        if column in (place, name):
+            return position
+    raise ValueError(f"There is no column {column!r}. The columns are {some(list(names.values()))}.")
+
+
+def _may_name_rows(name: str, cells: list[str]) -> bool:
+    """Whether to keep a column as typed until it is seen whole, lest 007 become 7 or the gene NA a gap."""
+    filled = [cell for cell in cells if cell]
+    return is_id_name(name) or (2 * len(set(filled)) > len(cells) and are_names(filled))
+
+
+def _id_position(frame: pd.DataFrame, names: dict[int, str], candidates: list[int]) -> int | None:
+    if frame.shape[1] == 1:
+        return None
+    first = frame.columns[0]
+    # Words at the side of a matrix can only be its names, however few the rows.
+    beside_matrix = all(dtype.kind in "iuf" for dtype in frame.dtypes.iloc[1:])
+    for position in sorted(candidates, key=lambda position: not is_id_name(names[position])):
+        column, named = frame[position], is_id_name(names[position])
+        n_distinct = column.nunique()
+        if 2 * n_distinct <= len(column) or (column.hasnans and not (named or position == first)):
+            continue
+        if is_identifier(names[position], column):
+            return position
+        if position == first and beside_matrix and (named or n_distinct == len(column)):
+            return position if are_names(column.iloc[:1000].tolist()) else None
+    return first if starts_with_counter(frame) else None
+
+
+def _values(column: pd.Series, decimal: str, missing: tuple[Any, ...], required: bool) -> Any:
+    numbers = as_numbers(column, decimal, missing, required=required)
+    if numbers is not None:
+        whole = ((numbers == np.floor(numbers)) & (np.abs(numbers) < 2**53)).all()
+        return numbers.astype(np.int64) if whole else numbers
+    words = as_categories(column, missing)
+    spellings = words.dropna().unique()
+    if len(spellings) in (1, 2) and all(word.lower() in ("true", "false") for word in spellings):
+        return words.map({word: word.lower() == "true" for word in spellings}).astype(
+            "boolean" if words.hasnans else bool
+        )
+    return words
+
+
+def _stray_cell(body: Body, cell: StrayCell, position: int, labels: pd.Series | None) -> ValueError:
+    line, name = body.filled_rows(cell.row, cell.row + 1)[0].line, body.layout.names[position]
+    row = "" if labels is None else f" (row {tidy(str(labels.iloc[cell.row]))!r})"
+    remedies = [f"missing={cell.text!r}", f"skip_lines=[{line}]", f"categorical={name!r}"]
+    if re.fullmatch(r"[-+]?\d*[.,][\d.,]+", cell.text):
+        remedies.insert(0, "decimal= (one mark for the whole file)")
+    return ValueError(
+        f"Line {line:,}{row}, column {name!r} has {cell.text!r} where a number should be. Correct the cell, "
+        f"or pass one of {', '.join(remedies)}."
+    )
+
+
+def _check_last_row(body: Body, frame: pd.DataFrame, labels: pd.Series | None) -> None:
+    column = frame.iloc[:, 0] if labels is None else labels
+    last = str(column.iloc[-1]).strip()
+    if body.layout.is_matrix or not _SUMMARY_ROW.fullmatch(last) or (column == column.iloc[-1]).sum() > 1:
+        return
+    if labels is not None or last.lower() != "average":  # which is also an answer
+        line = body.filled_rows(len(frame) - 1, len(frame))[0].line
+        raise ValueError(
+            f"Line {line:,} ({last[:30]!r}) looks like a summary or a note, not a row of data. Pass "
+            f"skip_lines=[{line}], or rename the row."
+        )
+
+
+def _check_repeated_header(body: Body, frame: pd.DataFrame) -> None:
+    """Files joined end to end repeat their header, which columns of words would take for a level."""
+    rows = np.arange(len(frame))
+    for position in frame.columns:
+        name = body.layout.names[position]
+        if frame.shape[1] == 1 or name in MISSING or frame[position].dtype != "str":
+            return
+        rows = rows[(frame[position].iloc[rows] == name).to_numpy()]
+        if not rows.size:
+            return
+    line = body.filled_rows(rows[0], rows[0] + 1)[0].line
+    raise ValueError(f"Line {line:,} repeats the header. Pass skip_lines=[{line}].")

@@ -1,0 +1,154 @@
+"""A file as lines of text, whether plain or gzipped, measured against the limits before it is parsed."""
+
+import csv
+import gzip
+import io
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from . import limits
+
+_HEAD_LINES, _HEAD_LENGTH, _CHUNK = 1000, 2**18, 2**20
+
+
+class Record(NamedTuple):
+    """The cells of one row, stripped, with its first and last lines in the file, counted from 1."""
+
+    line: int
+    last_line: int
+    cells: list[str]
+
+    @property
+    def extent(self) -> int:
+        """The number of cells up to the last one that is filled."""
+        extent = len(self.cells)
+        while extent and not self.cells[extent - 1]:
+            extent -= 1
+        return extent
+
+
+class Census(NamedTuple):
+    n_lines: int  # without the blank ones at the end
+    n_separators: int
+    ending: str
+
+
+def records(lines: Iterable[str], sep: str, start: int = 0) -> Iterator[Record]:
+    """The rows of these lines, which follow line `start`. Only for checks: pandas parses the table."""
+    reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
+    line = start + 1
+    try:
+        for cells in reader:
+            yield Record(line, start + reader.line_num, [cell.strip() for cell in cells])
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(
+            f"Line {line:,} has a huge cell, or a quote that is never closed ({error})."
+        ) from None
+
+
+@dataclass(frozen=True)
+class Source:
+    """Text that can be read any number of times. Skipped lines read as blank, so the rest keep their numbers."""
+
+    open: Callable[[], IO[str]]
+    skipped: frozenset[int] = frozenset()
+
+    @contextmanager
+    def lines(self, start: int = 0) -> Iterator[Any]:
+        """A stream of the lines after line `start`."""
+        with self.open() as stream:
+            for _ in islice(stream, start):
+                pass
+            if any(number > start for number in self.skipped):
+                yield _Lines("\n" if n in self.skipped else line for n, line in enumerate(stream, start + 1))
+            else:
+                yield stream
+
+    def head(self) -> list[str]:
+        """The first lines: enough to see the layout."""
+        lines: list[str] = []
+        length = n_filled = 0
+        with self.open() as stream:
+            while len(lines) < _HEAD_LINES and (length < _HEAD_LENGTH or n_filled < 12):
+                line = stream.readline(limits.MAX_LINE_LENGTH)
+                if not line:
+                    break
+                _check_text(line, len(lines))
+                _check_line_length(len(line))
+                lines.append("\n" if len(lines) + 1 in self.skipped else line.removeprefix("\ufeff"))
+                if not lines[-1].startswith(("#", "!", "\n")):
+                    length, n_filled = length + len(line), n_filled + 1
+                if sum(map(len, lines[-12:])) > limits.MAX_LINE_LENGTH:
+                    break
+        return lines
+
+    def census(self, sep: str, width: int, start: int) -> Census:
+        """Count what follows line `start`, in constant memory, and stop at the first limit that is passed."""
+        size = n_breaks = n_separators = line_length = 0
+        n_lines, ending = start, ""
+        with self.open() as stream:
+            for _ in range(start):
+                stream.readline(limits.MAX_LINE_LENGTH)
+            while chunk := stream.read(_CHUNK):
+                _check_text(chunk, start + n_breaks)
+                size += len(chunk)
+                n_breaks += _count(chunk, "\n")
+                n_separators += _count(chunk, sep)
+                last_break = chunk.rfind("\n")
+                line_length = line_length + len(chunk) if last_break < 0 else len(chunk) - last_break
+                if filled := len(chunk.rstrip()):
+                    n_lines = start + n_breaks - chunk.count("\n", filled) + 1
+                    ending = (ending + chunk[max(0, filled - 100) : filled])[-100:]
+                limits.check_file_size(size, limits.MAX_FILE_BYTES)
+                limits.check_file_cells(n_breaks, width)
+                _check_line_length(line_length)
+        return Census(n_lines, n_separators, ending)
+
+
+def text_source(path: Path, encoding: str, *, gzipped: bool) -> Source:
+    limits.check_file_size(path.stat().st_size, limits.MAX_FILE_BYTES)
+    opener: Any = gzip.open if gzipped else open
+    return Source(lambda: opener(path, "rt", encoding=encoding))
+
+
+class _Lines(io.TextIOBase):
+    """An iterator of lines, as the stream that pandas wants."""
+
+    def __init__(self, lines: Iterator[str]) -> None:
+        self._lines = lines
+
+    def readline(self, size: int | None = -1, /) -> str:  # type: ignore[override]
+        return next(self._lines, "")
+
+    def read(self, size: int | None = -1, /) -> str:
+        return "".join(islice(self._lines, 100))
+
+
+def _count(text: str, character: str) -> int:
+    """`str.count`, several times faster where the character is common."""
+    if not character.isascii():
+        return text.count(character)
+    return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord(character)))
+
+
+def _check_text(text: str, lines_before: int) -> None:
+    if "\0" in text:
+        line = lines_before + text.count("\n", 0, text.index("\0")) + 1
+        raise ValueError(
+            f"Line {line:,} has a NUL character. The file is damaged, or is not text, or needs "
+            "encoding='utf-16-le'."
+        )
+
+
+def _check_line_length(length: int) -> None:
+    if length >= limits.MAX_LINE_LENGTH:
+        raise ValueError(
+            f"A line is over the limit of {limits.MAX_LINE_LENGTH:,} characters. Save the table transposed."
+        )

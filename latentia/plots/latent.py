@@ -1,0 +1,75 @@
+"""Class profiles, and the path of a structure search."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from latentia.plots.style import LEVEL_COLOURMAP, as_text, group_colour, new_figure
+
+PANELS_PER_ROW = 6
+MOST_LEGEND_ENTRIES = 12
+
+
+def plot_profiles(items: Sequence[tuple[Any, Sequence[Any], np.ndarray]], sizes: pd.Series) -> Figure:
+    """One panel for each state, with one bar for each item.
+
+    Each item is its name, the names of its levels, and their probabilities as levels x states.
+    """
+    n_columns = min(len(sizes), PANELS_PER_ROW)
+    n_rows = -(-len(sizes) // n_columns)
+    figure = new_figure(1.6 + 2.1 * max(n_columns, 2), 0.5 + n_rows * (0.9 + 0.24 * len(items)))
+    panels = figure.subplots(n_rows, n_columns, squeeze=False, sharey=True).ravel()
+    first_levels = list(items[0][1])
+    shared = len(first_levels) <= MOST_LEGEND_ENTRIES and all(list(item[1]) == first_levels for item in items)
+
+    lines = np.concatenate([np.full(len(levels), line) for line, (_, levels, _) in enumerate(items)])
+    shades = np.concatenate([np.linspace(0, 1, len(levels)) for _, levels, _ in items])
+    names = [as_text(level) for _, levels, _ in items for level in levels]
+    widths = np.vstack([table for _, _, table in items])
+    lefts = np.vstack([table.cumsum(axis=0) - table for _, _, table in items])
+    colours = colormaps[LEVEL_COLOURMAP](shades)
+    for state, axes in enumerate(panels[: len(sizes)]):
+        axes.barh(lines, widths[:, state], left=lefts[:, state], color=colours, height=0.85)
+        for line, name, left, width, shade in zip(
+            lines, names, lefts[:, state], widths[:, state], shades, strict=True
+        ):
+            if not shared and (room := int(width * 28)) >= min(len(name), 6):
+                colour = "white" if shade < 0.55 else "black"
+                axes.text(
+                    left + width / 2, line, name[:room], ha="center", va="center", fontsize=6.5, color=colour
+                )
+        axes.set_title(f"{as_text(sizes.index.name)} = {state} ({sizes.iloc[state]:.0%})", fontsize=9)
+        axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"], fontsize=7)
+        axes.set(xlim=(0, 1), xlabel="probability")
+        axes.tick_params(axis="y", labelsize=8, length=0)
+    for axes in panels[len(sizes) :]:
+        axes.set_axis_off()
+    panels[0].set_yticks(range(len(items)), [as_text(name) for name, _, _ in items])
+    panels[0].set_ylim(len(items) - 0.5, -0.5)
+    if shared:
+        keys = [Patch(color=colour) for colour in colours[: len(first_levels)]]
+        figure.legend(
+            keys, names[: len(keys)], loc="outside lower center", ncols=6, frameon=False, fontsize=8
+        )
+    return figure
+
+
+def plot_search(path: pd.DataFrame) -> Figure:
+    """`path` has the columns "move" and "score", with one row for each step."""
+    figure = new_figure(7.5, 4)
+    axes = figure.add_subplot()
+    axes.plot(path.index, path["score"], color="0.7", zorder=1)
+    for number, (move, steps) in enumerate(path.groupby("move", sort=False)):
+        marker = "os"[number // 7 % 2]
+        axes.scatter(
+            steps.index, steps["score"], s=22, color=group_colour(number % 7), marker=marker, label=move
+        )
+    axes.set(xlabel="step", ylabel="score: log L - (d / 2) ln N")
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    axes.legend(frameon=False, fontsize=8, loc="lower right")
+    return figure

@@ -1,0 +1,310 @@
+"""What fitting a latent class, hierarchical latent class or latent structure model gives back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import entr
+
+from latentia.data.encoding import Encoded
+from latentia.data.respondents import Covariates
+from latentia.data.table import some
+from latentia.results import latent_checks, latent_reading
+from latentia.results.base import Result, Summary
+from latentia.results.latent_network import Network
+from latentia.results.latent_summary import summarise
+from latentia.structure.structure import Structure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SAME_OPTIMUM = 0.01
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LatentFit(Result):
+    """A structure with its maximum likelihood tables.
+
+    The states of each latent are numbered from 0, the largest first. Wherever a method takes `latent`, it
+    means the root unless one is named.
+
+    Attributes
+    ----------
+    structure : Structure
+    tables : dict of ndarray
+        For each node, its probabilities: one axis for each parent, then one for its own states or levels.
+        With covariates, the root's table is its mean over the rows.
+    log_likelihood : float
+    data : Encoded
+        The rows that were fitted.
+    weights : ndarray or None
+        How many respondents each row stands for.
+    ordered : tuple
+        The items that were fitted as ordered leaves.
+    covariates : Covariates or None
+    logit : ndarray or None
+        Terms x root states: the log odds against state 0. `coefficients` has them with labels.
+    restart_log_likelihoods : ndarray
+        Where each run of EM ended, the best first.
+    converged : bool
+        Whether the best run met the tolerance.
+    search_path : DataFrame or None
+        After a structure search, each accepted move and the score that it led to.
+    finished : bool
+        False if a structure search was cut short by its time limit or by Ctrl-C.
+    """
+
+    structure: Structure
+    tables: Mapping[Any, np.ndarray]
+    log_likelihood: float
+    data: Encoded
+    weights: np.ndarray | None
+    ordered: tuple[Any, ...]
+    covariates: Covariates | None
+    logit: np.ndarray | None
+    restart_log_likelihoods: np.ndarray
+    converged: bool
+    search_path: pd.DataFrame | None = None
+    finished: bool = True
+
+    @property
+    def levels(self) -> dict[Any, int]:
+        """The number of levels of each item."""
+        return dict(zip(self.data.columns.tolist(), self.data.encoding.n_levels.tolist(), strict=True))
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """The weights, or ones."""
+        return np.ones(len(self.data.rows)) if self.weights is None else self.weights
+
+    @property
+    def n_observations(self) -> float:
+        """The number of respondents: the rows, or the sum of their weights."""
+        return float(self.frequencies.sum())
+
+    @property
+    def n_parameters(self) -> int:
+        """The standard dimension, with the coefficients of any covariates."""
+        slopes = 0 if self.logit is None else (self.logit.shape[0] - 1) * (self.logit.shape[1] - 1)
+        return self.structure.dimension(self.levels, self.ordered) + slopes
+
+    @property
+    def aic(self) -> float:
+        return -2 * self.log_likelihood + 2 * self.n_parameters
+
+    @property
+    def bic(self) -> float:
+        """-2 log L + d ln N: lower is better."""
+        return float(-2 * self.log_likelihood + self.n_parameters * np.log(self.n_observations))
+
+    @property
+    def g_squared(self) -> float:
+        """The deviance from the saturated model, within rows that share their covariates and missing cells."""
+        return self._deviance[0]
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Those of `g_squared`."""
+        return self._deviance[1] - self.n_parameters
+
+    @property
+    def entropy(self) -> float:
+        """The root's relative entropy: 1 if every row's class is certain, 0 if the items say nothing of it."""
+        return self._entropies[self.structure.root]
+
+    @property
+    def recurrences(self) -> int:
+        """How many runs of EM ended within 0.01 of the best log likelihood."""
+        return int((self.restart_log_likelihoods >= self.log_likelihood - SAME_OPTIMUM).sum())
+
+    @property
+    def coefficients(self) -> pd.DataFrame | None:
+        """Each term's effect on the log odds of each state of the root against state 0."""
+        if self.covariates is None:
+            return None
+        terms = pd.Index(self.covariates.terms, name="term")
+        return pd.DataFrame(self.logit, terms, self._states(self.structure.root))
+
+    @cached_property
+    def identified(self) -> bool | None:
+        """Whether the items' distribution fixes the tables, up to labels. None if too large to check."""
+        return latent_checks.is_identified(self.structure, self.levels, self.ordered)
+
+    def class_sizes(self, latent: Any = None) -> pd.Series:
+        """The share of each state."""
+        latent = self._latent(latent)
+        return pd.Series(self._network.marginals[latent], self._states(latent), name="size")
+
+    def empty_classes(self, latent: Any = None) -> list[int]:
+        """The states that hold less than half a respondent."""
+        return np.flatnonzero(self.class_sizes(latent) * self.n_observations < 0.5).tolist()
+
+    def duplicate_classes(self, latent: Any = None) -> list[tuple[int, int]]:
+        """The pairs of states that give every child of the latent the same probabilities, to 0.01."""
+        return latent_checks.duplicates(self._network, self._latent(latent), self.empty_classes(latent))
+
+    def profiles(self, latent: Any = None) -> pd.DataFrame:
+        """The probability of each level of each item (rows) in each state of the latent (columns)."""
+        latent = self._latent(latent)
+        index = latent_reading.level_index(self.data.encoding)
+        return pd.DataFrame(self._network.profiles(latent), index, self._states(latent))
+
+    def defining_items(self, latent: Any = None) -> pd.Series:
+        """Each item's mutual information with the latent, in nats, the greatest first."""
+        information = self._network.item_information(self._latent(latent))
+        series = pd.Series(information, self.data.columns, name="mutual information")
+        return series.sort_values(ascending=False, kind="stable")
+
+    def edges(self) -> pd.DataFrame:
+        """Every arrow, with the mutual information between its ends, in nats."""
+        return latent_reading.edges(self._network)
+
+    def bivariate_residuals(self) -> pd.DataFrame:
+        """For each pair of items, Pearson's chi-square against the model, per degree of freedom.
+
+        Values well above 4 point to a dependence that the latents do not explain. The largest come first.
+        """
+        return latent_checks.bivariate_residuals(self._network, self.data.codes, self.frequencies)
+
+    def log_prob(self, table: Any = None, *, covariates: Any = None) -> pd.Series:
+        """The log probability of each row, with the latents summed out.
+
+        Like the predictions, it uses smoothed tables, so a level with no count in a class is not impossible.
+
+        Parameters
+        ----------
+        table : table, optional
+            Rows with the fit's columns, in any order. By default, the rows that were fitted.
+        covariates : array or DataFrame, optional
+            For a fit with covariates, unless `table` has them as columns.
+        """
+        data, design = self._rows(table, covariates)
+        return pd.Series(self._smoothed.infer(data.codes, design).log_prob, data.rows, name="log_prob")
+
+    def predict_proba(self, table: Any = None, latent: Any = None, *, covariates: Any = None) -> pd.DataFrame:
+        """The posterior probability of each state of a latent, for each row. See `log_prob` for the rest."""
+        latent = self._latent(latent)
+        data, design = self._rows(table, covariates)
+        posterior = self._smoothed.infer(data.codes, design, [latent]).latents[0]
+        return pd.DataFrame(posterior.T, data.rows, self._states(latent))
+
+    def predict(self, table: Any = None, latent: Any = None, *, covariates: Any = None) -> pd.Series:
+        """The most probable state of a latent, for each row. See `log_prob` for the rest."""
+        probabilities = self.predict_proba(table, latent, covariates=covariates)
+        return pd.Series(
+            probabilities.to_numpy().argmax(axis=1), probabilities.index, name=self._latent(latent)
+        )
+
+    def simulate(
+        self, n: int | None = None, *, covariates: Any = None, latents: bool = False, random_seed: Any = None
+    ) -> pd.DataFrame:
+        """Draw rows from the maximum likelihood tables.
+
+        Parameters
+        ----------
+        n : int, optional
+            How many. By default, as many as were fitted, or one for each row of `covariates`.
+        covariates : array or DataFrame, optional
+            The new rows' covariates. By default they are drawn from those that were fitted.
+        latents : bool
+            Whether to add a column for each latent.
+
+        Returns
+        -------
+        DataFrame
+            In the table's own values. A binned measurement gets one value from within its bin.
+        """
+        return latent_reading.simulate(self, n, covariates, latents, np.random.default_rng(random_seed))
+
+    def summary(self) -> Summary:
+        """The fit's figures, its classes or latents, and anything that is wrong with it."""
+        return summarise(self)
+
+    def plot(self) -> "Figure":
+        """The profiles of a latent class model, or the graph of a model with several latents."""
+        return self.plot_profiles() if len(self.structure.states) == 1 else self.plot_structure()
+
+    def plot_structure(self) -> "Figure":
+        """The graph, with each arrow as wide as the mutual information between its ends."""
+        from latentia.plots.structure import plot_structure
+
+        widths = {(parent, child): value for parent, child, value in self.edges().itertuples(index=False)}
+        return plot_structure(self.structure.states, self.structure.parents, widths)
+
+    def plot_profiles(self, latent: Any = None, *, items: int = 20) -> "Figure":
+        """The level probabilities in each state of a latent, for the `items` items that say most of it."""
+        from latentia.plots.latent import plot_profiles
+
+        chosen = self.data.columns.get_indexer(self.defining_items(latent).index[:items])
+        parts = np.split(self._network.profiles(self._latent(latent)), self._network.level_starts[1:])
+        shown = [(self.data.columns[j], self.data.encoding.level_names(j), parts[j]) for j in chosen]
+        return plot_profiles(shown, self.class_sizes(latent))
+
+    def plot_search(self) -> "Figure":
+        """The score after each move of the structure search."""
+        from latentia.plots.latent import plot_search
+
+        if self.search_path is None:
+            raise ValueError("This structure was given, not searched for. Use learn_structure.")
+        return plot_search(self.search_path)
+
+    @cached_property
+    def _network(self) -> Network:
+        return Network(self.structure, self.data.columns, self.tables, self.logit)
+
+    @cached_property
+    def _smoothed(self) -> Network:
+        return self._network.smoothed(self.n_observations)
+
+    @property
+    def _design(self) -> np.ndarray | None:
+        return self.covariates.design if self.covariates else None
+
+    @cached_property
+    def _deviance(self) -> tuple[float, float]:
+        return latent_checks.deviance(self._network, self.data.codes, self._design, self.frequencies)
+
+    @cached_property
+    def _entropies(self) -> dict[Any, float]:
+        latents = self.structure.latents
+        posteriors = self._network.infer(self.data.codes, self._design, latents).latents
+        doubts = [
+            entr(posterior).sum(axis=0) @ self.frequencies / self.n_observations for posterior in posteriors
+        ]
+        return {
+            latent: float(1 - doubt / np.log(n)) if (n := self.structure.states[latent]) > 1 else 1.0
+            for latent, doubt in zip(latents, doubts, strict=True)
+        }
+
+    def _latent(self, latent: Any) -> Any:
+        if latent is not None and latent not in self.structure.states:
+            raise ValueError(
+                f"There is no latent {latent!r}. The latents are {some(self.structure.latents, 12)}."
+            )
+        return self.structure.root if latent is None else latent
+
+    def _states(self, latent: Any) -> pd.Index:
+        return pd.RangeIndex(self.structure.states[latent], name=latent)
+
+    def _rows(self, table: Any, covariates: Any) -> tuple[Encoded, np.ndarray | None]:
+        if table is None:
+            table = self.data
+        if isinstance(table, Encoded) and table.encoding is not self.data.encoding:
+            latent_checks.check_same_encoding(table.encoding, self.data.encoding)
+        data = table if isinstance(table, Encoded) else self.data.encoding.apply(table)
+        if self.covariates is None:
+            if covariates is not None:
+                raise ValueError("This model was fitted without covariates.")
+            return data, None
+        if covariates is None and table is self.data:
+            return data, self._design
+        if covariates is None:
+            if not isinstance(table, pd.DataFrame) or not self.covariates.columns.isin(table.columns).all():
+                raise ValueError(
+                    f"The fit uses the covariates {some(self.covariates.columns)}: pass covariates=."
+                )
+            covariates = table[self.covariates.columns]
+        return data, self.covariates.apply(covariates, data.rows)

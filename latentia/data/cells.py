@@ -33,7 +33,7 @@ class StrayCell(ValueError):
     """A cell that is not a number, in a column of numbers. The caller knows how to name it."""
 
     def __init__(self, row: int, text: str) -> None:
-        super().__init__(row, text)
+        super().__init__(f"Found {text!r} where a number should be.")
         self.row, self.text = row, text
 
 
@@ -46,11 +46,7 @@ def parse_number(text: str, decimal: str = ".") -> float:
     """The number written here, with or without marks between thousands; NaN if there is none."""
     text = _plain(text)
     if not _NUMBER[decimal].fullmatch(text):
-        return (
-            float(text)
-            if text.lower().lstrip("+-") in ("inf", "infinity") and text[1] not in "+-"
-            else np.nan
-        )
+        return float(text) if re.fullmatch(r"[+-]?inf(inity)?", text, re.I | re.A) else np.nan
     return float(re.sub(rf"[^\deE+\-{decimal}]", "", text).replace(",", "."))
 
 
@@ -79,7 +75,7 @@ def decimal_mark(texts: Iterable[str], likely: str | None) -> str | None:
     for mark, text in doubtful.items():
         if mark != likely:
             raise ValueError(
-                f"{text!r} could have a decimal mark or a mark between thousands. Pass decimal='.' or decimal=','."
+                f"In {text!r} the mark may be decimal or between thousands. Pass decimal='.' or ','."
             )
     return likely if doubtful else None
 
@@ -118,7 +114,7 @@ def as_categories(column: pd.Series, missing: Collection[Any] = (), *, merge: bo
     gaps = MISSING | {str(value) for value in missing} | (set() if "+" in texts else {"-", "--"})
     counts: Counter[str] = Counter()
     for text, count in zip(texts, np.bincount(found[found >= 0], minlength=len(texts)), strict=True):
-        counts[text] += count
+        counts[text] += int(count)
     keys = {text: _plain(text).casefold().rstrip(".") for text in counts if text not in gaps}
     kinds = set(keys.values())
     # In Aa beside aa, and in A beside a alone, the case is the value.

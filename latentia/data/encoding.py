@@ -83,7 +83,7 @@ class Encoding:
             codes[positions] = assign_bins(block, self.edges[positions])
         for positions, block in source.blocks(np.flatnonzero(coded), self.missing):
             codes[positions] = self._number_codes(block, positions)
-        for position in np.flatnonzero(~measured & ~coded):
+        for position in np.flatnonzero(~measured & ~coded).tolist():
             codes[position] = self._category_codes(source.column(position), position)
         return Encoded(np.ascontiguousarray(codes.T), source.rows, self)
 
@@ -167,7 +167,7 @@ def encode(
         if (binned := measured[positions]).any():
             edges[positions[binned]] = bin_edges(block[binned], levels)
     ordered = measured.copy()
-    for position in np.flatnonzero(~source.numeric):
+    for position in np.flatnonzero(~source.numeric).tolist():
         column = source.column(position)
         present = [value for value in pd.factorize(column)[1].tolist() if value not in missing]
         _check_levels(source.columns, position, len(present))

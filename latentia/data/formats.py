@@ -30,9 +30,7 @@ def read_cls(text: str) -> pd.DataFrame:
     """The classes of a CLS file, in the order of its samples, as the column "label"."""
     lines = [line.strip() for line in text.removeprefix("\ufeff").splitlines() if line.strip()]
     if len(lines) < 3 or not lines[1].startswith("#"):
-        raise ValueError(
-            "A CLS file has a line of counts, a line of class names after #, and then the labels."
-        )
+        raise ValueError("A CLS file has a line of counts, a line of class names after #, then the labels.")
     if lines[0] == "#numeric":
         profiles = zip(lines[1::2], lines[2::2], strict=False)
         return pd.DataFrame(

@@ -10,13 +10,11 @@ import pandas as pd
 from .cells import MOST_CODES, looks_numeric
 
 _SUFFIX = r"[ _.-]?(id|no\.?|nr|num|number|#|code|name|symbol)?"
-_UNIT = r"sample|subject|patient|participant|respondent|person|student|gene|probe|probeset|entrez|barcode"
+_UNIT = "sample|subject|subj|patient|participant|respondent|person|student|gene|probe|probeset|entrez|barcode"
+_RECORD = "case|row|record|resp|response|obs|serial|user|cell|feature|accession|symbol|index|key|uuid|pid"
 # A column with one of the first names is an id even if its values recur, as patients do in a table of visits.
 _SURE_NAME = re.compile(rf"(.*[ _.-])?id|id[ _.-].*|(?-i:.*[a-z]I[Dd])|({_UNIT}){_SUFFIX}|unnamed: 0", re.I)
-_LIKELY_NAME = re.compile(
-    rf"(case|row|record|resp|response|obs|serial|user|cell|accession|symbol|index|key|uuid|pid)?{_SUFFIX}",
-    re.I,
-)
+_LIKELY_NAME = re.compile(rf"({_RECORD})?{_SUFFIX}", re.I)
 _LEADING_ZERO = re.compile(r"0\d+")
 
 
@@ -32,7 +30,7 @@ def are_names(values: list[Any]) -> bool:
 
 
 def is_identifier(label: Hashable, column: pd.Series) -> bool:
-    """Whether the column is an id or free text: words that hardly recur, or whole numbers named like an id."""
+    """Whether this is an id or free text: words that hardly recur, or whole numbers named like an id."""
     distinct = column.dropna().unique()
     n_distinct, n_cells = len(distinct), int(column.count())
     if column.dtype.kind == "b" or (column.dtype.kind == "f" and (distinct != np.floor(distinct)).any()):

@@ -37,14 +37,14 @@ def item_columns(
         is_id[0] |= starts_with_counter(source.values)
     if is_id.all():
         raise ValueError(
-            f"The table has nothing to model: its columns ({some(source.columns)}) look like ids or free text. "
+            f"The table has nothing to model: all of {some(source.columns)} look like ids or free text. "
             "To use one as it is, pass kind={column: 'codes'}."
         )
     if is_id.any():
         source = source.take(columns=np.flatnonzero(~is_id))
 
     converted = {}
-    for position in np.flatnonzero(~source.numeric):
+    for position in np.flatnonzero(~source.numeric).tolist():
         column, kind = source.column(position), kinds.get(source.columns[position])
         if kind == "measurements":
             converted[position] = _numbers(source, position, missing, required=True)
@@ -72,8 +72,8 @@ def _numbers(source: Table, position: int, missing: tuple[Any, ...], *, required
         label = some(source.columns[[position]])
         other = "" if required else f"; if the column holds categories, pass kind={{{label}: 'codes'}}"
         raise ValueError(
-            f"Row {some(source.rows[[cell.row]])}, column {label} has {cell.text!r} where a number should be. "
-            f"Correct the cell, or pass missing={cell.text!r}{other}."
+            f"Row {some(source.rows[[cell.row]])}, column {label} has {cell.text!r} where a number should "
+            f"be. Correct the cell, or pass missing={cell.text!r}{other}."
         ) from None
 
 

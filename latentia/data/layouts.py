@@ -47,7 +47,7 @@ class Layout:
 def delimited_layout(head: list[str], sep: str | None, header: bool | None) -> Layout:
     if head[0].lower().strip('"').startswith("sep=") and len(head[0].strip('"\n')) == 5:
         sep, head = sep or head[0].strip('"\n')[-1], ["\n", *head[1:]]
-    check_file_cells(0, max(line.count(mark) for line in head[:12] for mark in sep or _SEPARATORS))
+    check_file_cells(0, max(line.count(mark) for line in head for mark in sep or _SEPARATORS))
     sep = sep or _separator(head)
     rows = [row for row in records(head, sep) if row.extent]
     if not rows:
@@ -67,8 +67,8 @@ def delimited_layout(head: list[str], sep: str | None, header: bool | None) -> L
     used = [p for p, name in enumerate(names) if name or any(_cells(body, p))]
     if unnamed := [p + 1 for p in used[1:] if not names[p]]:
         raise ValueError(
-            f"Column {unnamed[0]} has values but no name on line {top.line}. Name it or, if that line is not the "
-            f"header, pass skip_lines=[{top.line}]."
+            f"Column {unnamed[0]} has values but no name on line {top.line}. Name it or, if that line is "
+            f"not the header, pass skip_lines=[{top.line}]."
         )
     if header is None and _looks_like_data(names, used, body):
         raise ValueError(
@@ -84,7 +84,7 @@ def _cells(rows: list[Record], position: int) -> list[str]:
 
 
 def _separator(head: list[str]) -> str:
-    """The separator that splits most lines alike. Spaces and commas also occur inside cells, so they lose ties."""
+    """The mark that splits most lines alike. Commas and spaces occur inside cells, so they lose ties."""
     lines = [line for line in head if line.strip()]
     lines = [line for line in lines if not line.startswith("#")][:100] or lines
 
@@ -113,28 +113,35 @@ def _first_row(rows: list[Record]) -> int:
     for place, (row, below) in enumerate(pairwise(rows)):
         if filled[place] < usual - 1 or (is_comment[place] and is_comment[place + 1]):
             continue
-        if filled[place] >= usual and not is_comment[place]:
+        set_apart = below.line > row.last_line + 1
+        is_full = filled[place] >= usual and not is_comment[place]
+        if is_full and not (set_apart and filled[place] == filled[place + 1] == 2):  # "Exported by: lab"
             return place
         # This is a header with no cell for the row names, or one that starts with #, or else a title.
-        set_apart = below.line > row.last_line + 1 and not any(map(looks_numeric, below.cells))
-        lone_title = filled[place] == 1 and row.cells[0] and not looks_numeric(below.cells[-1])
-        if not (set_apart or lone_title or _heads_numbers(below, rows[place + 2 :])):
+        is_lone = filled[place] == 1 and row.cells[0] and not is_full
+        if is_lone and not looks_numeric(below.cells[below.extent - 1]):
+            continue
+        if not _reads_as_header(below, rows[place + 2 : place + 100]):
             return place
     return len(rows) - 1
 
 
-def _heads_numbers(row: Record, body: list[Record]) -> bool:
-    """Whether the row has words, and only words, above the columns of numbers."""
-    if not body:
-        return False
-    above = [cell for cell, under in zip(row.cells, body[0].cells, strict=False) if looks_numeric(under)]
-    return bool(above) and not any(cell in MISSING or looks_numeric(cell) for cell in above)
+def _reads_as_header(row: Record, body: list[Record]) -> bool:
+    """Whether the row has words above every column of numbers, and new ones above every column of answers."""
+    signs = []
+    for position, cell in enumerate(row.cells):
+        column = [below for below in _cells(body, position) if below not in MISSING]
+        if column and looks_numeric(column[0]):
+            signs.append(any(map(str.isalpha, cell)) and cell not in MISSING and not looks_numeric(cell))
+        elif column and 2 * len(set(column)) <= len(column):
+            signs.append(cell not in MISSING and cell not in column)
+    return bool(signs) and all(signs)
 
 
 def _lacks_corner(top: Record, body: list[Record]) -> bool:
     """Whether this is R's header, which has no cell above the row names. Those never repeat."""
     longer = all(len(row.cells) > len(top.cells) for row in body)
-    one_more = max(row.extent for row in body) == top.extent + 1
+    one_more = 2 * sum(row.extent == top.extent + 1 for row in body) > len(body)
     return longer and one_more and bool(top.cells[0]) and len(set(_cells(body, 0))) == len(body)
 
 
@@ -143,6 +150,8 @@ def _looks_like_data(names: list[str], used: list[int], body: list[Record]) -> b
     corner = names[used[0]]
     if not corner or is_id_name(corner):
         return False
+    others = [row for row in body if row.cells[: len(names)] != names]
+    body = others if len(others) > 0.9 * len(body) else body  # a header that is repeated proves nothing
     for position in used[1:] or used:
         name = names[position]
         if not (name in MISSING or looks_numeric(name) or name in _cells(body, position)):

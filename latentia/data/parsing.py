@@ -1,7 +1,8 @@
 """Have pandas parse the rows of a file, and make sure that it neither padded nor dropped a cell."""
 
 import warnings
-from collections.abc import Collection, Iterator
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -11,6 +12,7 @@ import pandas as pd
 
 from .cells import MISSING
 from .layouts import Layout
+from .limits import check_file_cells
 from .sources import Record, Source, records
 
 
@@ -40,16 +42,18 @@ class Body:
                 raise ValueError(f"The file is cut short: it does not end with {layout.last_line}.")
             body = body._without({census.n_lines})
         length = body._audit([row for row in sample if row.line not in body.source.skipped])[1]
+        check_file_cells(census.n_lines, length)
         options = {"decimal": decimal, "na_values": [*MISSING, *map(str, missing)]}
         try:
             frame = body._read(length, verbatim, **options)
-        except pd.errors.ParserError:
+        except ValueError:
             frame = None
         # pandas pads short rows without a word. If the separators add up, there were none.
         if frame is None or census.n_separators != len(frame) * (length - 1) or _has_blank_row(frame):
             blank, length = body._audit(body.rows())
+            check_file_cells(census.n_lines, length)
             if frame is None or blank:
-                body = body._without(blank)
+                body, frame = body._without(blank), None
                 frame = body._read(length, verbatim, **options)
         if layout.n_rows not in (None, len(frame)):
             raise ValueError(f"The file declares {layout.n_rows:,} rows, but has {len(frame):,}.")
@@ -66,19 +70,27 @@ class Body:
     def _read(self, length: int, verbatim: Collection[int], **options: Any) -> pd.DataFrame:
         with self.source.lines(self.layout.start) as lines, warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            return pd.read_csv(
-                lines,
-                sep=self.layout.sep,
-                header=None,
-                names=range(length),
-                converters=dict.fromkeys(verbatim, _shield),
-                keep_default_na=False,
-                skipinitialspace=True,
-                **options,
-            )
+            try:
+                return pd.read_csv(
+                    lines,
+                    sep=self.layout.sep,
+                    header=None,
+                    names=range(length),
+                    converters=dict.fromkeys(verbatim, _shield),
+                    keep_default_na=False,
+                    skipinitialspace=True,
+                    **options,
+                )
+            except pd.errors.ParserError as error:
+                if "out of memory" in str(error):
+                    raise MemoryError from error
+                if "EOF inside string" in str(error):
+                    line = deque(self.rows(), maxlen=1)[0].line
+                    raise ValueError(f"Line {line:,} opens a quote that is never closed.") from error
+                raise
 
-    def _audit(self, rows: Any) -> tuple[set[int], int]:
-        """Refuse a row that does not fit the header. Gives the lines of bare separators, and the longest row."""
+    def _audit(self, rows: Iterable[Record]) -> tuple[set[int], int]:
+        """Refuse a row that does not fit the header. Gives the blank lines, and the longest row's length."""
         width = length = self.layout.width
         gaps = [position for position in range(width) if position not in self.layout.names]
         blank: set[int] = set()
@@ -90,9 +102,9 @@ class Body:
                 count = len(row.cells) if len(row.cells) < width else extent
                 quote = " or close its quote" if row.last_line > row.line else ""
                 raise ValueError(
-                    f"Line {row.line:,} has {count:,} cells where the header has {width:,}; it starts "
-                    f"{row.cells[0][:30]!r}. Correct it{quote}, or pass skip_lines=[{row.line}]. The separator "
-                    f"(sep=) was taken to be {self.layout.sep!r}."
+                    f"Line {row.line:,} has {count:,} cell(s) where the header has {width:,}; it starts "
+                    f"{row.cells[0][:30]!r}. Correct it{quote}, or pass skip_lines=[{row.line}]. The "
+                    f"separator (sep=) was taken to be {self.layout.sep!r}."
                 )
             elif not self.layout.is_matrix and (stray := [p for p in gaps if row.cells[p]]):
                 raise ValueError(
@@ -102,7 +114,7 @@ class Body:
 
 
 def _shield(cell: str) -> str:
-    """Keep pandas from taking the name NA for a gap. Its own way, a list of gaps per column, is much slower."""
+    """Keep pandas from taking the name NA for a gap. Its own way, a list per column, is much slower."""
     return cell and " " + cell
 
 

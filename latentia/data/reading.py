@@ -12,17 +12,17 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from .cells import MISSING, StrayCell, as_categories, as_numbers, decimal_mark, tidy
+from .cells import MOST_CODES, StrayCell, as_categories, as_numbers, decimal_mark, tidy
 from .formats import read_cls, stated_layout
 from .identifiers import are_names, is_id_name, is_identifier, starts_with_counter
 from .layouts import Layout, delimited_layout
 from .parsing import Body
+from .remarks import check_last_row, check_second_header
 from .sources import Source, records, text_source
 from .table import as_missing, some
 from .workbooks import workbook_source
 
 _GZIP, _XLSX, _XLS = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_SUMMARY_ROW = re.compile(r"((grand )?totals?|sum|mean|average):?|(source|notes?): .*", re.I)
 
 
 def read_table(
@@ -142,8 +142,7 @@ def _read_rows(
 
     likely = "," if layout.sep == ";" else "."
     decimal = decimal or decimal_mark((cell for p in names if p not in verbatim for cell in cells[p]), likely)
-    # Between commas, a decimal comma is in quotes, and is left for `as_numbers`.
-    frame = body.parse(sample, verbatim, "." if decimal in (None, layout.sep) else str(decimal), missing)
+    frame = body.parse(sample, verbatim, decimal or ".", missing)
     if index is None and index_col is None:
         index = _id_position(frame, names, [p for p in candidates if p not in as_typed])
     labels = None if index is None else frame.pop(index)
@@ -151,7 +150,7 @@ def _read_rows(
         raise ValueError(
             f"The only column names the rows. Pass index_col=False, or a sep= other than {layout.sep!r}."
         )
-    _check_last_row(body, frame, labels)
+    check_last_row(body, frame, labels)
 
     text = [p for p, dtype in frame.dtypes.items() if dtype.kind not in "iufb"]
     decimal = decimal or decimal_mark(
@@ -168,7 +167,7 @@ def _read_rows(
                 frame[position] = _values(column, decimal or ".", missing, layout.is_matrix)
         except StrayCell as cell:
             raise _stray_cell(body, cell, position, labels) from None
-    _check_repeated_header(body, frame)
+    check_second_header(body, frame)
     frame.columns = pd.Index([names[position] for position in frame.columns], dtype="str")
     if labels is not None and index is not None:
         frame.index = pd.Index(
@@ -205,7 +204,12 @@ def _id_position(frame: pd.DataFrame, names: dict[int, str], candidates: list[in
             return position
         if position == first and beside_matrix and (named or n_distinct == len(column)):
             return position if are_names(column.iloc[:1000].tolist()) else None
-    return first if starts_with_counter(frame) else None
+    rising = [
+        column.dtype.kind in "iu" and column.is_monotonic_increasing and column.is_unique
+        for _, column in frame.iloc[:, :2].items()
+    ]
+    is_serial = len(frame) > MOST_CODES and rising == [True, False]
+    return first if is_serial or starts_with_counter(frame) else None
 
 
 def _values(column: pd.Series, decimal: str, missing: tuple[Any, ...], required: bool) -> Any:
@@ -232,30 +236,3 @@ def _stray_cell(body: Body, cell: StrayCell, position: int, labels: pd.Series | 
         f"Line {line:,}{row}, column {name!r} has {cell.text!r} where a number should be. Correct the cell, "
         f"or pass one of {', '.join(remedies)}."
     )
-
-
-def _check_last_row(body: Body, frame: pd.DataFrame, labels: pd.Series | None) -> None:
-    column = frame.iloc[:, 0] if labels is None else labels
-    last = str(column.iloc[-1]).strip()
-    if body.layout.is_matrix or not _SUMMARY_ROW.fullmatch(last) or (column == column.iloc[-1]).sum() > 1:
-        return
-    if labels is not None or last.lower() != "average":  # which is also an answer
-        line = body.filled_rows(len(frame) - 1, len(frame))[0].line
-        raise ValueError(
-            f"Line {line:,} ({last[:30]!r}) looks like a summary or a note, not a row of data. Pass "
-            f"skip_lines=[{line}], or rename the row."
-        )
-
-
-def _check_repeated_header(body: Body, frame: pd.DataFrame) -> None:
-    """Files joined end to end repeat their header, which columns of words would take for a level."""
-    rows = np.arange(len(frame))
-    for position in frame.columns:
-        name = body.layout.names[position]
-        if frame.shape[1] == 1 or name in MISSING or frame[position].dtype != "str":
-            return
-        rows = rows[(frame[position].iloc[rows] == name).to_numpy()]
-        if not rows.size:
-            return
-    line = body.filled_rows(rows[0], rows[0] + 1)[0].line
-    raise ValueError(f"Line {line:,} repeats the header. Pass skip_lines=[{line}].")

@@ -55,7 +55,7 @@ def records(lines: Iterable[str], sep: str, start: int = 0) -> Iterator[Record]:
 
 @dataclass(frozen=True)
 class Source:
-    """Text that can be read any number of times. Skipped lines read as blank, so the rest keep their numbers."""
+    """Text that can be read again and again. Skipped lines read as blank, so the rest keep their numbers."""
 
     open: Callable[[], IO[str]]
     skipped: frozenset[int] = frozenset()
@@ -74,7 +74,7 @@ class Source:
     def head(self) -> list[str]:
         """The first lines: enough to see the layout."""
         lines: list[str] = []
-        length = n_filled = 0
+        total = length = n_filled = 0
         with self.open() as stream:
             while len(lines) < _HEAD_LINES and (length < _HEAD_LENGTH or n_filled < 12):
                 line = stream.readline(limits.MAX_LINE_LENGTH)
@@ -85,7 +85,8 @@ class Source:
                 lines.append("\n" if len(lines) + 1 in self.skipped else line.removeprefix("\ufeff"))
                 if not lines[-1].startswith(("#", "!", "\n")):
                     length, n_filled = length + len(line), n_filled + 1
-                if sum(map(len, lines[-12:])) > limits.MAX_LINE_LENGTH:
+                total += len(line)
+                if length > limits.MAX_LINE_LENGTH or total > 4 * limits.MAX_LINE_LENGTH:
                     break
         return lines
 

@@ -45,7 +45,7 @@ def workbook_source(
             "again as .xlsx or .csv."
         ) from error
     texts = (cell for row in rows for cell in row if isinstance(cell, str))
-    mark = decimal or decimal_mark(texts, likely=".") or "."
+    mark = decimal or decimal_mark(texts, likely=None) or "."
     width, text = max(map(len, rows), default=0), io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
         [_text(cell, mark) for cell in row] + [""] * (width - len(row)) if row else [] for row in rows

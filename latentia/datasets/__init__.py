@@ -11,9 +11,11 @@ from latentia.datasets.shipped import (
     gss82,
     values,
 )
+from latentia.datasets.simulators import Planted, planted_biclusters
 
 __all__ = [
     "LabelledTable",
+    "Planted",
     "armstrong",
     "carcinoma",
     "cheating",
@@ -22,5 +24,6 @@ __all__ = [
     "fetch_golub",
     "golub",
     "gss82",
+    "planted_biclusters",
     "values",
 ]

@@ -6,7 +6,7 @@ A group's joint tables are laid out as [states // LANES, row of a pack, states %
 import numpy as np
 
 from latentia.kernels.compile import kernel
-from latentia.kernels.latent_program import LANES
+from latentia.kernels.lanes import LANES, add, lane, lanes, load, spread, store
 from latentia.kernels.vector_math import exp
 
 LOG_FLOOR = -34.5  # No probability counts as less than 1e-15, so no row is ever impossible.
@@ -18,22 +18,25 @@ def join_tables(
     groups: np.ndarray, packs: np.ndarray, members: np.ndarray, parameters: np.ndarray, joint: np.ndarray
 ) -> None:
     """Fill in each pack's joint table: logarithms, or probabilities where the group has only one pack."""
+    terms = np.zeros(LANES)
     for group in range(len(groups)):
         size, first, end, start = groups[group, 1], groups[group, 2], groups[group, 3], groups[group, 4]
         plane = (packs[end - 1, 2] + packs[end - 1, 3]) * LANES
-        for state in range(size):
+        for state in range(0, size, LANES):
             for pack in range(first, end):
-                base = start + state // LANES * plane + packs[pack, 2] * LANES + state % LANES
-                joint[base] = 0.0
-                filled = LANES
+                base = start + state // LANES * plane + packs[pack, 2] * LANES
+                store(joint, base, spread(0.0))
+                filled = 1
                 for member in range(packs[pack, 0], packs[pack, 1]):
-                    levels, radix = members[member, 2], members[member, 3]
+                    table, levels, radix = members[member, 1], members[member, 2], members[member, 3]
                     for digit in range(radix - 1, -1, -1):
-                        term = 0.0
-                        if digit < levels:
-                            term = max(parameters[members[member, 1] + state * levels + digit], LOG_FLOOR)
-                        for entry in range(base, base + filled, LANES):
-                            joint[index(entry + digit * filled)] = joint[index(entry)] + term
+                        store(terms, 0, spread(0.0))
+                        for k in range(min(LANES, size - state) if digit < levels else 0):
+                            terms[k] = max(parameters[table + (state + k) * levels + digit], LOG_FLOOR)
+                        term = load(terms, 0)
+                        for row in range(filled):
+                            before = load(joint, base + row * LANES)
+                            store(joint, base + (row + digit * filled) * LANES, add(before, term))
                     filled *= radix
         if end - first == 1:
             for entry in range((size + LANES - 1) // LANES * plane):
@@ -48,22 +51,22 @@ def split_counts(
     for group in range(len(groups)):
         size, first, end, start = groups[group, 1], groups[group, 2], groups[group, 3], groups[group, 4]
         plane = (packs[end - 1, 2] + packs[end - 1, 3]) * LANES
-        for state in range(size):
+        for state in range(0, size, LANES):
             for pack in range(first, end):
-                base = start + state // LANES * plane + packs[pack, 2] * LANES + state % LANES
-                filled = packs[pack, 3] * LANES
+                base = start + state // LANES * plane + packs[pack, 2] * LANES
+                filled = packs[pack, 3]
                 for member in range(packs[pack, 1] - 1, packs[pack, 0] - 1, -1):
-                    levels, radix = members[member, 2], members[member, 3]
+                    table, levels, radix = members[member, 1], members[member, 2], members[member, 3]
                     filled //= radix
                     for digit in range(radix):
-                        total = 0.0
-                        for entry in range(base, base + filled, LANES):
-                            count = joint[index(entry + digit * filled)]
-                            total += count
+                        total = spread(0.0)
+                        for row in range(filled):
+                            count = load(joint, base + (row + digit * filled) * LANES)
+                            total = add(total, count)
                             if digit > 0:
-                                joint[index(entry)] += count
-                        if digit < levels:
-                            counts[members[member, 1] + state * levels + digit] = total
+                                store(joint, base + row * LANES, add(load(joint, base + row * LANES), count))
+                        for k in range(min(LANES, size - state) if digit < levels else 0):
+                            counts[table + (state + k) * levels + digit] = lane(total, k)
 
 
 @kernel
@@ -72,23 +75,17 @@ def look_up(
 ) -> None:
     """Add up the joint table entries of each row of a block, into the groups' registers."""
     for group in range(len(groups)):
-        first, end = index(groups[group, 2]), index(groups[group, 3])
-        plane = (packs[groups[group, 3] - 1, 2] + packs[groups[group, 3] - 1, 3]) * LANES
+        first, end = groups[group, 2], groups[group, 3]
+        plane = (packs[end - 1, 2] + packs[end - 1, 3]) * LANES
         for state in range(0, groups[group, 1], LANES):
             register = groups[group, 0] + state
             base = groups[group, 4] + state // LANES * plane
             for row in range(len(packed)):
-                a = b = c = d = 0.0
-                for pack in range(first, end):
-                    entry = base + (packs[pack, 2] + packed[row, pack]) * LANES
-                    a += joint[index(entry)]
-                    b += joint[index(entry + 1)]
-                    c += joint[index(entry + 2)]
-                    d += joint[index(entry + 3)]
-                values[index(register), row] = a
-                values[index(register + 1), row] = b
-                values[index(register + 2), row] = c
-                values[index(register + 3), row] = d
+                total = load(joint, base + packed[row, index(first)] * LANES)
+                for pack in range(index(first + 1), index(end)):
+                    total = add(total, load(joint, base + (packs[pack, 2] + packed[row, pack]) * LANES))
+                for k in range(LANES):
+                    values[index(register + k), row] = lane(total, k)
 
 
 @kernel
@@ -97,17 +94,16 @@ def tally(
 ) -> None:
     """Add the posterior mass of each row of a block to the joint counts of its packs."""
     for group in range(len(groups)):
-        first, end = index(groups[group, 2]), index(groups[group, 3])
-        plane = (packs[groups[group, 3] - 1, 2] + packs[groups[group, 3] - 1, 3]) * LANES
+        first, end = groups[group, 2], groups[group, 3]
+        plane = (packs[end - 1, 2] + packs[end - 1, 3]) * LANES
         for state in range(0, groups[group, 1], LANES):
             register = groups[group, 0] + state
+            a, b, c, d = index(register), index(register + 1), index(register + 2), index(register + 3)
             base = groups[group, 4] + state // LANES * plane
             for row in range(len(packed)):
-                a, b = masses[index(register), row], masses[index(register + 1), row]
-                c, d = masses[index(register + 2), row], masses[index(register + 3), row]
-                for pack in range(first, end):
+                mass = lanes(masses[a, row], masses[b, row], masses[c, row], masses[d, row])
+                entry = base + packed[row, index(first)] * LANES
+                store(joint, entry, add(load(joint, entry), mass))
+                for pack in range(index(first + 1), index(end)):
                     entry = base + (packs[pack, 2] + packed[row, pack]) * LANES
-                    joint[index(entry)] += a
-                    joint[index(entry + 1)] += b
-                    joint[index(entry + 2)] += c
-                    joint[index(entry + 3)] += d
+                    store(joint, entry, add(load(joint, entry), mass))

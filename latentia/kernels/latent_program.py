@@ -13,8 +13,6 @@ import numpy as np
 
 from latentia.kernels.compile import kernel
 
-LANES = 4  # A group's states are looked up this many at a time.
-
 
 class Program(NamedTuple):
     """Each two-dimensional field has one row per thing, with the columns given beside it."""

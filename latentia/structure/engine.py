@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentia.kernels.lanes import LANES
 from latentia.kernels.latent_em import climb, make_proper
 from latentia.kernels.latent_inference import expectation
 from latentia.kernels.latent_program import Exports, Rows, number_rows, pack_codes
@@ -74,7 +75,7 @@ class Engine:
         self.rows = Rows(
             self._pack(codes),
             np.ones(len(codes)) if weights is None else np.require(weights, float, "CW"),
-            np.ascontiguousarray(np.concatenate(list(soft.values()))) if soft else _NOTHING,
+            _stack(list(soft.values())) if soft else _NOTHING,
             _NOTHING if design is None else np.array(design.T, float, order="C"),
         )
         look_ups = int(program.groups[:, 1] @ (program.groups[:, 3] - program.groups[:, 2]))
@@ -168,6 +169,13 @@ class Engine:
         )
         run.passes += used
         return run
+
+
+def _stack(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """One array, with room at the end of each row for a vector load."""
+    stacked = np.zeros((sum(map(len, parts)), parts[0].shape[1] + LANES))
+    np.concatenate(parts, out=stacked[:, :-LANES])
+    return stacked
 
 
 def distinct_rows(*matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

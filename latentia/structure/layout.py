@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentia.kernels.latent_inference import RESERVED_REGISTERS
-from latentia.kernels.latent_program import LANES, Program
+from latentia.kernels.lanes import LANES
+from latentia.kernels.latent_program import Program
 from latentia.structure.plan import Plan, StructureTooLargeError
 
 MAX_PARAMETERS = 5_000_000
@@ -117,7 +117,7 @@ def _lay_out_items(
     groups: _Records = []
     packs: _Records = []
     members: _Records = []
-    register, joint_size = RESERVED_REGISTERS, 0
+    register, joint_size = 0, 0
     largest = min(LARGEST_PACK, n_rows // ROWS_PER_PACK_ENTRY)
     for group in plan.groups:
         first_pack, first_member, row, rows = len(packs), len(members), 0, 1

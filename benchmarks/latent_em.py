@@ -1,0 +1,157 @@
+"""Latent class EM against StepMix and polca: whole calls, 10 restarts each, to the same tolerance.
+
+    python -m benchmarks.latent_em [election coil_42 news_100 simulated published memory]
+
+A peer is stopped after five minutes. All four cases take about twenty.
+"""
+
+import resource
+import subprocess
+import sys
+import time
+import warnings
+from multiprocessing import TimeoutError, get_context
+
+import numpy as np
+import pandas as pd
+
+import latentia as lt
+from benchmarks.common import SHARED_DATA, has_shared_data, timed
+from latentia.fitting.threads import available_cores
+
+RESTARTS, TOLERANCE, MOST_ITERATIONS = 10, 1e-8, 20_000
+PATIENCE = 300
+PUBLISHED = {
+    "carcinoma": {2: -317.2568, 3: -293.705, 4: -289.2858},
+    "values": {1: -543.6498, 2: -504.4677, 3: -503.3011},
+    "gss82": {2: -2783.268, 3: -2754.545, 4: -2746.621},
+    "cheating": {2: -440.0271},
+    "election": {1: -18647.31, 2: -17344.92, 3: -16714.66},
+}
+PUBLISHED_WITH_COVARIATE = {"cheating": ("GPA", 2, -429.6384), "election": ("PARTY", 3, -16222.32)}
+
+
+def simulate(n_rows, n_items=50, classes=5):
+    rng = np.random.default_rng(0)
+    members = rng.integers(classes, size=n_rows)
+    cuts = rng.dirichlet(np.ones(3), (n_items, classes)).cumsum(axis=-1)[..., :2]
+    return pd.DataFrame(
+        {f"y{j}": (rng.random((n_rows, 1)) > cuts[j, members]).sum(axis=1) for j in range(n_items)}
+    )
+
+
+def categorical(name, folder=SHARED_DATA):
+    return pd.read_csv(folder / "categorical" / f"{name}.csv.gz", index_col=0).dropna()
+
+
+def with_covariate(name, covariate, folder=SHARED_DATA):
+    covariates = pd.read_csv(folder / "categorical" / f"{name}_covariates.csv", index_col=0)
+    return categorical(name, folder).join(covariates[covariate]).dropna()
+
+
+CASES = {
+    "election": lambda: (categorical("election"), 3),
+    "coil_42": lambda: (pd.read_csv(SHARED_DATA / "structure" / "coil_42_train.csv.gz"), 5),
+    "news_100": lambda: (pd.read_csv(SHARED_DATA / "structure" / "news_100_train.csv.gz"), 10),
+    "simulated": lambda: (simulate(100_000), 5),
+}
+
+
+def ours(codes, classes, restarts=RESTARTS):
+    settings = {"restarts": restarts, "tol": TOLERANCE, "random_seed": 1, "progressbar": False}
+    return lt.fit_latent_class(codes, classes, **settings).log_likelihood
+
+
+def stepmix(codes, classes):
+    from stepmix import StepMix
+
+    model = StepMix(
+        classes,
+        measurement="binary" if codes.to_numpy().max() == 1 else "categorical",
+        n_init=RESTARTS,
+        abs_tol=TOLERANCE / len(codes),
+        max_iter=MOST_ITERATIONS,
+        random_state=1,
+        progress_bar=0,
+    )
+    with warnings.catch_warnings(action="ignore"):
+        return model.fit(codes).score(codes) * len(codes)
+
+
+def polca(codes, classes):
+    import polars
+    import pypolca
+
+    frame = polars.from_numpy(codes.to_numpy() + 1, list(codes.columns))
+    formula = f"cbind({', '.join(codes.columns)}) ~ 1"
+    settings = {"nrep": RESTARTS, "tol": TOLERANCE, "maxiter": MOST_ITERATIONS, "seed": 1, "calc_se": False}
+    return pypolca.fit(formula, frame, classes, **settings).loglik
+
+
+def race(name):
+    table, classes = CASES[name]()
+    codes = pd.DataFrame({f"y{j}": pd.factorize(table[item], sort=True)[0] for j, item in enumerate(table)})
+    value, seconds, cpu = clocked(ours, codes, classes)
+    print(
+        f"{name}, {classes} classes\n  latentia {seconds:8.3f} s, {cpu:8.3f} s of CPU, log L {value:.2f}",
+        flush=True,
+    )
+    for peer in (stepmix, polca):
+        with get_context("spawn").Pool(1) as pool:
+            pool.apply(peer, (codes.iloc[:, :4], 1))
+            try:
+                value, peer_seconds, peer_cpu = pool.apply_async(clocked, (peer, codes, classes)).get(
+                    PATIENCE
+                )
+            except TimeoutError:
+                print(
+                    f"  {peer.__name__:8} stopped at {PATIENCE} s: over {PATIENCE / seconds:.0f} times",
+                    flush=True,
+                )
+                continue
+        ratios = f"{peer_seconds / seconds:.0f} times the time, {peer_cpu / cpu:.0f} times the CPU"
+        print(
+            f"  {peer.__name__:8} {peer_seconds:8.3f} s, {peer_cpu:8.3f} s of CPU, log L {value:.2f}: {ratios}",
+            flush=True,
+        )
+
+
+def clocked(function, *args):
+    start = time.process_time()
+    return *timed(function, *args), time.process_time() - start
+
+
+def published():
+    cases = [
+        (n, categorical(n), None, k, value) for n, values in PUBLISHED.items() for k, value in values.items()
+    ]
+    cases += [(n, with_covariate(n, c), c, k, value) for n, (c, k, value) in PUBLISHED_WITH_COVARIATE.items()]
+    for name, table, covariate, classes, value in cases:
+        fits = [
+            lt.fit_latent_class(table, classes, covariates=covariate, random_seed=seed) for seed in range(10)
+        ]
+        reached = sum(abs(fit.log_likelihood - value) <= 0.01 for fit in fits)
+        print(f"{name}, {classes} classes{f', on {covariate}' if covariate else ''}: {reached} of 10 seeds")
+
+
+def memory():
+    subprocess.run(
+        [sys.executable, "-c", "from benchmarks.latent_em import _million; _million()"], check=True
+    )
+
+
+def _million():
+    table = simulate(1_000_000)
+    fit, seconds = timed(lt.fit_latent_class, table, 5, random_seed=1, progressbar=False)
+    fit.summary()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+    print(
+        f"1,000,000 x 50 as int64, 5 classes, 20 restarts: {seconds:.1f} s, peak {peak:.2f} GiB with the table"
+    )
+
+
+if __name__ == "__main__" and has_shared_data():
+    print(f"{available_cores()} cores")
+    ours(simulate(100), 2, restarts=1)
+    for part in sys.argv[1:] or ["published", "memory", *CASES]:
+        {"published": published, "memory": memory}.get(part, lambda name=part: race(name))()

@@ -1,13 +1,13 @@
 """Time `lt.read_table` against `pandas.read_csv` on the same files: `python -m benchmarks.reading`."""
 
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import latentia as lt
+from benchmarks.common import timed
 
 
 def cases(rng):
@@ -28,12 +28,6 @@ def cases(rng):
     yield "200,000 x 20 words", matrix(answers).rename_axis("id"), ".csv", {}
 
 
-def processor_seconds(function, *args, **kwargs):
-    start = time.process_time()
-    function(*args, **kwargs)
-    return time.process_time() - start
-
-
 def main():
     print("| file | pandas.read_csv | lt.read_table | ratio |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
@@ -41,14 +35,17 @@ def main():
             path = Path(folder) / f"table{suffix}"
             table.to_csv(path, **options)
             pd.testing.assert_frame_equal(lt.read_table(path), pd.read_csv(path, index_col=0, **options))
+            # Without index_col, pandas may use several cores. Whichever call is faster is the one to match.
             runs = [
                 (
-                    processor_seconds(pd.read_csv, path, index_col=0, **options),
-                    processor_seconds(lt.read_table, path),
+                    timed(pd.read_csv, path, **options)[1],
+                    timed(pd.read_csv, path, index_col=0, **options)[1],
+                    timed(lt.read_table, path)[1],
                 )
                 for _ in range(3)
             ]
-            theirs, ours = np.min(runs, axis=0)
+            plain, indexed, ours = np.min(runs, axis=0)
+            theirs = min(plain, indexed)
             print(f"| {name} | {theirs:.2f} s | {ours:.2f} s | {ours / theirs:.2f} |", flush=True)
 
 

@@ -68,6 +68,8 @@ def decimal_mark(texts: Iterable[str], likely: str | None) -> str | None:
             fitting = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(_plain(text))]
             if len(fitting) == 1:
                 votes[fitting[0]] += 1
+                if votes[fitting[0]] > 500:
+                    break
             elif fitting:
                 doubtful["," if "," in text else "."] = text.strip()
     if votes:
@@ -108,7 +110,7 @@ def as_numbers(
 
 
 def as_categories(column: pd.Series, missing: Collection[Any] = (), *, merge: bool = True) -> pd.Series:
-    """The column as text. With `merge`, "Yes", "yes" and "yes." all take the commonest of those spellings."""
+    """The column as categories. With `merge`, "Yes", "yes" and "yes." all take their commonest spelling."""
     found, values = pd.factorize(column)
     texts = [tidy(str(value)) for value in values.tolist()]
     gaps = MISSING | {str(value) for value in missing} | (set() if "+" in texts else {"-", "--"})
@@ -121,7 +123,7 @@ def as_categories(column: pd.Series, missing: Collection[Any] = (), *, merge: bo
     if not merge or all(map(_GENOTYPE.fullmatch, kinds)) or sum(map(len, kinds)) == 1:
         keys = {text: text for text in keys}
     commonest = {keys[text]: text for text in sorted(keys, key=lambda text: (counts[text], -len(text), text))}
-    spelled = pd.array([commonest[keys[text]] if text in keys else None for text in texts], dtype="str")
+    spelled = pd.Categorical([commonest[keys[text]] if text in keys else None for text in texts])
     return pd.Series(spelled.take(found, allow_fill=True), index=column.index)
 
 

@@ -30,18 +30,18 @@ def read_cls(text: str) -> pd.DataFrame:
     """The classes of a CLS file, in the order of its samples, as the column "label"."""
     lines = [line.strip() for line in text.removeprefix("\ufeff").splitlines() if line.strip()]
     if len(lines) < 3 or not lines[1].startswith("#"):
-        raise ValueError("A CLS file has a line of counts, a line of class names after #, then the labels.")
+        raise ValueError("A CLS file has a line of counts, one of class names after #, then the labels.")
     if lines[0] == "#numeric":
         profiles = zip(lines[1::2], lines[2::2], strict=False)
         return pd.DataFrame(
-            {name[1:].strip(): as_numbers(pd.Series(row.split()), required=True) for name, row in profiles}
+            {name[1:]: as_numbers(pd.Series(row.split()), required=True) for name, row in profiles}
         )
     n_samples, n_classes = _counts(Record(1, 1, lines[0].split()), 2)
     names, labels = lines[1][1:].split(), " ".join(lines[2:]).split()
     if (len(labels), len(names)) != (n_samples, n_classes):
         raise ValueError(
-            f"The file declares {n_samples:,} samples in {n_classes:,} classes, but has {len(labels):,} labels "
-            f"and {len(names):,} class names."
+            f"The file declares {n_samples:,} samples in {n_classes:,} classes, but has {len(labels):,} "
+            f"labels and {len(names):,} class names."
         )
     numbers = [str(number) for number in range(n_classes + 1)]
     for spellings in (names, numbers[:-1], numbers[1:], list(dict.fromkeys(labels))):

@@ -15,7 +15,8 @@ _RECORD = "case|row|record|resp|response|obs|serial|user|cell|feature|accession|
 # A column with one of the first names is an id even if its values recur, as patients do in a table of visits.
 _SURE_NAME = re.compile(rf"(.*[ _.-])?id|id[ _.-].*|(?-i:.*[a-z]I[Dd])|({_UNIT}){_SUFFIX}|unnamed: 0", re.I)
 _LIKELY_NAME = re.compile(rf"({_RECORD})?{_SUFFIX}", re.I)
-_LEADING_ZERO = re.compile(r"0\d+")
+_LEADING_ZERO = re.compile(r"^ *0\d+ *$", re.M)
+_PLAIN_NUMBERS = re.compile(r"(-?\d+([.,]\d+)?\n?)*+")
 
 
 def is_id_name(label: Hashable) -> bool:
@@ -24,16 +25,20 @@ def is_id_name(label: Hashable) -> bool:
 
 def are_names(values: list[Any]) -> bool:
     """Whether these are words, or digits that only make sense as text (007), rather than numbers."""
-    texts = [str(value).strip() for value in values[:1000]]
-    padded = any(map(_LEADING_ZERO.fullmatch, texts))
-    return padded or 2 * sum(map(looks_numeric, texts)) < len(texts)
+    texts = list(map(str, values[:1000]))
+    lines = "\n".join(texts)
+    if _LEADING_ZERO.search(lines):
+        return True
+    return not _PLAIN_NUMBERS.fullmatch(lines) and 2 * sum(map(looks_numeric, texts)) < len(texts)
 
 
 def is_identifier(label: Hashable, column: pd.Series) -> bool:
     """Whether this is an id or free text: words that hardly recur, or whole numbers named like an id."""
-    distinct = column.dropna().unique()
-    n_distinct, n_cells = len(distinct), int(column.count())
-    if column.dtype.kind == "b" or (column.dtype.kind == "f" and (distinct != np.floor(distinct)).any()):
+    found, distinct = pd.factorize(column)
+    n_distinct, n_cells = len(distinct), int(np.count_nonzero(found >= 0))
+    if column.dtype.kind == "b" or (
+        column.dtype.kind == "f" and (np.asarray(distinct, dtype=float) % 1 > 0).any()
+    ):
         return False
     many, hardly_recur = n_distinct > MOST_CODES, n_distinct >= 0.9 * n_cells
     if isinstance(label, str) and _SURE_NAME.fullmatch(label):

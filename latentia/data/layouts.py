@@ -64,6 +64,11 @@ def delimited_layout(head: list[str], sep: str | None, header: bool | None) -> L
     names = [tidy(cell) for cell in top.cells[: top.extent]]
     if _lacks_corner(top, body):
         names.insert(0, "")
+    elif all(row.extent == len(names) + 1 for row in body):
+        raise ValueError(
+            f"The rows have one cell more than line {top.line} has names. Name the last column or, if the "
+            "first holds the row names, start that line with a separator."
+        )
     used = [p for p, name in enumerate(names) if name or any(_cells(body, p))]
     if unnamed := [p + 1 for p in used[1:] if not names[p]]:
         raise ValueError(
@@ -88,18 +93,19 @@ def _separator(head: list[str]) -> str:
     lines = [line for line in head if line.strip()]
     lines = [line for line in lines if not line.startswith("#")][:100] or lines
 
-    def agreement(sep: str, least: int) -> int:
+    def agreement(sep: str) -> int:
         if not any(sep in line for line in lines):
             return 0
         try:
-            widths = Counter(len(row.cells) for row in records(lines, sep) if len(row.cells) >= least)
+            widths = Counter(len(row.cells) for row in records(lines, sep) if len(row.cells) >= 2)
         except ValueError:  # split at the wrong mark, a wide line is one huge cell
             return 0
         return max(widths.values(), default=0)
 
-    scores = {sep: agreement(sep, 2) for sep in _SEPARATORS}
+    scores = {sep: agreement(sep) for sep in _SEPARATORS}
     best = max(scores, key=scores.__getitem__)
-    if 2 * scores[best] < len(lines) and agreement(" ", 2) >= max(len(lines) - 1, 0.7 * len(lines)):
+    spaced = 2 * scores[best] < len(lines) and all(" " in line.strip() for line in lines)
+    if spaced and agreement(" ") >= len(lines) - 1:
         return " "
     return best if scores[best] else ","
 

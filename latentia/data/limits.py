@@ -6,7 +6,7 @@ from typing import Any
 MAX_LEVELS = 127  # codes are held in one signed byte
 MAX_CELLS = 2_000_000_000
 MAX_TRACE_BYTES = 8 * 2**30
-MAX_FILE_BYTES = 4 * 2**30  # unpacked
+MAX_FILE_BYTES = 2 * 2**30  # unpacked
 MAX_FILE_CELLS = 500_000_000  # eight bytes each once read
 MAX_FILE_COLUMNS = 1_000_000
 MAX_LINE_LENGTH = 2**25

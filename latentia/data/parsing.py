@@ -43,7 +43,9 @@ class Body:
             body = body._without({census.n_lines})
         length = body._audit([row for row in sample if row.line not in body.source.skipped])[1]
         check_file_cells(census.n_lines, length)
-        options = {"decimal": decimal, "na_values": [*MISSING, *map(str, missing)]}
+        # Skipping spaces costs pandas half as much time again, so it is asked for only where there are some.
+        gaps = [*MISSING, *map(str, missing)]
+        options = {"decimal": decimal, "na_values": gaps, "skipinitialspace": census.is_padded}
         try:
             frame = body._read(length, verbatim, **options)
         except ValueError:
@@ -61,7 +63,7 @@ class Body:
         # pandas types a long file piece by piece, so a column with a late word comes back half converted.
         dtypes = frame.dtypes.to_dict()
         if mixed := [p for p in layout.names if dtypes[p] == np.dtype(object) and p not in verbatim]:
-            frame[mixed] = body._read(length, mixed, usecols=mixed)
+            frame[mixed] = body._read(length, mixed, usecols=mixed, **options)
         return frame if len(layout.names) == frame.shape[1] else frame[list(layout.names)]
 
     def _without(self, lines: set[int]) -> "Body":
@@ -78,7 +80,6 @@ class Body:
                     names=range(length),
                     converters=dict.fromkeys(verbatim, _shield),
                     keep_default_na=False,
-                    skipinitialspace=True,
                     **options,
                 )
             except pd.errors.ParserError as error:

@@ -18,7 +18,7 @@ from .identifiers import are_names, is_id_name, is_identifier, starts_with_count
 from .layouts import Layout, delimited_layout
 from .parsing import Body
 from .remarks import check_last_row, check_second_header
-from .sources import Source, records, text_source
+from .sources import Source, text_source
 from .table import as_missing, some
 from .workbooks import workbook_source
 
@@ -79,7 +79,7 @@ def read_table(
     path = Path(path).expanduser()
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ','; got {decimal!r}.")
-    if sep is not None and (len(sep) != 1 or sep in '"\r\n'):
+    if sep is not None and (len(sep) != 1 or not sep.isascii() or sep in '"\r\n'):
         raise ValueError(f"sep must be one character, such as ';' or '\\t'; got {sep!r}.")
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is a folder or a pipe, not a file.")
@@ -130,7 +130,7 @@ def _read_rows(
     categorical: tuple[Any, ...],
 ) -> pd.DataFrame:
     body, names = Body(source, layout), layout.names
-    n_sample = sum(1 for row in records(head[layout.start :], layout.sep) if row.extent)
+    n_sample = sum(1 for line in head[layout.start :] if line.strip())
     sample = body.filled_rows(0, max(1, min(n_sample, 20_000 // layout.width + 12)))
     if not sample:
         raise ValueError("The file has a header but no rows of data.")
@@ -152,17 +152,15 @@ def _read_rows(
         )
     check_last_row(body, frame, labels)
 
-    text = [p for p, dtype in frame.dtypes.items() if dtype.kind not in "iufb"]
-    decimal = decimal or decimal_mark(
-        (str(v) for p in text if p not in verbatim for v in frame[p].unique()[:1000]), likely
-    )
-    for position in text:
-        column = frame[position]
+    text = {p: _factored(frame[p]) for p, dtype in frame.dtypes.items() if dtype.kind not in "iufb"}
+    words = (str(word) for p in text if p not in verbatim for word in text[p].cat.categories[:1000])
+    decimal = decimal or decimal_mark(words, likely)
+    for position, column in text.items():
         try:
             if position in as_typed:
-                frame[position] = as_categories(column, missing, merge=False).astype("category")
-            elif position in candidates and is_identifier(names[position], column):
                 frame[position] = as_categories(column, missing, merge=False)
+            elif position in candidates and is_identifier(names[position], column):
+                frame[position] = as_categories(column, missing, merge=False).astype("str")
             else:
                 frame[position] = _values(column, decimal or ".", missing, layout.is_matrix)
         except StrayCell as cell:
@@ -212,18 +210,23 @@ def _id_position(frame: pd.DataFrame, names: dict[int, str], candidates: list[in
     return first if is_serial or starts_with_counter(frame) else None
 
 
+def _factored(column: pd.Series) -> pd.Series:
+    """As categories, so that each string is hashed only once."""
+    return pd.Series(pd.Categorical.from_codes(*pd.factorize(np.asarray(column))))
+
+
 def _values(column: pd.Series, decimal: str, missing: tuple[Any, ...], required: bool) -> Any:
     numbers = as_numbers(column, decimal, missing, required=required)
     if numbers is not None:
         whole = ((numbers == np.floor(numbers)) & (np.abs(numbers) < 2**53)).all()
         return numbers.astype(np.int64) if whole else numbers
     words = as_categories(column, missing)
-    spellings = words.dropna().unique()
+    spellings = words.cat.categories
     if len(spellings) in (1, 2) and all(word.lower() in ("true", "false") for word in spellings):
         return words.map({word: word.lower() == "true" for word in spellings}).astype(
             "boolean" if words.hasnans else bool
         )
-    return words
+    return words.astype("str")
 
 
 def _stray_cell(body: Body, cell: StrayCell, position: int, labels: pd.Series | None) -> ValueError:

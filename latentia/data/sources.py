@@ -14,7 +14,7 @@ import numpy as np
 
 from . import limits
 
-_HEAD_LINES, _HEAD_LENGTH, _CHUNK = 1000, 2**18, 2**20
+_HEAD_LINES, _HEAD_LENGTH, _CHUNK = 1000, 2**17, 2**18
 
 
 class Record(NamedTuple):
@@ -37,6 +37,7 @@ class Census(NamedTuple):
     n_lines: int  # without the blank ones at the end
     n_separators: int
     ending: str
+    is_padded: bool  # whether a space ever follows a separator
 
 
 def records(lines: Iterable[str], sep: str, start: int = 0) -> Iterator[Record]:
@@ -76,7 +77,7 @@ class Source:
         lines: list[str] = []
         total = length = n_filled = 0
         with self.open() as stream:
-            while len(lines) < _HEAD_LINES and (length < _HEAD_LENGTH or n_filled < 12):
+            while len(lines) < _HEAD_LINES and (length < _HEAD_LENGTH or n_filled < 8):
                 line = stream.readline(limits.MAX_LINE_LENGTH)
                 if not line:
                     break
@@ -93,15 +94,18 @@ class Source:
     def census(self, sep: str, width: int, start: int) -> Census:
         """Count what follows line `start`, in constant memory, and stop at the first limit that is passed."""
         size = n_breaks = n_separators = line_length = 0
-        n_lines, ending = start, ""
+        n_lines, ending, is_padded = start, "", sep == " "
         with self.open() as stream:
             for _ in range(start):
                 stream.readline(limits.MAX_LINE_LENGTH)
             while chunk := stream.read(_CHUNK):
                 _check_text(chunk, start + n_breaks)
                 size += len(chunk)
-                n_breaks += _count(chunk, "\n")
-                n_separators += _count(chunk, sep)
+                # NumPy counts a common character several times faster than str.count does.
+                raw = np.frombuffer(chunk.encode(), np.uint8)
+                n_breaks += int(np.count_nonzero(raw == ord("\n")))
+                n_separators += int(np.count_nonzero(raw == ord(sep)))
+                is_padded = is_padded or (" " in chunk and f"{sep} " in chunk)
                 last_break = chunk.rfind("\n")
                 line_length = line_length + len(chunk) if last_break < 0 else len(chunk) - last_break
                 if filled := len(chunk.rstrip()):
@@ -110,7 +114,7 @@ class Source:
                 limits.check_file_size(size, limits.MAX_FILE_BYTES)
                 limits.check_file_cells(n_breaks, width)
                 _check_line_length(line_length)
-        return Census(n_lines, n_separators, ending)
+        return Census(n_lines, n_separators, ending, is_padded)
 
 
 def text_source(path: Path, encoding: str, *, gzipped: bool) -> Source:
@@ -130,13 +134,6 @@ class _Lines(io.TextIOBase):
 
     def read(self, size: int | None = -1, /) -> str:
         return "".join(islice(self._lines, 100))
-
-
-def _count(text: str, character: str) -> int:
-    """`str.count`, several times faster where the character is common."""
-    if not character.isascii():
-        return text.count(character)
-    return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord(character)))
 
 
 def _check_text(text: str, lines_before: int) -> None:

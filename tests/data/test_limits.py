@@ -45,7 +45,7 @@ def test_huge_files_are_refused_under_a_cap_on_memory_and_time(tmp_path):
     book.active["A1"] = book.active["XFD1048576"] = "x"
     book.save(tmp_path / "far.xlsx")
     expected = {
-        tmp_path / "large.csv": "limit of 4 GiB",
+        tmp_path / "large.csv": "limit of 2 GiB",
         tmp_path / "declared.gct": "limit of 500,000,000 cells",
         tmp_path / "far.xlsx": "limit of 500,000,000 cells",
         packed(tmp_path / "cells.gz", header, row * 1000, 5000): "limit of 500,000,000 cells",

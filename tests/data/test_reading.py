@@ -133,6 +133,14 @@ def test_marks_between_thousands_are_read(read, text):
     assert list(read(text)["a"]) == [1200.5, 950]
 
 
+def test_a_single_column_of_phrases_is_not_split(read):
+    assert list(read("mood\nVery good\nVery bad\nVery good\n")["mood"]) == [
+        "Very good",
+        "Very bad",
+        "Very good",
+    ]
+
+
 def test_bands_beside_numbers_are_categories(read):
     assert list(read("children,x\n0,1\n1,1\n3+,2\n2,1\n")["children"]) == ["0", "1", "3+", "2"]
 
@@ -222,6 +230,7 @@ def test_an_ambiguous_file_names_the_argument_that_settles_it(read, text, messag
         ("\n \n", "empty"),
         ("a,b\n", "no rows"),
         ("a,,c\n1,2,3\n4,5,6\n", "Column 2 has values but no name"),
+        ("a,b,\nx,1,2\ny,3,4\n", "one cell more"),
         ("a,b\n1,2\x003\n", "Line 2 has a NUL"),
         (gzip.compress(b"a,b\n" + b"1,2\n" * 100)[:-12], "cut short"),
     ],
@@ -252,6 +261,13 @@ def test_oddities_far_down_are_read(read):
     table = read(LONG.replace(",", ";") + ";;\nNA;1,5;None;;\n")
     assert (table.shape, table.index[-1]) == ((3001, 2), "NA")
     np.testing.assert_array_equal(table.iloc[-1], [1.5, np.nan])
+
+
+def test_a_late_word_is_found_in_a_file_that_pandas_types_piece_by_piece(read):
+    text = ",".join(f"c{n}" for n in range(600)) + "\n" + ("1," * 599 + "2.5\n") * 2500 + "1," * 599
+    assert read(text + "None\n")["c599"].sum() == 2.5 * 2500
+    with pytest.raises(ValueError, match="Line 2,502, column 'c599' has 'oops'"):
+        read(text + "oops\n")
 
 
 def test_missing_codes_are_gaps(read):

@@ -12,7 +12,10 @@ from latentia.datasets.shipped import LabelledTable
 
 _GITHUB = "https://raw.githubusercontent.com"
 _GOLUB = f"{_GITHUB}/bioc/golubEsets/cc2a249fbbb9d92d5965887eea1d7359f353fbb5/data"
-_ARMSTRONG = f"{_GITHUB}/shidqiaqil/TA_Classification_Microarray/9751258179e4c94429fa25703c628abdfbf340d8/dataset/Leukimia"
+_ARMSTRONG = (
+    f"{_GITHUB}/shidqiaqil/TA_Classification_Microarray/"
+    "9751258179e4c94429fa25703c628abdfbf340d8/dataset/Leukimia"
+)
 # File name: the address of its folder, and its SHA-256.
 SOURCES = {
     "Golub_Merge.rda": (_GOLUB, "fe11232d54ef7f10da74757f2d10c9ec9d4d85ea1bd2e21ffbbbdca37a951a34"),

@@ -15,3 +15,12 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the reference data in ../shared/data is not part of this repository")
     return folder
+
+
+@pytest.fixture
+def uncompiled_graphs():
+    """Run PyTensor graphs in Python: compiling a tiny model takes far longer than sampling it."""
+    import pytensor
+
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        yield

@@ -1,16 +1,36 @@
 """The one way in which kernels are compiled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numba
+from numba.extending import overload
+
+# Sums may be reordered so that loops vectorise; infinities and NaN keep their meaning.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
-    """Compile on first use, cache on disk, and release the GIL so that threads share the cores.
+    """Compile on first use, cache on disk, and release the GIL so that threads share the cores."""
+    return numba.njit(function, cache=True, nogil=True, **_OPTIONS)
 
-    Sums may be reordered so that loops vectorise; infinities and NaN keep their meaning.
+
+def lean_kernel[F: Callable[..., Any]](function: F) -> F:
+    """A kernel that allocates nothing and returns no array.
+
+    It runs without reference counts, which in a short loop over arrays from a tuple cost more than the work.
     """
-    return numba.njit(
-        function, cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}
-    )
+    return numba.njit(function, cache=True, nogil=True, _nrt=False, **_OPTIONS)
+
+
+def by_first_argument(implementations: Mapping[type, Callable[..., Any]]) -> Callable[..., Any]:
+    """A lean kernel that, as its caller is compiled, picks by the type of the NamedTuple passed first."""
+
+    def generic(*arguments: Any) -> Any:
+        return implementations[type(arguments[0])](*arguments)
+
+    @overload(generic, strict=False, jit_options={**_OPTIONS, "_nrt": False})
+    def choose(*types: Any) -> Callable[..., Any]:
+        return implementations[types[0].instance_class]
+
+    return generic

@@ -1,1 +1,8 @@
-"""PyMC step methods: thin wrappers over the kernels."""
+"""PyMC step methods: thin wrappers over the kernels. Importing them lets `pm.sample` assign them."""
+
+from pymc.step_methods import STEP_METHODS
+
+from .bicluster_gibbs import BiclusterGibbs
+
+# Ties go to the earliest entry, and PyMC's own steps already call themselves ideal for a Bernoulli.
+STEP_METHODS[:0] = [BiclusterGibbs]

@@ -1,0 +1,210 @@
+"""Drive the bicluster kernels: search for a start, record draws, and weigh the evidence.
+
+Both the step method and the one-call analysis run on these functions.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import entr, logsumexp
+
+from .bicluster_starts import climb
+from .bicluster_sweep import State, empty_state, move_to, refresh_log_ratios, sweep
+from .cells import Cells
+from .compile import lean_kernel
+from .label_prior import LabelPrior, log_evidence_by_rate, log_prior, log_sum_exp
+from .level_cells import count_inside, coupling
+from .level_tables import SharedBackground
+
+CLIMB_STEPS = 14
+FINALISTS = 6
+CELLS_PER_CALL = 30_000_000  # keeps a kernel call short enough for Ctrl-C
+
+
+class Target(NamedTuple):
+    """A posterior over one bicluster's labels."""
+
+    cells: Cells
+    shared: SharedBackground | None
+    row_prior: LabelPrior
+    column_prior: LabelPrior
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.row_prior.log_odds), len(self.column_prior.log_odds)
+
+    @property
+    def sum_out_period(self) -> int:
+        """Every how many sweeps the rows move with the column labels summed out; 0 for never."""
+        n, m = self.shape
+        return 8 if m > n and self.shared is None and self.row_prior.free and self.column_prior.free else 0
+
+
+class Draws(NamedTuple):
+    """One chain's draws. The moments are sums of each label's conditional probability p: p, p^2, p * previous p."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    log_ratio: np.ndarray
+    row_moments: np.ndarray
+    column_moments: np.ndarray
+
+    @property
+    def row_probability(self) -> np.ndarray:
+        return self.row_moments[0] / len(self.rows)
+
+    @property
+    def column_probability(self) -> np.ndarray:
+        return self.column_moments[0] / len(self.rows)
+
+    def followed_by(self, later: "Draws") -> "Draws":
+        traces = (np.concatenate(pair) for pair in zip(self[:3], later[:3], strict=True))
+        return Draws(*traces, *(first + second for first, second in zip(self[3:], later[3:], strict=True)))
+
+
+def draw(target: Target, state: State, draws: int, sum_out_period: int | None = None) -> Draws:
+    n, m = target.shape
+    trace = Draws(
+        np.empty((draws, n), np.int8),
+        np.empty((draws, m), np.int8),
+        np.empty(draws),
+        np.zeros((3, n)),
+        np.zeros((3, m)),
+    )
+    period = target.sum_out_period if sum_out_period is None else min(sum_out_period, target.sum_out_period)
+    previous, per_call = np.empty(n + m), max(1, CELLS_PER_CALL // (n * m))
+    for first in range(0, draws, per_call):
+        _record(*target, state, trace, previous, first, min(first + per_call, draws), period)
+    return trace
+
+
+def place(target: Target, state: State, rows: np.ndarray, columns: np.ndarray) -> None:
+    move_to(target.cells, state, np.array(rows, dtype=np.int8))
+    state.columns[:] = columns
+
+
+def search(
+    target: Target, state: State, rng: np.random.Generator, starts: int, seeds: np.ndarray | None = None
+) -> None:
+    """Leave `state` at the best of many climbs, each from one row (out of `seeds`) towards a random size."""
+    n, _ = target.shape
+    heights, widths = _schedules(target.shape, rng, starts)
+    pool = np.arange(n) if seeds is None else seeds
+    entries = []
+    for row, height, width in zip(np.resize(rng.permutation(pool), starts), heights, widths, strict=True):
+        move_to(target.cells, state, (np.arange(n) == row).view(np.int8))
+        climb(target.cells, target.row_prior, target.column_prior, state, height, width)
+        entries.append(_settle(target, state, sweeps=3, sum_out_period=0))
+    finalists = []
+    for _, rows, columns in sorted(entries, key=lambda entry: -entry[0])[:FINALISTS]:
+        place(target, state, rows, columns)
+        finalists.append(_settle(target, state, sweeps=12, sum_out_period=2))
+    place(target, state, *max(finalists, key=lambda entry: entry[0])[1:])
+
+
+def rows_log_ratio(target: Target, state: State) -> float:
+    """The log density of the state's rows over the null's, with the column labels summed out.
+
+    A shared background is taken as known here.
+    """
+    refresh_log_ratios(target.cells, state)
+    by_rate = log_evidence_by_rate(target.column_prior, state.log_ratios)
+    return log_prior(target.row_prior, state.rows) + log_sum_exp(by_rate)
+
+
+def log_bayes_factor(
+    target: Target, row_probability: np.ndarray, rng: np.random.Generator, draws: int
+) -> float:
+    """The log of an importance-sampling estimate of the Bayes factor against no bicluster.
+
+    Rows are proposed independently from `row_probability`. The estimate's mean is at most the Bayes factor,
+    so its log is a lower bound on average.
+    """
+    state = empty_state(target.cells, rng)
+    with np.errstate(divide="ignore"):
+        log_chances = np.log(np.stack([1 - row_probability, row_probability]).clip(0))
+    weights = np.empty(draws)
+    for index in range(draws):
+        rows = rng.random(len(row_probability)) < row_probability
+        move_to(target.cells, state, rows.view(np.int8))
+        weights[index] = rows_log_ratio(target, state) - np.where(rows, log_chances[1], log_chances[0]).sum()
+        if target.shared is not None:
+            weights[index] += _coupling_of_drawn_columns(target.shared, target.column_prior, state, rng)
+    return float(logsumexp(weights) - math.log(draws))
+
+
+def _coupling_of_drawn_columns(
+    shared: SharedBackground, prior: LabelPrior, state: State, rng: np.random.Generator
+) -> float:
+    """Draw the columns from the sum that `rows_log_ratio` took; their coupling is what that sum left out."""
+    by_rate = log_evidence_by_rate(prior, state.log_ratios)
+    rate = prior.rates[np.argmax(by_rate + rng.gumbel(size=len(by_rate)))]
+    log_odds = state.log_ratios + prior.log_odds + math.log(rate / (1 - rate))
+    count_inside(state.sums, (rng.logistic(size=len(log_odds)) < log_odds).view(np.int8), state.inside)
+    return coupling(shared, state.inside)
+
+
+def _schedules(
+    shape: tuple[int, int], rng: np.random.Generator, starts: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sizes for each step of each climb. The long side starts broad and narrows; a short side of rows grows."""
+    n, m = shape
+    least_height = max(2, math.sqrt(n) / 3)
+    height = least_height * max(1, n / 2 / least_height) ** rng.random(starts)
+    width = m / math.sqrt(m) ** rng.random(starts) / np.where(m > n, 2, 1)
+    first_height = np.maximum(2, height / 4) if m > n else np.sqrt(height * np.maximum(height, n / 4))
+    heights, widths = np.geomspace(first_height, height, CLIMB_STEPS), np.geomspace(m, width, CLIMB_STEPS)
+    return np.ceil(heights.T).astype(np.int64, order="C"), np.ceil(widths.T).astype(np.int64, order="C")
+
+
+def _settle(
+    target: Target, state: State, sweeps: int, sum_out_period: int
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Sweep, then rate the place reached. Without the rows' entropy, the rating would favour the empty bicluster."""
+    draw(target, state, sweeps, sum_out_period)
+    entropy = entr(state.row_probability).sum() + entr(1 - state.row_probability).sum()
+    return rows_log_ratio(target, state) + entropy, state.rows.copy(), state.columns.copy()
+
+
+@lean_kernel
+def _record(
+    cells: Cells,
+    shared: SharedBackground | None,
+    row_prior: LabelPrior,
+    column_prior: LabelPrior,
+    state: State,
+    trace: Draws,
+    previous: np.ndarray,
+    first: int,
+    last: int,
+    sum_out_period: int,
+) -> None:
+    n = len(state.rows)
+    for index in range(first, last):
+        sum_out_columns = sum_out_period > 0 and index % sum_out_period == 0
+        trace.log_ratio[index] = sweep(cells, shared, row_prior, column_prior, state, sum_out_columns)[0]
+        _note(state.rows, state.row_probability, trace.rows, trace.row_moments, previous[:n], index)
+        _note(
+            state.columns, state.column_probability, trace.columns, trace.column_moments, previous[n:], index
+        )
+
+
+@lean_kernel
+def _note(
+    labels: np.ndarray,
+    probability: np.ndarray,
+    trace: np.ndarray,
+    moments: np.ndarray,
+    previous: np.ndarray,
+    index: int,
+) -> None:
+    for i in range(len(labels)):
+        trace[index, i] = labels[i]
+    for i in range(len(labels)):
+        # A probability that is negligible anyway would make its products slow subnormal numbers.
+        chance = probability[i] if probability[i] > 1e-100 else 0.0
+        moments[0, i] += chance
+        moments[1, i] += chance * chance
+        moments[2, i] += chance * (previous[i] if index else chance)
+        previous[i] = chance

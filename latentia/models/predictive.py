@@ -1,0 +1,83 @@
+"""Replicates of the data, given the data."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from ..data.limits import check_count, check_trace
+from .graph import Expressions
+from .inputs import known_value
+
+
+def sample_posterior_predictive(
+    idata: xr.DataTree,
+    model: pm.Model | None = None,
+    *,
+    draws: int | None = None,
+    random_seed: Any = None,
+    extend_inferencedata: bool = False,
+    progressbar: bool = True,
+) -> xr.DataTree:
+    """Draw a replicate of every observed variable for each posterior draw.
+
+    Our distributions sum their tables of probabilities out, so `pm.sample_posterior_predictive` would draw those
+    tables from the prior, and its replicates would not resemble the data. Here they come from their posterior.
+    Other observed variables are passed on to PyMC.
+
+    Parameters
+    ----------
+    idata : DataTree
+    model : pm.Model, optional
+        By default, the model in context.
+    draws : int, optional
+        Use only this many draws of each chain, evenly spaced. A replicate is as large as the table.
+    extend_inferencedata : bool
+        Add the `posterior_predictive` group to `idata` and return that, instead of a new DataTree.
+    """
+    model = pm.modelcontext(model)
+    posterior = idata["posterior"].to_dataset()
+    if draws is not None:
+        available = posterior.sizes["draw"]
+        draws = min(check_count("draws", draws), available)
+        posterior = posterior.isel(draw=np.arange(draws) * available // draws)
+    rng = np.random.default_rng(random_seed)
+    ours = [rv for rv in model.observed_RVs if hasattr(rv.owner.op, "replicate")]
+    others = [rv.name for rv in model.observed_RVs if rv not in ours]
+    replicates, observed = xr.Dataset(), xr.Dataset()
+    if others:
+        stock = pm.sample_posterior_predictive(
+            posterior, model, var_names=others, random_seed=rng, progressbar=progressbar
+        )
+        replicates, observed = stock["posterior_predictive"].to_dataset(), stock["observed_data"].to_dataset()
+    for rv in ours:
+        data = known_value(model.rvs_to_values[rv])
+        dims = model.named_vars_to_dims.get(rv.name) or [f"{rv.name}_dim_{axis}" for axis in range(rv.ndim)]
+        coords = {
+            dim: list(model.coords.get(dim) or range(size))
+            for dim, size in zip(dims, data.shape, strict=True)
+        }
+        observed[rv.name] = xr.DataArray(data, coords, dims)
+        coords = {"chain": posterior["chain"], "draw": posterior["draw"], **coords}
+        replicates[rv.name] = xr.DataArray(_replicates(rv, data, model, posterior, rng), coords, list(coords))
+    tree = idata if extend_inferencedata else xr.DataTree.from_dict({"observed_data": observed})
+    tree["posterior_predictive"] = replicates
+    return tree
+
+
+def _replicates(
+    rv: Any, data: np.ndarray, model: pm.Model, posterior: xr.Dataset, rng: np.random.Generator
+) -> np.ndarray:
+    op, sample_shape = rv.owner.op, (posterior.sizes["chain"], posterior.sizes["draw"])
+    check_trace(np.prod(sample_shape, dtype=float) * data.size * np.dtype(rv.dtype).itemsize)
+    parameters = Expressions(op.dist_params(rv.owner), model, transformed=False)
+    if lacking := [name for name in parameters.names if name not in posterior]:
+        raise ValueError(f"The posterior lacks {lacking}, which {rv.name!r} depends on.")
+    samples = {name: posterior[name].transpose("chain", "draw", ...).to_numpy() for name in parameters.names}
+    tables = np.empty((*sample_shape, *data.shape), dtype=rv.dtype)
+    for index in np.ndindex(sample_shape):
+        tables[index] = op.replicate(
+            rng, data, *parameters({name: values[index] for name, values in samples.items()})
+        )
+    return tables

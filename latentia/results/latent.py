@@ -19,6 +19,8 @@ from latentia.results.latent_summary import summarise
 from latentia.structure.structure import Structure
 
 if TYPE_CHECKING:
+    import pymc as pm
+    import xarray as xr
     from matplotlib.figure import Figure
 
 SAME_OPTIMUM = 0.01
@@ -218,6 +220,57 @@ class LatentFit(Result):
             In the table's own values. A binned measurement gets one value from within its bin.
         """
         return latent_reading.simulate(self, n, covariates, latents, np.random.default_rng(random_seed))
+
+    @property
+    def model(self) -> "pm.Model":
+        """The PyMC model whose posterior `sample` draws: Dirichlet(1) tables, and the states summed out."""
+        from latentia.results.latent_bayes import BayesianFit
+
+        return BayesianFit(self).model()
+
+    def sample(
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        *,
+        tune: int = 500,
+        prior: float = 1.0,
+        sweeps: int | None = None,
+        init: str = "fit",
+        target_accept: float = 0.8,
+        log_likelihood: bool = True,
+        cores: int | None = None,
+        random_seed: Any = None,
+        progressbar: bool = True,
+    ) -> "xr.DataTree":
+        """Draw the tables from their posterior, by collapsed Gibbs; with covariates or ordered leaves, by NUTS.
+
+        Parameters
+        ----------
+        draws, chains, tune : int
+        prior : float
+            The Dirichlet pseudocount of every probability.
+        sweeps : int, optional
+            Gibbs sweeps for each draw. By default, tuning chooses them from the autocorrelation.
+        init : {"fit", "search"}
+            Gibbs chains start near the fit, or each searches by itself, which can reveal other modes.
+        target_accept : float
+            For NUTS.
+        log_likelihood : bool
+            Whether to keep each respondent's log likelihood, which `az.loo` needs.
+        cores : int, optional
+            By default, all. One seed gives the same draws on any number.
+
+        Returns
+        -------
+        DataTree
+            `posterior` holds ``<latent>_size`` and the tables ``p_<node>``, with the states of every draw
+            numbered as in the fit. `membership` holds each row's posterior state probabilities.
+        """
+        from latentia.results.latent_posterior import sample_posterior
+
+        sampler = draws, chains, tune, prior, sweeps, init, target_accept
+        return sample_posterior(self, *sampler, log_likelihood, cores, random_seed, progressbar)
 
     def summary(self) -> Summary:
         """The fit's figures, its classes or latents, and anything that is wrong with it."""

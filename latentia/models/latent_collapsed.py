@@ -1,0 +1,286 @@
+"""A latent structure model with its tables summed out: the states, and the items given the states."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters
+from pymc.distributions.distribution import Discrete, _support_point
+from pymc.distributions.shape_utils import convert_shape
+from pymc.logprob.abstract import _logprob
+from pytensor.graph.basic import Constant, Variable
+from pytensor.tensor import TensorVariable
+
+from ..data.limits import check_count
+from ..structure.flat_tables import FlatTables, draw_levels
+from ..structure.plan import Plan, make_plan
+from ..structure.structure import Structure
+from .inputs import known_value
+from .latent_inputs import (
+    PlannedRV,
+    check_item_codes,
+    check_states,
+    check_structure,
+    flat_prior,
+    item_levels,
+    item_order,
+)
+
+
+class LatentStatesRV(PlannedRV):
+    """Its parameters: zeros that give the shape, and the flat pseudocounts of the latents' tables."""
+
+    name = "latent_states"
+    signature = "(n,z),(p)->(n,z)"
+    dtype = "int16"
+    _print_name = ("LatentStates", "\\operatorname{LatentStates}")
+
+    def draw(self, rng: np.random.Generator, *parameters: np.ndarray) -> np.ndarray:
+        template, prior = parameters
+        flat, states = FlatTables(self.shapes), np.zeros(template.shape, self.dtype)
+        for latent, table in enumerate(flat.split(np.exp(flat.log_dirichlet(prior, rng)))):
+            parents = [states[:, parent] for parent in self.plan.latent_parents[latent]]
+            states[:, latent] = draw_levels(table, parents, len(states), rng)
+        return states
+
+
+class LatentItemsRV(PlannedRV):
+    """Its parameters: the states, a template that marks the missing cells, and the flat pseudocounts."""
+
+    name = "latent_items"
+    signature = "(n,z),(n,m),(p)->(n,m)"
+    dtype = "int8"
+    _print_name = ("LatentItems", "\\operatorname{LatentItems}")
+
+    @property
+    def item_shapes(self) -> list[tuple[int, ...]]:
+        return self.shapes[len(self.plan.states) :]
+
+    def draw(self, rng: np.random.Generator, *parameters: np.ndarray) -> np.ndarray:
+        states, template, prior = parameters
+        flat = FlatTables(self.item_shapes)
+        tables = flat.split(np.exp(flat.log_dirichlet(prior, rng)))
+        columns = [
+            draw_levels(table, [states[:, parent] for parent in parents], len(states), rng)
+            for table, parents in zip(tables, self.plan.item_parents, strict=True)
+        ]
+        return np.where(template < 0, -1, np.column_stack(columns))
+
+    def replicate(
+        self, rng: np.random.Generator, observed: np.ndarray, *parameters: np.ndarray
+    ) -> np.ndarray:
+        """A draw given the data, whose counts join the pseudocounts."""
+        states, _, prior = parameters
+        strides, first_rows = _row_numbers(self.plan, self.plan.item_parents)
+        entries = (
+            FlatTables(self.item_shapes).starts[states.astype(np.int64) @ strides + first_rows] + observed
+        )
+        return self.draw(
+            rng, states, observed, prior + np.bincount(entries[observed >= 0], minlength=len(prior))
+        )
+
+
+class LatentStates(Discrete):
+    r"""The state of each latent in each row, with the latents' tables summed out under Dirichlet priors.
+
+    With :math:`n_{z \mid s}` the counts of a latent's states among the rows whose parent is in state :math:`s`,
+
+    .. math:: p(\text{states}) = \prod_z \prod_s \mathrm{DM}(n_{z \mid s}; \alpha_{z \mid s})
+
+    where DM is the Dirichlet-multinomial probability of a sequence. The columns are in the order of
+    ``structure.latents``. `pm.sample` assigns `LatentGibbs` by itself.
+
+    Parameters
+    ----------
+    structure : Structure
+    n : int, optional
+        The number of rows, unless `dims` or `shape` gives it.
+    prior : float, scalar tensor or mapping
+        The pseudocount of every entry, or for some latents an array or tensor that broadcasts to the table,
+        [parent state, state]. A latent that is not named gets 1.
+
+    Examples
+    --------
+    >>> import latentia as lt, pymc as pm
+    >>> structure = lt.Structure({"class": 2}, {"a": ["class"], "b": ["class"], "c": ["class"]})
+    >>> with pm.Model():
+    ...     states = lt.LatentStates("states", structure, n=3)
+    ...     y = lt.LatentItems("y", states, structure, observed=[[0, 0, 1], [1, 1, -1], [1, 1, 0]])
+    """
+
+    @classmethod
+    def dist(
+        cls, structure: Structure, n: Any = None, *, prior: Any = 1.0, shape: Any = None, **kwargs: Any
+    ) -> TensorVariable:
+        whole = check_structure(structure).plan()
+        op = LatentStatesRV(make_plan(whole.states, whole.latent_parents, ()))
+        check_count("The number of states", max(whole.states), 1, np.iinfo(op.dtype).max)
+        if n is not None and not isinstance(n, Variable):
+            n = check_count("n", n)
+        if (shape := convert_shape(shape)) is not None:
+            given = [
+                int(known_value(pt.as_tensor(length))) for length in (*shape, shape[0] if n is None else n)
+            ]
+            if given[:-1] != [given[-1], len(whole.states)]:
+                raise ValueError(
+                    f"LatentStates has two dimensions, {given[-1]} rows by {len(whole.states)} latents; "
+                    f"dims= or shape= gives {tuple(given[:-1])}."
+                )
+            n = shape[0]
+        if n is None:
+            raise ValueError("Give LatentStates the number of rows, by n=, dims= or shape=.")
+        template = pt.zeros((n, len(whole.states)), dtype=op.dtype)
+        return super().dist([template, flat_prior(prior, structure.latents, op.shapes)], op=op, **kwargs)
+
+    @classmethod
+    def rv_op(cls, *parameters: Any, op: PlannedRV, **kwargs: Any) -> TensorVariable:
+        return op.build(*parameters, **kwargs)
+
+
+class LatentItems(Discrete):
+    r"""The items of a structure given its latent states, with their tables summed out under Dirichlet priors.
+
+    .. math:: p(y \mid \text{states}) = \prod_j \prod_s \mathrm{DM}(n_{j \mid s}; \alpha_{j \mid s})
+
+    Here :math:`n_{j \mid s}` counts the levels of item :math:`j` among the rows whose parents are in the
+    configuration :math:`s`. A missing cell counts nowhere.
+
+    Parameters
+    ----------
+    states : tensor or array
+        Rows x latents: usually `LatentStates`. An array holds the states fixed.
+    structure : Structure
+    observed : DataFrame, array or pm.Data, optional
+        Codes from 0, with -1 or NaN for a missing cell. A DataFrame's columns are matched to the items by
+        label; other columns are in the order of ``structure.items``.
+    levels : int, sequence or mapping, optional
+        The number of levels of the items. By default, each item's greatest code plus one.
+    prior : float, scalar tensor or mapping
+        The pseudocount of every entry, or for some items an array or tensor that broadcasts to the table,
+        [parent states..., level]. An item that is not named gets 1.
+    """
+
+    def __new__(
+        cls,
+        name: str,
+        states: Any,
+        structure: Structure,
+        *,
+        observed: Any = None,
+        levels: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        items = item_order(check_structure(structure), observed)
+        structure.plan(items)
+        levels = item_levels(levels, items, observed)
+        if observed is not None:
+            codes = check_item_codes(observed, items, levels)
+            observed = observed if isinstance(observed, Variable) else codes
+        return super().__new__(
+            cls,
+            name,
+            states,
+            structure,
+            levels=levels,
+            items=items,
+            template=observed,
+            observed=observed,
+            **kwargs,
+        )
+
+    @classmethod
+    def dist(
+        cls,
+        states: Any,
+        structure: Structure,
+        *,
+        levels: Any = None,
+        prior: Any = 1.0,
+        items: Sequence[Any] | None = None,
+        template: Any = None,
+        **kwargs: Any,
+    ) -> TensorVariable:
+        items = check_structure(structure).items if items is None else items
+        op = LatentItemsRV(structure.plan(items), item_levels(levels, items, template))
+        states = states if isinstance(states, Variable) else pt.as_tensor(np.asarray(states))
+        shape = known_value(states.shape).tolist()
+        if template is None:
+            template = pt.zeros((states.shape[0], len(items)), dtype=op.dtype)
+        template = pt.as_tensor(template)
+        values = states.data if isinstance(states, Constant) else np.zeros(shape)
+        check_states("states", values, int(known_value(template.shape[0])), op.plan)
+        source = getattr(states.owner, "op", None)
+        if isinstance(source, LatentStatesRV) and source.plan[:2] != op.plan[:2]:
+            raise ValueError("states was declared with other latents than those of this structure.")
+        return super().dist([states, template, flat_prior(prior, items, op.item_shapes)], op=op, **kwargs)
+
+    @classmethod
+    def rv_op(cls, *parameters: Any, op: PlannedRV, **kwargs: Any) -> TensorVariable:
+        return op.build(*parameters, **kwargs)
+
+
+LatentStates.register(LatentStatesRV)
+LatentItems.register(LatentItemsRV)
+
+
+@_support_point.register(LatentStatesRV)
+def _states_support_point(op: LatentStatesRV, rv: TensorVariable, *inputs: Any) -> TensorVariable:
+    return pt.zeros_like(rv)
+
+
+@_support_point.register(LatentItemsRV)
+def _items_support_point(op: LatentItemsRV, rv: TensorVariable, *inputs: Any) -> TensorVariable:
+    return pt.minimum(op.dist_params(rv.owner)[1], 0).astype(rv.dtype)
+
+
+@_logprob.register(LatentStatesRV)
+def _states_logp(
+    op: LatentStatesRV, values: list[Any], rng: Any, size: Any, *parameters: Any, **_: Any
+) -> Any:
+    return _log_dm(op.plan, op.plan.latent_parents, op.shapes, values[0], values[0], parameters[1])
+
+
+@_logprob.register(LatentItemsRV)
+def _items_logp(op: LatentItemsRV, values: list[Any], rng: Any, size: Any, *parameters: Any, **_: Any) -> Any:
+    return _log_dm(op.plan, op.plan.item_parents, op.item_shapes, parameters[0], values[0], parameters[2])
+
+
+def _row_numbers(plan: Plan, families: Sequence[tuple[int, ...]]) -> tuple[np.ndarray, np.ndarray]:
+    """``states @ strides + first_rows`` is the row of the flat tables that each node reads."""
+    strides = np.zeros((len(plan.states), len(families)), np.int64)
+    for node, parents in enumerate(families):
+        for place, parent in enumerate(parents):
+            strides[parent, node] = prod(plan.shape(parents[place + 1 :]))
+    return strides, np.cumsum([0, *(prod(plan.shape(parents)) for parents in families[:-1])])
+
+
+def _log_dm(
+    plan: Plan,
+    families: Sequence[tuple[int, ...]],
+    shapes: Sequence[tuple[int, ...]],
+    states: TensorVariable,
+    values: TensorVariable,
+    prior: TensorVariable,
+) -> TensorVariable:
+    """The Dirichlet-multinomial density of `values`, rows x nodes, given the states of the nodes' parents."""
+    if states.ndim != 2 or values.ndim != 2:
+        raise NotImplementedError("The density takes one table of rows at a time, not a batch of them.")
+    flat, (strides, first_rows) = FlatTables(shapes), _row_numbers(plan, families)
+    states, values = states.astype("int64"), values.astype("int64")
+    valid_states = pt.clip(states, 0, np.array(plan.states) - 1)
+    valid_values = pt.clip(values, 0, np.array([shape[-1] - 1 for shape in shapes]))
+    seen = pt.neq(values, -1)
+    possible = pt.all(pt.eq(states, valid_states)) & pt.all(pt.eq(values, valid_values) | ~seen)
+    rows = (valid_states[:, :, None] * strides).sum(axis=1) + first_rows
+    entries = pt.as_tensor(flat.starts)[rows] + valid_values
+    row_of_entry = flat.spread(np.arange(len(flat.starts)))
+
+    def log_beta(concentrations: TensorVariable) -> TensorVariable:
+        totals = pt.zeros(len(flat.starts), dtype="float64")[row_of_entry].inc(concentrations)
+        return pt.gammaln(concentrations).sum() - pt.gammaln(totals).sum()
+
+    counts = pt.zeros(flat.size, dtype="float64")[entries.ravel()].inc(seen.ravel().astype("float64"))
+    density = pt.switch(possible, log_beta(prior + counts) - log_beta(prior), -np.inf)
+    return check_parameters(density, prior > 0, msg="prior > 0")

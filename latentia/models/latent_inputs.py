@@ -1,0 +1,168 @@
+"""What the latent distributions share: their checks, and an Op that carries an elimination plan."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.op import RandomVariable
+
+from ..data.limits import MAX_LEVELS, check_count
+from ..data.table import some
+from ..structure.collapsed import check_pseudocounts
+from ..structure.layout import Leaf, table_shapes
+from ..structure.plan import Plan
+from ..structure.structure import Structure
+from .inputs import known_value
+
+# These Ops draw whole arrays in NumPy, so calling them through Python costs nothing.
+warnings.filterwarnings("ignore", message="Numba will use object mode to run latent_")
+
+
+class PlannedRV(RandomVariable):
+    """A random variable that knows its structure, as a plan, and the number of levels of each item."""
+
+    __props__ = (*RandomVariable.__props__, "plan", "levels")
+
+    def __init__(self, plan: Plan, levels: Sequence[int] = (), **settings: Any) -> None:
+        self.plan, self.levels = plan, tuple(levels)
+        super().__init__(**settings)
+
+    def __str__(self) -> str:
+        return f"{self.name}_rv"
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Of each latent's table, and then of each item's."""
+        return table_shapes(self.plan, [Leaf(*leaf) for leaf in enumerate(self.levels)])
+
+    def build(self, *parameters: Any, rng: Any = None, **kwargs: Any) -> TensorVariable:
+        rng = pt.random.shared_rng(seed=None) if rng is None else rng
+        return self(*parameters, rng=rng, return_next_rng=True, **kwargs)[1]
+
+    def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
+        *parameters, size = arguments
+        batches = [np.shape(value)[:-rank] for value, rank in zip(parameters, self.ndims_params, strict=True)]
+        batch = np.broadcast_shapes(*batches) if size is None else tuple(size)
+        wide = [
+            np.broadcast_to(value, (*batch, *np.shape(value)[-rank:]))
+            for value, rank in zip(parameters, self.ndims_params, strict=True)
+        ]
+        draws = np.array(
+            [self.draw(rng, *(value[at] for value in wide)) for at in np.ndindex(batch)], self.dtype
+        )
+        return draws.reshape(*batch, *draws.shape[1:])
+
+    def draw(self, rng: np.random.Generator, *parameters: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+def check_structure(structure: Any) -> Structure:
+    if not isinstance(structure, Structure):
+        raise TypeError(
+            f"structure must be a Structure(states=..., parents=...); got {type(structure).__name__}."
+        )
+    return structure
+
+
+def item_order(structure: Structure, observed: Any) -> list[Any]:
+    """The item in each column: a DataFrame's labels, and otherwise the structure's own order."""
+    labelled = isinstance(observed, pd.DataFrame)
+    if labelled and not (isinstance(observed.columns, pd.RangeIndex) and 0 not in structure.items):
+        return observed.columns.tolist()
+    return list(structure.items)
+
+
+def check_item_codes(observed: Any, items: Sequence[Any], levels: Sequence[int] | None = None) -> np.ndarray:
+    """Observed codes as int8, -1 where missing."""
+    observed = known_value(observed) if isinstance(observed, Variable) else observed
+    if np.ndim(observed) != 2 or np.shape(observed)[1] != len(items) or not len(observed):
+        raise ValueError(
+            f"observed must have rows, and one column for each of the {len(items)} items; got shape "
+            f"{np.shape(observed)}."
+        )
+    try:
+        values = pd.DataFrame(observed).astype(float).fillna(-1).to_numpy()
+    except (TypeError, ValueError):
+        raise ValueError("observed must hold numbers. Turn categories into codes from 0 first.") from None
+    bounds = np.full(len(items), MAX_LEVELS) if levels is None else np.array(levels)
+    if (bad := (values < -1) | (values >= bounds) | (values != values.round())).any():
+        row, column = np.argwhere(bad)[0]
+        raise ValueError(
+            f"observed holds {values[row, column]:g} in row {row}, item {items[column]!r}: its codes are whole "
+            f"numbers from 0 to {bounds[column] - 1}, or -1 for a missing cell."
+        )
+    return values.astype(np.int8)
+
+
+def item_levels(levels: Any, items: Sequence[Any], observed: Any) -> list[int]:
+    """The number of levels of each item: as given, or as the observed codes imply."""
+    if levels is None:
+        if observed is None:
+            raise ValueError("Without observed=, give levels=: one number, or one for each item.")
+        codes = check_item_codes(observed, items)
+        if not (codes == 0).any():
+            raise ValueError(
+                "No cell of observed holds the code 0. Codes start at 0: subtract 1 from codes that start "
+                "at 1, or give levels= if level 0 is possible but was never seen."
+            )
+        return (codes.max(axis=0).clip(0).astype(int) + 1).tolist()
+    if isinstance(levels, Mapping | pd.Series):
+        if absent := [item for item in items if item not in levels]:
+            raise ValueError(f"levels lacks the items {some(absent)}.")
+        levels = [levels[item] for item in items]
+    elif np.ndim(levels) == 0:
+        levels = [levels] * len(items)
+    if len(levels) != len(items):
+        raise ValueError(f"levels has {len(levels)} entries, for {len(items)} items.")
+    return [check_count("levels", count, 1, MAX_LEVELS) for count in levels]
+
+
+def flat_prior(prior: Any, nodes: Sequence[Any], shapes: Sequence[tuple[int, ...]]) -> TensorVariable:
+    """The pseudocounts of these nodes' tables, end to end."""
+    if not isinstance(prior, Mapping):
+        if np.ndim(prior) != 0:
+            raise ValueError(
+                "prior is one pseudocount, or a mapping from nodes to the pseudocounts of their tables."
+            )
+        size = sum(int(np.prod(shape)) for shape in shapes)
+        if isinstance(prior, Variable):
+            return pt.full(size, prior, dtype="float64")
+        return pt.as_tensor(np.full(size, check_pseudocounts(prior)))
+    if unknown := [node for node in prior if node not in nodes]:
+        raise ValueError(f"prior names {some(unknown)}, but the tables here are those of {some(nodes)}.")
+    parts = []
+    for node, shape in zip(nodes, shapes, strict=True):
+        given, name = prior.get(node, 1.0), f"prior[{node!r}]"
+        symbolic = isinstance(given, Variable)
+        own = tuple(known_value(given.shape).tolist()) if symbolic else np.shape(given)
+        if len(own) > len(shape) or any(
+            a not in (1, b) for a, b in zip(own[::-1], shape[::-1], strict=False)
+        ):
+            raise ValueError(f"{name} has shape {own}, which does not fit a table of shape {shape}.")
+        if symbolic:
+            parts.append(pt.broadcast_to(given, shape).astype("float64").ravel())
+        else:
+            parts.append(np.broadcast_to(check_pseudocounts(given, name), shape).ravel())
+    if any(isinstance(part, Variable) for part in parts):
+        return pt.concatenate(parts)
+    return pt.as_tensor(np.concatenate(parts))
+
+
+def check_states(name: str, states: Any, n: int, plan: Plan) -> np.ndarray:
+    states = np.asarray(states)
+    if states.shape != (n, len(plan.states)):
+        raise ValueError(
+            f"{name} must have shape {(n, len(plan.states))}, rows by latents; got shape {states.shape}."
+        )
+    if (bad := (states < 0) | (states >= plan.states) | (states != states.round())).any():
+        row, latent = np.argwhere(bad)[0]
+        raise ValueError(
+            f"{name} holds {states[row, latent]} in row {row}, column {latent}, where the states run from 0 "
+            f"to {plan.states[latent] - 1}."
+        )
+    return states

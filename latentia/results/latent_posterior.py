@@ -1,0 +1,233 @@
+"""The posterior of a fit's tables, as a DataTree for ArviZ."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+from scipy.special import softmax
+
+from latentia.data.limits import check_count, check_trace
+from latentia.fitting.progress import progress_bar
+from latentia.fitting.threads import available_cores, thread_map
+from latentia.kernels.random import new_stream
+from latentia.results.latent_bayes import ITEM, RESPONDENT, ROW, TERM, BayesianFit
+from latentia.results.latent_relabelling import Relabeller
+
+if TYPE_CHECKING:
+    from latentia.results.latent import LatentFit
+
+MOST_SWEEPS, WORK_PER_DRAW = 50, 1_000_000  # Thinning stops at about a millisecond a draw.
+LARGEST_BLOCK = 250
+WATCHED_COUNTS = 500
+SEARCH_STARTS = 16
+SAMPLE = ("chain", "draw")
+
+
+def sample_posterior(
+    fit: "LatentFit",
+    draws: int,
+    chains: int,
+    tune: int,
+    prior: float,
+    sweeps: int | None,
+    init: str,
+    target_accept: float,
+    log_likelihood: bool,
+    cores: int | None,
+    random_seed: Any,
+    progressbar: bool,
+) -> xr.DataTree:
+    """See `LatentFit.sample`."""
+    draws, chains, tune = (
+        check_count("draws", draws),
+        check_count("chains", chains),
+        check_count("tune", tune, 0),
+    )
+    sweeps = None if sweeps is None else check_count("sweeps", sweeps)
+    cores = available_cores() if cores is None else check_count("cores", cores)
+    if init not in ("fit", "search"):
+        raise ValueError(f"init must be 'fit' or 'search'; got {init!r}.")
+    if not 0 < target_accept < 1:
+        raise ValueError(f"target_accept must lie between 0 and 1; got {target_accept!r}.")
+    bayes, rng = BayesianFit(fit, prior), np.random.default_rng(random_seed)
+    _check_size(bayes, chains * draws, log_likelihood)
+    settings: dict[str, Any] = {"tuning_steps": tune, "prior": bayes.prior, "init": init}
+    if bayes.is_conjugate:
+        parameters, sweeps = _sample_gibbs(
+            bayes, draws, tune, sweeps, init, rng.spawn(chains), cores, progressbar
+        )
+        statistics = xr.Dataset(attrs={"sampler": "gibbs", "sweeps": sweeps})
+    else:
+        from latentia.results.latent_nuts import sample_nuts
+
+        if sweeps is not None or init != "fit":
+            raise ValueError(
+                "sweeps and init are for Gibbs sampling. Covariates and ordered leaves go to NUTS."
+            )
+        options = {"target_accept": target_accept, "quiet": not progressbar}
+        parameters, statistics = sample_nuts(bayes, draws, tune, chains, cores, rng, **options)
+        statistics.attrs = {"sampler": "nuts"}
+
+    pointwise = np.empty((chains, draws, bayes.n_respondents)) if log_likelihood else None
+    totals, membership = _relabel(bayes, parameters, pointwise, cores, progressbar)
+    if bayes.is_conjugate:
+        pseudocounts = bayes.collapsed.prior
+        statistics["lp"] = (
+            SAMPLE,
+            totals + parameters @ (pseudocounts - 1) - bayes.flat.log_beta(pseudocounts),
+        )
+    statistics["total_log_likelihood"] = SAMPLE, totals
+    names = bayes.names
+    by_latent = np.split(membership, np.cumsum(bayes.plan.states)[:-1])
+    groups = {
+        "posterior": xr.Dataset(_variables(bayes, parameters)),
+        "sample_stats": statistics,
+        "observed_data": xr.Dataset({"y": ((RESPONDENT, ITEM), bayes.codes)}),
+        "constant_data": xr.Dataset({ROW: (RESPONDENT, names.rows[bayes.respondents])}),
+        "membership": xr.Dataset(
+            {
+                name: ((ROW, dim), part.T)
+                for name, dim, part in zip(names.membership, names.latent, by_latent, strict=True)
+            }
+        ),
+    }
+    if pointwise is not None:
+        groups["log_likelihood"] = xr.Dataset({"y": ((*SAMPLE, RESPONDENT), pointwise)})
+    coords = {"chain": np.arange(chains), "draw": np.arange(draws), ROW: names.rows, **names.coords}
+    settings |= {"inference_library": "latentia", "sample_dims": list(SAMPLE), **statistics.attrs}
+    for name, group in groups.items():
+        groups[name] = group.assign_coords({dim: coords[str(dim)] for dim in group.dims})
+        groups[name].attrs = dict(settings) if "chain" in group.dims else {}
+    return xr.DataTree.from_dict(groups)
+
+
+def _check_size(bayes: BayesianFit, n_draws: int, log_likelihood: bool) -> None:
+    check_trace(8.0 * n_draws * bayes.flat.size)
+    try:
+        check_trace(8.0 * n_draws * (bayes.flat.size + log_likelihood * bayes.n_respondents))
+    except ValueError as error:
+        raise ValueError(f"{error} Or pass log_likelihood=False: only LOO needs it.") from None
+
+
+class _Chain:
+    def __init__(self, bayes: BayesianFit, init: str, rng: np.random.Generator) -> None:
+        self.collapsed, self.rng, self.stream = bayes.collapsed, rng, new_stream(rng)
+        if init == "search":
+            self.states = self.collapsed.search(SEARCH_STARTS, rng)
+        else:
+            self.states = self.collapsed.states_given(bayes.flat_start, self.stream)[0]
+        self.counts = self.collapsed.count(self.states)
+
+    def run(self, draws: int, sweeps: int, keep: Callable[["_Chain", np.ndarray], np.ndarray]) -> np.ndarray:
+        return keep(self, self.collapsed.run(self.states, self.counts, self.stream, draws, sweeps))
+
+    def watched_counts(self, counts: np.ndarray) -> np.ndarray:
+        return counts[:, :WATCHED_COUNTS]
+
+    def log_tables(self, counts: np.ndarray) -> np.ndarray:
+        return self.collapsed.flat.log_dirichlet(counts, self.rng)
+
+
+def _sample_gibbs(
+    bayes: BayesianFit,
+    draws: int,
+    tune: int,
+    sweeps: int | None,
+    init: str,
+    rngs: list[np.random.Generator],
+    cores: int,
+    progressbar: bool,
+) -> tuple[np.ndarray, int]:
+    """Chains x draws x log tables, each drawn given the states of a collapsed chain, and the sweeps per draw."""
+    collapsed = bayes.collapsed
+    with progress_bar("Gibbs sampling", show=progressbar, total=tune + draws) as bar:
+        chains = [_Chain(bayes, init, rng) for rng in rngs]
+
+        def run(length: int, sweeps: int, keep: Any, width: int) -> np.ndarray:
+            kept = np.empty((len(chains), length, width))
+            block = int(np.clip(collapsed.sweeps_per_call // sweeps, 1, LARGEST_BLOCK))
+            for first in range(
+                0, length, block
+            ):  # The rounds are short, so that Ctrl-C is heard between them.
+                size = min(block, length - first)
+                step = partial(_Chain.run, draws=size, sweeps=sweeps, keep=keep)
+                kept[:, first : first + size] = thread_map(step, chains, cores)
+                bar.advance(size)
+            return kept
+
+        watched = min(WATCHED_COUNTS, bayes.flat.size)
+        pilot = run(tune // 2, sweeps or 1, _Chain.watched_counts, watched)
+        most = int(np.clip(WORK_PER_DRAW // (collapsed.work * bayes.n_respondents), 1, MOST_SWEEPS))
+        sweeps = sweeps or int(np.clip(np.ceil(_autocorrelation_time(pilot) / 2), 1, most))
+        run(tune - tune // 2, sweeps, _Chain.watched_counts, watched)
+        return run(draws, sweeps, _Chain.log_tables, bayes.flat.size), sweeps
+
+
+def _autocorrelation_time(counts: np.ndarray) -> float:
+    """The longest AR(1) autocorrelation time among chains x draws x counts."""
+    if counts.shape[1] < 10:
+        return 1.0
+    variances, jumps = counts.var(axis=1).mean(axis=0), (np.diff(counts, axis=1) ** 2).mean(axis=(0, 1))
+    moving = jumps > 1e-9
+    return float((4 * variances[moving] / jumps[moving] - 1).max(initial=1))
+
+
+def _relabel(
+    bayes: BayesianFit, parameters: np.ndarray, pointwise: np.ndarray | None, cores: int, progressbar: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Align the draws in place. Returns their log likelihoods, and each row's mean state probabilities."""
+    relabeller, (chains, draws, _) = Relabeller(bayes), parameters.shape
+    block = int(np.clip(1e8 // relabeller.engine.work, 1, LARGEST_BLOCK))
+    totals, membership = np.empty((chains, draws)), np.zeros(())
+
+    def align(chain: int, part: slice) -> np.ndarray:
+        totals[chain, part], summed = relabeller.align(
+            parameters[chain, part], None if pointwise is None else pointwise[chain, part]
+        )
+        return summed
+
+    with progress_bar("Relabelling", show=progressbar, total=draws) as bar:
+        for first in range(0, draws, block):
+            sums = thread_map(partial(align, part=slice(first, first + block)), range(chains), cores)
+            membership = membership + np.sum(sums, axis=0)
+            bar.advance(block)
+    return totals, membership[:, relabeller.kinds] / (chains * draws)
+
+
+def _variables(bayes: BayesianFit, parameters: np.ndarray) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
+    """The posterior's variables, with their dimensions. This turns the log tables into tables, in place."""
+    names, size, sample_shape = bayes.names, bayes.flat.size, parameters.shape[:2]
+    tables = bayes.flat.split(parameters[..., :size])
+    effects: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
+    if not bayes.is_conjugate:
+        from latentia.results.latent_nuts import baseline_and_slopes
+
+        for node in bayes.ordered:
+            baseline, slopes = baseline_and_slopes(
+                tables[node].reshape(*sample_shape, -1, tables[node].shape[-1])
+            )
+            effects[names.slope[node]] = (names.slope_dim[node],), slopes
+            effects[names.baseline[node]] = names.table_dims[node][-1:], baseline
+    for table in tables:
+        np.exp(table, out=table)
+    if bayes.design is not None:
+        logit = parameters[..., size:].reshape(*sample_shape, *bayes.fitted_logit.shape)
+        against_first = bayes.standardising @ (logit[..., 1:] - logit[..., :1])
+        effects["coefficients"] = (TERM, names.contrast), against_first
+        effects["logit"] = (TERM, names.latent[0]), logit
+        rows = bayes.distinct[0].rows
+        for at in np.ndindex(sample_shape):
+            tables[0][at] = softmax(logit[at].T @ rows.design, axis=0) @ rows.weights / bayes.n_respondents
+
+    sizes = [tables[0]]
+    for latent in range(1, len(bayes.latents)):
+        sizes.append(np.einsum("cdp,cdpk->cdk", sizes[bayes.families[latent][0]], tables[latent]))
+    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {
+        name: ((dim,), values) for name, dim, values in zip(names.size, names.latent, sizes, strict=True)
+    }
+    for node, table in enumerate(tables[1:], 1):
+        if table.shape[-1] > 1:
+            variables[names.table[node]] = names.table_dims[node], table
+    return {name: ((*SAMPLE, *dims), values) for name, (dims, values) in (variables | effects).items()}

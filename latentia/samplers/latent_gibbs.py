@@ -1,0 +1,209 @@
+"""The step method for `LatentStates`."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
+from pymc.util import get_random_generator, get_value_vars_from_user_vars
+from pytensor.graph.basic import Variable
+
+from ..data.limits import check_count
+from ..kernels.latent_gibbs import recount, visit
+from ..kernels.random import new_stream
+from ..models.graph import Expressions, uses
+from ..models.inputs import known_value
+from ..models.latent_collapsed import LatentItemsRV, LatentStatesRV
+from ..models.latent_inputs import check_item_codes, check_states
+from ..structure.collapsed import GREATEST_PSEUDOCOUNT, LEAST_PSEUDOCOUNT, STATE_DTYPE, Collapsed, best_match
+from ..structure.plan import make_plan
+
+_log = logging.getLogger("pymc")
+
+Point = dict[str, np.ndarray]
+
+
+class LatentGibbs(BlockedStep):
+    """Draw each row's latent states jointly, from their exact collapsed conditional. `pm.sample` picks it.
+
+    Unless a chain was given a start, its tuning begins with a knockout of short chains, and the winner's states
+    are numbered as in the other chains.
+
+    Where something besides `LatentItems` depends on the states, such as an outcome regressed on the class,
+    the conditional serves as a proposal, which those other terms accept or reject. That is exact too, but
+    evaluates them once for each row that moves. The data are read when the step is built.
+
+    Parameters
+    ----------
+    vars : list of variables, optional
+        By default, every `LatentStates` in the model.
+    starts : int
+        Short chains in each chain's search; 0 turns the search off.
+    sweeps : int
+        Sweeps over the rows for each draw. With `pm.sample`, pass ``latent_gibbs={"sweeps": 5}``.
+    """
+
+    name = "latent_gibbs"
+    default_tune_steps = 200
+    _state_class = StepMethodState
+
+    def __init__(
+        self,
+        vars: list[Variable] | None = None,
+        *,
+        starts: int = 16,
+        sweeps: int = 1,
+        model: pm.Model | None = None,
+        rng: Any = None,
+        initial_point: Point | None = None,
+        compile_kwargs: dict[str, Any] | None = None,
+        blocked: bool = True,
+    ) -> None:
+        model = pm.modelcontext(model)
+        if vars is None:
+            vars = [rv for rv in model.free_RVs if isinstance(rv.owner.op, LatentStatesRV)]
+        if not (values := get_value_vars_from_user_vars(vars, model)):
+            raise ValueError("The model has no lt.LatentStates for LatentGibbs to sample.")
+        self.vars, self.sweeps = values, check_count("sweeps", sweeps)
+        self.blocks = [
+            StatesBlock(model.values_to_rvs[value], model, check_count("starts", starts, 0))
+            for value in values
+        ]
+        self.stats_dtypes = [{"lp": np.float64}]
+        self.stats_dtypes_shapes = {"lp": (np.float64, [])}
+        self.setup_chain(get_random_generator(rng), 0, 0)
+
+    def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
+        super().setup_chain(rng, tune, draws)
+        self.tune = tune > 0
+        for block in self.blocks:
+            block.reset(may_search=self.tune)
+
+    def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
+        point = dict(point)
+        log_density = sum(block.step(point, self.sweeps, self.rng) for block in self.blocks)
+        return point, [{"lp": log_density}]
+
+    @staticmethod
+    def competence(var: Variable, has_grad: bool) -> Competence:
+        is_ours = isinstance(getattr(var.owner, "op", None), LatentStatesRV)
+        return Competence.IDEAL if is_ours else Competence.INCOMPATIBLE
+
+
+class StatesBlock:
+    """One `LatentStates`, the observed `LatentItems` below it, and whatever else reads it."""
+
+    def __init__(self, states: Variable, model: pm.Model, starts: int) -> None:
+        op = states.owner.op
+        if not isinstance(op, LatentStatesRV):
+            raise ValueError(f"LatentGibbs samples lt.LatentStates variables; {states.name!r} is not one.")
+        readers = [term for term, _ in uses(states, model)]
+        tables = [term for term in readers if readers.count(term) == 1 and _are_items_of(term, states, model)]
+        n = int(known_value(states.shape[0]))
+        codes, shapes, item_parents = [np.empty((n, 0), np.int8)], op.shapes, []
+        for table in tables:
+            items = table.owner.op
+            codes.append(check_item_codes(model.rvs_to_values[table], range(len(items.levels)), items.levels))
+            if len(codes[-1]) != n:
+                raise ValueError(
+                    f"{table.name!r} has {len(codes[-1]):,} rows, but {states.name!r} has {n:,}."
+                )
+            shapes, item_parents = shapes + items.item_shapes, [*item_parents, *items.plan.item_parents]
+        plan = make_plan(op.plan.states, op.plan.latent_parents, item_parents)
+        self.name, self.starts = model.rvs_to_values[states].name, starts
+        self.collapsed = Collapsed(plan, shapes, np.hstack(codes))
+        # Every chain numbers its states as this search does, so it must not depend on the chain.
+        self.reference = self.collapsed.search(starts, np.random.default_rng(0)) if starts else None
+        self.priors = Expressions([rv.owner.inputs[-1] for rv in (states, *tables)], model, transformed=True)
+        self.rest = None
+        if others := list(dict.fromkeys(term for term in readers if term not in tables)):
+            _log.info(f"{others} also depend on {states.name}, so each move of a row is a Metropolis step.")
+            self.rest = _log_density(others, model)
+        self.reset(may_search=False)
+
+    def reset(self, may_search: bool) -> None:
+        self.may_search, self.written = may_search, b""
+
+    def step(self, point: Point, sweeps: int, rng: np.random.Generator) -> float:
+        """Write new states into `point`, and return the log density of the states and all that reads them."""
+        collapsed, is_first = self.collapsed, not self.written
+        if is_first:
+            self.stream = new_stream(rng)
+        if is_first or self.priors.names:
+            collapsed.set_prior(_usable(np.concatenate(self.priors(point))))
+        if point[self.name].tobytes() != self.written:
+            given = check_states(self.name, point[self.name], len(collapsed.codes), collapsed.plan)
+            self.states = np.array(given, STATE_DTYPE, order="C")
+        if is_first and self.may_search and self.starts and not self.states.any():
+            self._start(point, rng)
+        if self.priors.names or point[self.name].tobytes() != self.written:
+            self.counts = collapsed.count(self.states)
+        rest = 0.0
+        for _ in range(sweeps):
+            if self.rest is None:
+                collapsed.update(self.states, self.counts, self.stream)
+            else:
+                rest = self._metropolis_sweep(point, rng)
+        point[self.name] = self.states.astype(point[self.name].dtype)
+        self.written = point[self.name].tobytes()
+        return collapsed.log_density(self.counts) + rest
+
+    def _start(self, point: Point, rng: np.random.Generator) -> None:
+        collapsed = self.collapsed
+        found = collapsed.search(self.starts, rng)
+        renumbered = found.copy()
+        assert self.reference is not None
+        for latent, size in enumerate(collapsed.plan.states):
+            agreement = np.zeros((size, size))
+            np.add.at(agreement, (found[:, latent], self.reference[:, latent]), 1)
+            renumbered[:, latent] = best_match(agreement)[found[:, latent]]
+        # A prior that tells the states apart has already numbered them.
+        loss = collapsed.log_density(collapsed.count(found)) - collapsed.log_density(
+            collapsed.count(renumbered)
+        )
+        found = renumbered if loss < 1e-3 else found
+        if np.isfinite(self._rest(point, found)) or not np.isfinite(self._rest(point, self.states)):
+            self.states = found
+
+    def _rest(self, point: Point, states: np.ndarray) -> float:
+        return 0.0 if self.rest is None else float(self.rest({**point, self.name: states}))
+
+    def _metropolis_sweep(self, point: Point, rng: np.random.Generator) -> float:
+        sweep, codes, states, counts = self.collapsed.sweep, self.collapsed.codes, self.states, self.counts
+        scratch, kept, current = self.collapsed.scratch(), states.copy(), self._rest(point, states)
+        for row, allowance in enumerate(rng.standard_exponential(len(states)).tolist()):
+            visit(sweep, codes, states, row, row + 1, True, counts, *scratch, self.stream)
+            if states[row].tobytes() == kept[row].tobytes():
+                continue
+            proposed = self._rest(point, states)
+            if proposed >= current - allowance:
+                current = proposed
+            else:
+                recount(sweep, codes[row : row + 1], states[row : row + 1], counts, -1.0)
+                states[row] = kept[row]
+                recount(sweep, codes[row : row + 1], states[row : row + 1], counts, 1.0)
+        return current
+
+
+def _are_items_of(term: Variable, states: Variable, model: pm.Model) -> bool:
+    op = term.owner.op
+    return (
+        isinstance(op, LatentItemsRV)
+        and term in model.observed_RVs
+        and op.dist_params(term.owner)[0] is states
+    )
+
+
+def _usable(prior: np.ndarray) -> np.ndarray:
+    """A sampled pseudocount may stray past what the counts can hold, where its exact value no longer matters."""
+    if not (prior >= 0).all():
+        raise ValueError(f"Pseudocounts must be positive; got {prior[~(prior >= 0)][0]}.")
+    return prior.clip(LEAST_PSEUDOCOUNT, GREATEST_PSEUDOCOUNT)
+
+
+def _log_density(terms: list[Variable], model: pm.Model) -> Any:
+    """A function of a point."""
+    total = pt.sum(model.logp(terms, jacobian=False))
+    return model.compile_fn(total, inputs=model.value_vars, on_unused_input="ignore")

@@ -30,7 +30,7 @@ def _inlined(function: Any) -> Any:
 
 
 class Sweep(NamedTuple):
-    """A plan as arrays. Each two-dimensional field has one row per thing, with the columns given beside it."""
+    """A plan as arrays. A two-dimensional field has one row per thing, with the columns given beside it."""
 
     latents: np.ndarray  # start in `counts`, parent or -1, parent states, states, register of its table
     groups: np.ndarray  # register, configurations, the same padded, first item, end, first digit, end

@@ -85,7 +85,7 @@ class LatentItemsRV(PlannedRV):
 class LatentStates(Discrete):
     r"""The state of each latent in each row, with the latents' tables summed out under Dirichlet priors.
 
-    With :math:`n_{z \mid s}` the counts of a latent's states among the rows whose parent is in state :math:`s`,
+    With :math:`n_{z \mid s}` the counts of a latent's states where its parent is in state :math:`s`,
 
     .. math:: p(\text{states}) = \prod_z \prod_s \mathrm{DM}(n_{z \mid s}; \alpha_{z \mid s})
 

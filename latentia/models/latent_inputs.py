@@ -44,10 +44,13 @@ class PlannedRV(RandomVariable):
         rng = pt.random.shared_rng(seed=None) if rng is None else rng
         return self(*parameters, rng=rng, return_next_rng=True, **kwargs)[1]
 
+    def batch_shape(self, parameters: Sequence[np.ndarray], size: Any) -> tuple[int, ...]:
+        batches = [np.shape(value)[:-rank] for value, rank in zip(parameters, self.ndims_params, strict=True)]
+        return np.broadcast_shapes(*batches) if size is None else tuple(size)
+
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
         *parameters, size = arguments
-        batches = [np.shape(value)[:-rank] for value, rank in zip(parameters, self.ndims_params, strict=True)]
-        batch = np.broadcast_shapes(*batches) if size is None else tuple(size)
+        batch = self.batch_shape(parameters, size)
         wide = [
             np.broadcast_to(value, (*batch, *np.shape(value)[-rank:]))
             for value, rank in zip(parameters, self.ndims_params, strict=True)
@@ -93,8 +96,8 @@ def check_item_codes(observed: Any, items: Sequence[Any], levels: Sequence[int] 
     if (bad := (values < -1) | (values >= bounds) | (values != values.round())).any():
         row, column = np.argwhere(bad)[0]
         raise ValueError(
-            f"observed holds {values[row, column]:g} in row {row}, item {items[column]!r}: its codes are whole "
-            f"numbers from 0 to {bounds[column] - 1}, or -1 for a missing cell."
+            f"observed holds {values[row, column]:g} in row {row}, item {items[column]!r}: its codes are "
+            f"whole numbers from 0 to {bounds[column] - 1}, or -1 for a missing cell."
         )
     return values.astype(np.int8)
 

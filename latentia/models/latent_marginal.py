@@ -12,6 +12,7 @@ from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import Discrete, _support_point
 from pymc.distributions.shape_utils import convert_shape
 from pymc.logprob.abstract import _logprob
+from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor import TensorVariable
 
@@ -30,41 +31,47 @@ type Factor = tuple[TensorVariable, tuple[int, ...]]  # logarithms, rows (or 1) 
 
 
 class LatentStructureRV(PlannedRV):
-    """One row of items. Its parameters: a template that marks the missing cells, and each node's table.
+    """One row of items. Its parameters: a template that marks the missing cells, and stacks of tables.
 
-    The rows are the batch dimension, so any table may differ from row to row.
+    `stacks` gives the nodes in each. The rows are the batch dimension, so a stack may differ by row.
     """
 
+    __props__ = (*PlannedRV.__props__, "stacks")
+    __str__ = PlannedRV.__str__  # PyTensor would write one that prints the whole plan.
     name = "latent_structure"
     dtype = "int8"
     _print_name = ("LatentStructure", "\\operatorname{LatentStructure}")
 
-    def __init__(self, plan: Plan, levels: Sequence[int], **settings: Any) -> None:
-        self.plan, self.levels = plan, tuple(levels)
-        axes = [",".join(f"a{length}" for length in shape) for shape in self.shapes]
+    def __init__(
+        self, plan: Plan, levels: Sequence[int], stacks: Sequence[Sequence[int]], **settings: Any
+    ) -> None:
+        self.plan, self.levels, self.stacks = plan, tuple(levels), tuple(map(tuple, stacks))
+        shapes = self.shapes
+        axes = [",".join(f"a{length}" for length in (len(nodes), *shapes[nodes[0]])) for nodes in stacks]
         settings["signature"] = f"(m),({'),('.join(axes)})->(m)"
         super().__init__(plan, levels, **settings)
 
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
-        template, *tables, size = arguments
-        batches = [table.shape[: -len(shape)] for table, shape in zip(tables, self.shapes, strict=True)]
-        batch = np.broadcast_shapes(template.shape[:-1], *batches) if size is None else tuple(size)
-        drawn: list[np.ndarray] = []
-        families = self.plan.latent_parents + self.plan.item_parents
-        for table, shape, parents in zip(tables, self.shapes, families, strict=True):
-            if table.size == prod(shape):
-                table = table.reshape(shape)
+        *parameters, size = arguments
+        batch, shapes, tables = self.batch_shape(parameters, size), self.shapes, {}
+        for nodes, stack in zip(self.stacks, parameters[1:], strict=True):
+            core = (len(nodes), *shapes[nodes[0]])
+            if stack.size == prod(core):
+                stack = stack.reshape(core)
             else:
-                table = np.broadcast_to(table, (*batch, *shape)).reshape(-1, *shape)
-            drawn.append(draw_levels(table, [drawn[parent] for parent in parents], prod(batch), rng))
+                stack = np.broadcast_to(stack, (*batch, *core)).reshape(-1, *core).swapaxes(0, 1)
+            tables.update(zip(nodes, stack, strict=True))
+        drawn: list[np.ndarray] = []
+        for node, parents in enumerate(self.plan.latent_parents + self.plan.item_parents):
+            drawn.append(draw_levels(tables[node], [drawn[parent] for parent in parents], prod(batch), rng))
         codes = np.column_stack(drawn[len(self.plan.states) :]).reshape(*batch, -1)
-        return np.where(template < 0, -1, codes).astype(self.dtype)
+        return np.where(parameters[0] < 0, -1, codes).astype(self.dtype)
 
 
 class LatentStructure(Discrete):
     r"""Rows of items from a structure with given tables, the latent states summed out.
 
-    .. math:: p(y_i) = \sum_{x} \prod_z p(x_z \mid x_{\mathrm{pa}(z)}) \prod_j p(y_{ij} \mid x_{\mathrm{pa}(j)})
+    .. math:: p(y_i) = \sum_{x} \prod_z p(x_z \mid x_{pa(z)}) \prod_j p(y_{ij} \mid x_{pa(j)})
 
     The sum is exact, loops included, and has a gradient, so NUTS samples whatever the tables depend on. Each
     row has its own log density, so `pm.compute_log_likelihood` serves `az.loo`.
@@ -119,29 +126,29 @@ class LatentStructure(Discrete):
         **kwargs: Any,
     ) -> TensorVariable:
         items = check_structure(structure).items if items is None else items
-        plan, given = structure.plan(items), _by_node(structure, tables)
-        levels = [check_count(f"The levels of {item!r}", given[item][1][-1], 1, MAX_LEVELS) for item in items]
-        op, nodes = LatentStructureRV(plan, levels), (*structure.latents, *items)
+        plan, (stacks, given) = structure.plan(items), _as_stacks(structure, tables)
+        levels = [check_count(f"The levels of {item!r}", given[item][-1], 1, MAX_LEVELS) for item in items]
+        number = {node: place for place, node in enumerate((*structure.latents, *items))}
+        op = LatentStructureRV(plan, levels, [[number[node] for node in nodes] for nodes in stacks])
         n = None if template is None else len(check_item_codes(template, items, levels))
-        for node, shape in zip(nodes, op.shapes, strict=True):
-            own = given[node][1]
-            if (
-                own[-len(shape) :] != shape
-                or len(own) > len(shape) + 1
-                or (n and own[: -len(shape)] not in [(), (n,)])
-            ):
+        shapes = dict(zip(number, op.shapes, strict=True))
+        for node, shape in shapes.items():
+            rows, own = given[node][: -len(shape)], given[node][-len(shape) :]
+            if own != shape or len(rows) > 1 or (n and rows not in [(), (n,)]):
                 raise ValueError(
-                    f"The table of {node!r} must have shape {shape}, its parents' states and then its own, or one "
-                    f"such table for each row; got shape {own}."
+                    f"The table of {node!r} must have shape {shape}, its parents' states and then its own, "
+                    f"or one such table for each row; got shape {given[node]}."
                 )
+        for nodes, stack in stacks.items():
+            if len({shapes[node] for node in nodes}) > 1:
+                raise ValueError(f"The tables of {some(nodes)} differ in shape, so they cannot be stacked.")
+            stacks[nodes] = stack if given[nodes[0]] == shapes[nodes[0]] else stack.swapaxes(0, 1)
         if (asked := convert_shape(kwargs.get("shape"))) and (
             width := known_value(pt.as_tensor(asked[-1]))
         ) != len(items):
-            raise ValueError(
-                f"The last dimension runs over the {len(items)} items; dims= or shape= gives {width}."
-            )
+            raise ValueError(f"There are {len(items)} items, but the last of dims= or shape= gives {width}.")
         template = np.zeros(len(items), np.int8) if template is None else template
-        return super().dist([template, *(given[node][0] for node in nodes)], op=op, **kwargs)
+        return super().dist([template, *stacks.values()], op=op, **kwargs)
 
     @classmethod
     def rv_op(cls, *parameters: Any, op: PlannedRV, **kwargs: Any) -> TensorVariable:
@@ -151,32 +158,32 @@ class LatentStructure(Discrete):
 LatentStructure.register(LatentStructureRV)
 
 
-def _by_node(
+def _as_stacks(
     structure: Structure, tables: Mapping[Any, Any]
-) -> dict[Any, tuple[TensorVariable, tuple[int, ...]]]:
-    """Each node's table, with its shape."""
+) -> tuple[dict[tuple[Any, ...], TensorVariable], dict[Any, tuple[int, ...]]]:
+    """Each tensor with a first axis over its nodes, and the shape of each node's table."""
     if not isinstance(tables, Mapping):
         raise TypeError(f"tables must map each node to its table; got {type(tables).__name__}.")
-    nodes, found = dict.fromkeys((*structure.latents, *structure.items)), {}
+    known, stacks, shapes = dict.fromkeys((*structure.latents, *structure.items)), {}, {}
     for key, table in tables.items():
         tensor = pt.as_tensor(table if isinstance(table, Variable | list) else np.asarray(table, float))
-        shape = (
-            tensor.type.shape if None not in tensor.type.shape else tuple(known_value(tensor.shape).tolist())
-        )
-        stacked = isinstance(key, tuple) and key not in nodes
-        if len(shape) <= stacked or (stacked and shape[0] != len(key)):
-            raise ValueError(
-                f"tables[{key!r}] has shape {shape}, which is not one table for each node it names."
-            )
-        if isinstance(tensor, Constant) and not _is_proper(tensor.data):
+        if isinstance(tensor, Constant) and tensor.ndim and not _is_proper(tensor.data):
             raise ValueError(f"tables[{key!r}] must hold probabilities that sum to 1 on the last axis.")
-        for place, node in enumerate(key if stacked else [key]):
-            if node not in nodes or node in found:
+        shape = tensor.type.shape
+        shape = tuple(known_value(tensor.shape).tolist()) if None in shape else shape
+        nodes, stack = (
+            (key, tensor) if isinstance(key, tuple) and key not in known else ((key,), tensor[None])
+        )
+        if stack.ndim < 2 or (stack is tensor and shape[0] != len(nodes)):
+            raise ValueError(f"tables[{key!r}] has shape {shape}, which is not one table for each node.")
+        for node in nodes:
+            if node not in known or node in shapes:
                 raise ValueError(f"tables names {node!r} twice, or the structure has no such node.")
-            found[node] = (tensor[place], shape[1:]) if stacked else (tensor, shape)
-    if absent := [node for node in nodes if node not in found]:
+            shapes[node] = shape[1:] if stack is tensor else shape
+        stacks[nodes] = stack
+    if absent := [node for node in known if node not in shapes]:
         raise ValueError(f"tables lacks the nodes {some(absent)}.")
-    return found
+    return stacks, shapes
 
 
 def _is_proper(table: Any) -> Any:
@@ -194,35 +201,52 @@ def _structure_logp(
 ) -> Any:
     if values[0].ndim > 2:
         raise NotImplementedError("The density takes one table of rows at a time, not a batch of them.")
-    plan, codes, n_latents = op.plan, pt.atleast_2d(values[0]), len(op.plan.states)
-    # Every table becomes (rows or 1) x parent configurations x own states.
-    tables = [
-        table.reshape(
-            (1 if all(table.type.broadcastable[: -len(shape)]) else -1, prod(shape[:-1]), shape[-1])
-        )
-        for table, shape in zip(parameters[1:], op.shapes, strict=True)
+    plan, codes, shapes = op.plan, pt.atleast_2d(values[0]), op.shapes
+    n_latents = len(plan.states)
+    group_of = {n_latents + item: number for number, group in enumerate(plan.groups) for item in group.items}
+    own: dict[int, Factor] = {}
+    members: list[list[tuple[list[int], TensorVariable]]] = [[] for _ in plan.groups]
+    distributions: dict[int, list[TensorVariable]] = {}
+    for nodes, stack in zip(op.stacks, parameters[1:], strict=True):
+        *given, levels = shapes[nodes[0]]
+        distributions.setdefault(levels, []).append(stack.reshape((-1, levels)))
+        rows = 1 if all(stack.type.broadcastable[: -len(given) - 2]) else -1
+        stack = stack.reshape((rows, len(nodes), prod(given), levels))
+        places: dict[int, list[int]] = {}
+        for place, node in enumerate(nodes):
+            if node < n_latents:
+                own[node] = _factor(plan, _log(stack[:, place]), (*plan.latent_parents[node], node))
+            else:
+                places.setdefault(group_of[node], []).append(place)
+        for group, chosen in places.items():
+            part = (stack if len(chosen) == len(nodes) else stack[:, chosen]).swapaxes(1, 2)
+            items = [nodes[place] - n_latents for place in chosen]
+            members[group].append((items, part.reshape((rows, prod(given), len(chosen) * levels))))
+    groups = [
+        _factor(plan, _items_log_likelihood(codes, parts, op.levels), group.parents)
+        for group, parts in zip(plan.groups, members, strict=True)
     ]
-    groups = []
-    for group in plan.groups:
-        members = {item: tables[n_latents + item] for item in group.items}
-        groups.append(_factor(plan, _items_log_likelihood(codes, members, op.levels), group.parents))
+    possible = ((codes >= -1) & (codes < np.array(op.levels))).all(axis=1)
+    density = pt.switch(possible, _eliminate(plan, own, groups), -np.inf)
+    proper = [_is_proper(pt.concatenate(parts)) for parts in distributions.values()]
+    return check_parameters(density if values[0].ndim == 2 else density[0], *proper, msg="tables sum to 1")
+
+
+def _eliminate(plan: Plan, own: Mapping[int, Factor], groups: Sequence[Factor]) -> TensorVariable:
     messages: list[Factor] = []
     for step in plan.steps:
-        factors = [_factor(plan, _log(tables[z]), (*plan.latent_parents[z], z)) for z in step.tables]
-        factors += [groups[group] for group in step.groups] + [messages[earlier] for earlier in step.messages]
+        factors = [own[latent] for latent in step.tables] + [groups[group] for group in step.groups]
+        factors += [messages[earlier] for earlier in step.messages]
         clique = (*step.separator, step.latent)
         aligned = [
             logs.dimshuffle(0, *(scope.index(z) + 1 if z in scope else "x" for z in clique))
             for logs, scope in factors
         ]
-        messages.append((pt.logsumexp(reduce(add, aligned), axis=-1), step.separator))
-    possible = ((codes >= -1) & (codes < np.array(op.levels))).all(axis=1)
-    density = pt.switch(possible, messages[-1][0], -np.inf)
-    alike: dict[Any, list[TensorVariable]] = {}
-    for table in tables:
-        alike.setdefault(table.type.shape[-1], []).append(table.reshape((-1, table.type.shape[-1])))
-    proper = [_is_proper(pt.concatenate(rows)) for rows in alike.values()]
-    return check_parameters(density if values[0].ndim == 2 else density[0], *proper, msg="tables sum to 1")
+        product = reduce(add, aligned)
+        # The shift cancels, so leaving it out of the gradient changes nothing but the size of the graph.
+        shift = disconnected_grad(product.max(axis=-1))
+        messages.append((shift + pt.log(pt.exp(product - shift[..., None]).sum(axis=-1)), step.separator))
+    return messages[-1][0]
 
 
 def _log(table: TensorVariable) -> TensorVariable:
@@ -233,15 +257,20 @@ def _factor(plan: Plan, logs: TensorVariable, scope: tuple[int, ...]) -> Factor:
     return logs.reshape((1 if logs.type.broadcastable[0] else -1, *plan.shape(scope))), scope
 
 
-def _items_log_likelihood(codes: TensorVariable, tables: Mapping[int, Any], levels: Sequence[int]) -> Any:
-    """Rows x parent configurations, for items with the same parents. A missing cell matches no level."""
+def _items_log_likelihood(
+    codes: TensorVariable, parts: Sequence[tuple[list[int], TensorVariable]], levels: Sequence[int]
+) -> TensorVariable:
+    """Rows x parent configurations, for items with the same parents. A missing cell matches no level.
+
+    Each part has some items, and their tables as (rows or 1) x configurations x every level of every item.
+    """
     terms = []
     for is_shared in (True, False):
-        if items := [item for item, table in tables.items() if table.type.broadcastable[0] == is_shared]:
-            columns = np.repeat(items, [levels[item] for item in items])
-            one_hot = pt.eq(codes[:, columns], np.concatenate([np.arange(levels[item]) for item in items]))
-            logs = _log(pt.concatenate([tables[item] for item in items], axis=-1))
-            terms.append(
-                one_hot.astype(logs.dtype) @ logs[0].T if is_shared else (one_hot[:, None] * logs).sum(-1)
+        if chosen := [part for part in parts if part[1].type.broadcastable[0] == is_shared]:
+            cells = np.array(
+                [(item, level) for items, _ in chosen for item in items for level in range(levels[item])]
             )
+            logs = _log(pt.concatenate([tables for _, tables in chosen], axis=-1))
+            one_hot = pt.eq(codes[:, cells[:, 0]], cells[:, 1]).astype(logs.dtype)
+            terms.append(one_hot @ logs[0].T if is_shared else (one_hot[:, None] * logs).sum(axis=-1))
     return reduce(add, terms)

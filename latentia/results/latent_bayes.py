@@ -93,7 +93,7 @@ class BayesianFit:
 
     @cached_property
     def fitted_logit(self) -> np.ndarray:
-        """Terms x root states, on the standardised design and summing to zero. No terms without covariates."""
+        """Terms, if any, x root states: on the standardised design, and summing to zero."""
         if self.design is None or self.fit.logit is None:
             return np.empty((0, self.plan.states[0]))
         logit = np.linalg.solve(self.standardising, self.fit.logit)
@@ -193,7 +193,7 @@ class Names:
 
 
 def _coordinate(labels: Any) -> np.ndarray:
-    """Numbers and dates as they are, and other labels as text, or as positions if the texts are not distinct."""
+    """Numbers and dates as they are; other labels as text, or as positions if the texts are not distinct."""
     index = pd.Index(labels, tupleize_cols=False)
     if isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufM":
         return index.to_numpy()
@@ -202,7 +202,7 @@ def _coordinate(labels: Any) -> np.ndarray:
 
 
 def _whole_counts(fit: "LatentFit") -> np.ndarray:
-    """Respondents in each row. A row that every model gives probability 1 has none: LOO cannot weigh it."""
+    """Respondents in each row. A row that is certain under any model has none: LOO cannot weigh it."""
     counts = fit.frequencies.round()
     if (fractional := np.abs(fit.frequencies - counts) > 1e-6).any():
         raise ValueError(

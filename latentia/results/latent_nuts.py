@@ -105,7 +105,7 @@ class Unconstrained:
         return value, self.backward @ np.concatenate([counts, gradient[self.size :]]) - pull
 
     def laplace(self) -> tuple[np.ndarray, np.ndarray]:
-        """The mode next to the fit, and a matrix or vector of scales that makes the posterior roughly round."""
+        """The mode next to the fit, and a matrix or vector of scales that makes the posterior round."""
         counts = np.full(self.forward.shape[0], self.engine.rows.weights.sum() / 4)
         counts[: self.flat.size] = self.pseudocounts
         counts[: self.size] += self.engine.expected_counts(self.parameters(self.start))[1][: self.size]
@@ -145,7 +145,7 @@ class Whitened(Op):
 
     @property
     def log_volume(self) -> float:
-        """The log integral of the approximation, were its height 1. The columns of `scales` are orthogonal."""
+        """The log integral of the approximation at height 1. The columns of `scales` are orthogonal."""
         lengths = np.linalg.norm(self.scales, axis=0) if self.scales.ndim == 2 else self.scales
         return float(np.log(np.sqrt(2 * np.pi) * lengths).sum())
 

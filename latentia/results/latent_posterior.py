@@ -140,7 +140,7 @@ def _sample_gibbs(
     cores: int,
     progressbar: bool,
 ) -> tuple[np.ndarray, int]:
-    """Chains x draws x log tables, each drawn given the states of a collapsed chain, and the sweeps per draw."""
+    """Chains x draws x log tables, drawn given the states of a collapsed chain, and the sweeps per draw."""
     collapsed = bayes.collapsed
     with progress_bar("Gibbs sampling", show=progressbar, total=tune + draws) as bar:
         chains = [_Chain(bayes, init, rng) for rng in rngs]

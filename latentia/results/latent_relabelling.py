@@ -71,7 +71,7 @@ class Relabeller:
 
 
 def keeps_labels(agreements: Sequence[np.ndarray], rng: np.random.Generator) -> bool:
-    """Whether every latent is best matched as it stands. Ties fall at random, so one labelling of any draw is."""
+    """Whether each latent is best matched as it stands. Ties fall at random: one labelling always is."""
     orders = (best_match(agreement + 1e-7 * rng.random(agreement.shape)) for agreement in agreements)
     return all((order == np.arange(len(order))).all() for order in orders)
 

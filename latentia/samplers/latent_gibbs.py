@@ -28,8 +28,8 @@ Point = dict[str, np.ndarray]
 class LatentGibbs(BlockedStep):
     """Draw each row's latent states jointly, from their exact collapsed conditional. `pm.sample` picks it.
 
-    Unless a chain was given a start, its tuning begins with a knockout of short chains, and the winner's states
-    are numbered as in the other chains.
+    Unless a chain was given a start, its tuning begins with a knockout of short chains, and the winner's
+    states are numbered as in the other chains.
 
     Where something besides `LatentItems` depends on the states, such as an outcome regressed on the class,
     the conditional serves as a proposal, which those other terms accept or reject. That is exact too, but
@@ -197,7 +197,7 @@ def _are_items_of(term: Variable, states: Variable, model: pm.Model) -> bool:
 
 
 def _usable(prior: np.ndarray) -> np.ndarray:
-    """A sampled pseudocount may stray past what the counts can hold, where its exact value no longer matters."""
+    """A sampled pseudocount may stray past what the counts can hold, where its value hardly matters."""
     if not (prior >= 0).all():
         raise ValueError(f"Pseudocounts must be positive; got {prior[~(prior >= 0)][0]}.")
     return prior.clip(LEAST_PSEUDOCOUNT, GREATEST_PSEUDOCOUNT)

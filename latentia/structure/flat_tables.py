@@ -52,7 +52,7 @@ class FlatTables:
 def draw_levels(
     table: np.ndarray, parents: Sequence[np.ndarray], n: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """A node's value in each of `n` rows, given its parents' states. `table` may lead with an axis of rows."""
+    """A node's value in `n` rows, given its parents' states. `table` may lead with an axis of rows."""
     rows = [np.arange(n)] if table.ndim == len(parents) + 2 else []
     cumulative = table.cumsum(axis=-1)[(*rows, *parents)]
     return (rng.random((n, 1)) >= cumulative[..., :-1]).sum(axis=1)

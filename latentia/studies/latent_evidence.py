@@ -37,10 +37,10 @@ def latent_evidence(
 ) -> tuple[float, float]:
     """The log probability of the respondents' answers under `fit.model`, and its standard error.
 
-    All the labellings of the states count. Sixteen independent runs of sequential Monte Carlo (with covariates
-    or ordered leaves, of annealed importance sampling) each give an unbiased estimate of the evidence, and
-    their spread gives the error. On a small table, runs start both from the prior and from near the fit. A run
-    can only lose mass, so the start with the higher lower bound is reported.
+    All the labellings of the states count. Sixteen independent runs of sequential Monte Carlo (with
+    covariates or ordered leaves, of annealed importance sampling) each give an unbiased estimate of the
+    evidence, and their spread gives the error. On a small table, runs start both from the prior and from near
+    the fit. Either may miss a mode, so the start with the higher lower bound is reported.
 
     Parameters
     ----------
@@ -75,8 +75,8 @@ def latent_evidence(
     value, error = max(estimates, key=lambda estimate: estimate[0] - min(2 * estimate[1], 3))
     if error > LARGE_ERROR:
         warnings.warn(
-            f"The runs disagree, so the log evidence, {value:.1f} ± {error:.1f}, may be too low by more than its "
-            f"error. The posterior probably has many modes. Raise effort, which is {effort}.",
+            f"The runs disagree, so the log evidence, {value:.1f} ± {error:.1f}, may be too low by more than "
+            f"its error. The posterior probably has many modes. Raise effort, which is {effort}.",
             stacklevel=2,
         )
     return value, error
@@ -98,8 +98,8 @@ def _sequential(bayes: BayesianFit, effort: int, cores: int) -> list[Method]:
         n_bytes := min(cores, RUNS) * size * (4 * n * len(bayes.latents) + 40 * len(collapsed.empty))
     ) > MAX_TRACE_BYTES:
         raise ValueError(
-            f"The particles would take {n_bytes / 2**30:.1f} GiB, over the limit of {MAX_TRACE_BYTES / 2**30:.0f} "
-            "GiB. Ask for less effort or fewer cores."
+            f"The particles would take {n_bytes / 2**30:.1f} GiB, over the limit of "
+            f"{MAX_TRACE_BYTES / 2**30:.0f} GiB. Ask for less effort or fewer cores."
         )
     starts = [from_mode, from_prior] if affordable > FEWEST_PARTICLES or size >= 32 else [from_mode]
     return [partial(start, bayes, size) for start in starts]

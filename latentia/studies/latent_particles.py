@@ -21,7 +21,7 @@ BATCHES, BURN_IN = 100, 100
 
 
 def from_prior(bayes: BayesianFit, size: int, rng: np.random.Generator) -> Run:
-    """Start with nobody. Every mode can be reached, but those that many respondents favour may be lost early."""
+    """Start with nobody. Any mode can be reached, but one that the first respondents disfavour is lost."""
     particles, n = Particles(bayes, size, rng), bayes.n_respondents
     moved_at = 0
     while (seen := particles.seen) < n:
@@ -35,8 +35,9 @@ def from_prior(bayes: BayesianFit, size: int, rng: np.random.Generator) -> Run:
 def from_mode(bayes: BayesianFit, size: int, rng: np.random.Generator) -> Run:
     """Let the expected counts near the fit stand in for those who have yet to join.
 
-    The particles then keep to one labelling. So the run counts only the allocations that match the mode best as
-    they are labelled, and multiplies by the number of labellings, which is unbiased whether or not labels switch.
+    The particles then keep to one labelling. So the run counts only the allocations that match the mode best
+    as they are labelled, and multiplies by the number of labellings. That is unbiased whether or not labels
+    switch.
     """
     particles, collapsed, n = Particles(bayes, size, rng), bayes.collapsed, bayes.n_respondents
     states = collapsed.states_given(bayes.flat_start, particles.stream)[0]

@@ -1,0 +1,147 @@
+import numpy as np
+import pymc as pm
+import pytest
+from scipy.special import softmax
+from scipy.stats import chisquare, norm
+
+import latentia as lt
+from benchmarks.latent_calibration import rank_histograms
+from tests import latent_reference as reference
+from tests.latent_reference import CLASSES, LOOP, TREE
+
+pytestmark = pytest.mark.usefixtures("uncompiled_graphs")
+QUIET = {"quiet": True, "compute_convergence_checks": False, "random_seed": 1}
+WIDE = lt.Structure({"class": 5}, {f"q{item}": ["class"] for item in range(20)})
+
+
+def problem(structure, n):
+    """Uneven priors, so that the marginals are not uniform by symmetry."""
+    rng = np.random.default_rng(1)
+    levels = rng.integers(2, 4, len(structure.items)).tolist()
+    spread = 0.2 if structure is WIDE else 1.0
+    priors = {
+        node: rng.lognormal(0, spread, shape) for node, shape in reference.shapes(structure, levels).items()
+    }
+    codes = reference.random_codes(rng, n, levels)
+    codes[0, 1] = -1
+    return levels, priors, codes
+
+
+def declare(structure, levels, priors, codes):
+    states = lt.LatentStates(
+        "states", structure, n=len(codes), prior={z: priors[z] for z in structure.latents}
+    )
+    lt.LatentItems(
+        "y", states, structure, observed=codes, levels=levels, prior={i: priors[i] for i in structure.items}
+    )
+    return states
+
+
+def assert_marginals(drawn, allocations, log_joint, tolerance):
+    """Each state's probability, and that of each pair of cells being alike."""
+
+    def features(states):
+        cells = states.reshape(len(states), -1)
+        return np.hstack(
+            [(cells[:, :, None] == other).reshape(len(cells), -1) for other in (np.arange(5), cells[:, None])]
+        )
+
+    np.testing.assert_allclose(
+        features(drawn).mean(axis=0), softmax(log_joint) @ features(allocations), atol=tolerance
+    )
+
+
+@pytest.mark.parametrize(("structure", "n"), [(CLASSES, 5), (TREE, 4), (LOOP, 3), (WIDE, 3)])
+def test_plain_sample_matches_enumeration(structure, n):
+    levels, priors, codes = problem(structure, n)
+    with pm.Model():
+        declare(structure, levels, priors, codes)
+        idata = pm.sample(10_000, chains=1, latent_gibbs={"sweeps": 3}, **QUIET)
+    drawn = idata["posterior"]["states"].values[0]
+    assert_marginals(drawn, *reference.enumerate_states(structure, priors, codes), 0.025)
+    assert idata["sample_stats"]["lp"][0, -1] == pytest.approx(
+        reference.log_joint(structure, priors, drawn[-1], codes)
+    )
+
+
+def test_other_terms_that_read_the_states_are_respected():
+    levels, priors, codes = problem(TREE, 3)
+    outcome = np.array([2.0, -1.0, 0.5])
+    with pm.Model():
+        states = declare(TREE, levels, priors, codes)
+        pm.Potential("outcome", -((outcome - states[:, 1]) ** 2).sum() / 2)
+        drawn = pm.sample(6000, chains=1, **QUIET)["posterior"]["states"].values[0]
+    allocations, log_joint = reference.enumerate_states(TREE, priors, codes)
+    assert_marginals(
+        drawn, allocations, log_joint + norm.logpdf(outcome, allocations[:, :, 1]).sum(axis=1), 0.04
+    )
+
+
+def test_two_tables_of_items_and_a_sampled_prior():
+    levels, priors, codes = problem(CLASSES, 3)
+    allocations, log_joints = None, []
+    for scale in (0.1, 5.1):
+        own = {node: np.full(prior.shape, scale if node == "a" else 1.0) for node, prior in priors.items()}
+        allocations, log_joint = reference.enumerate_states(CLASSES, own, codes)
+        log_joints.append(log_joint)
+    with pm.Model():
+        states, is_large = lt.LatentStates("states", CLASSES, n=3), pm.Bernoulli("is_large", 0.5)
+        for name, columns, prior in [("a", [0], 0.1 + 5 * is_large), ("bc", [1, 2], 1)]:
+            part = lt.Structure(CLASSES.states, dict.fromkeys(name, ("class",)))
+            lt.LatentItems(
+                name,
+                states,
+                part,
+                observed=codes[:, columns],
+                levels=[levels[c] for c in columns],
+                prior=prior,
+            )
+        step = lt.LatentGibbs()
+    assert step.blocks[0].rest is None
+    for value, log_joint in enumerate(log_joints):
+        point, drawn = {"states": np.zeros((3, 1), "int16"), "is_large": np.array(value)}, []
+        for _ in range(3000):
+            point, _ = step.step(point)
+            drawn.append(point["states"])
+        assert_marginals(np.array(drawn), allocations, log_joint, 0.05)
+
+
+def test_states_with_no_items_follow_their_prior():
+    with pm.Model():
+        lt.LatentStates("states", CLASSES, n=2)
+        drawn = pm.sample(4000, chains=1, **QUIET)["posterior"]["states"].values[0]
+    assert (drawn[:, 0] == drawn[:, 1]).mean() == pytest.approx(0.5, abs=0.04)
+
+
+def test_tuning_finds_planted_classes_and_numbers_them_alike():
+    rng = np.random.default_rng(1)
+    structure = lt.Structure({"class": 5}, {f"q{item}": ["class"] for item in range(300)})
+    truth = np.repeat(np.arange(5), 12)
+    codes = (rng.random((60, 300)) < rng.beta(2, 2, (5, 300))[truth]).astype(int)
+    with pm.Model():
+        lt.LatentItems("y", lt.LatentStates("states", structure, n=60), structure, observed=codes)
+        last = pm.sample(5, tune=5, chains=4, cores=1, **QUIET)["posterior"]["states"].values[:, -1, :, 0]
+    assert (last == last[0]).all()
+    assert ((last[0][:, None] == last[0]) == (truth[:, None] == truth)).all()
+
+
+def test_one_seed_gives_the_same_draws_on_one_core_fork_and_spawn():
+    with pm.Model():
+        declare(LOOP, *problem(LOOP, 12))
+        ways = [{"cores": 1}, {"cores": 2, "mp_ctx": "fork"}, {"cores": 2, "mp_ctx": "spawn"}]
+        serial, *others = (
+            pm.sample(20, tune=5, chains=2, **way, **QUIET)["posterior"]["states"] for way in ways
+        )
+    assert all(serial.equals(other) for other in others)
+    assert (serial[0] != serial[1]).any()
+
+
+def test_a_start_out_of_range_is_refused():
+    with pm.Model(), pytest.raises(ValueError, match="run from 0 to 2"):
+        declare(CLASSES, *problem(CLASSES, 3))
+        pm.sample(5, chains=1, initvals={"states": np.full((3, 1), 7)}, **QUIET)
+
+
+def test_ranks_are_uniform():
+    histograms = rank_histograms(simulations=150, rows=15, sweeps=10, starts=0, seed=1)
+    assert chisquare(histograms, axis=1).pvalue.min() > 0.002

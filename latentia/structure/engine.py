@@ -16,6 +16,7 @@ from latentia.structure.layout import Leaf, lay_out, table_shapes
 from latentia.structure.plan import Plan
 
 WORK_PER_CALL = 3e8  # About a fifth of a second, so that Ctrl-C is heard.
+SOFT_ROW = 8  # The column of `Program.steps`.
 _NOTHING = np.empty((0, 0))
 _NO_EXPORTS = Exports(np.empty(0), np.empty(0, np.int64), _NOTHING, _NOTHING)
 
@@ -91,6 +92,16 @@ class Engine:
         """The same model, which has neither soft evidence nor covariates, on other rows."""
         other = copy(self)
         other.rows = Rows(self._pack(codes), weights, _NOTHING, _NOTHING)
+        return other
+
+    def fixing(self, states: Mapping[int, int]) -> "Engine":
+        """The same model and rows, with some of the latents that have soft evidence known to be in these states."""
+        other, soft = copy(self), self.rows.soft.copy()
+        for step, first in zip(self.plan.steps, self.program.steps[:, SOFT_ROW].tolist(), strict=True):
+            if step.latent in states:
+                known = first + states[step.latent]
+                soft[first:known] = soft[known + 1 : first + self.plan.states[step.latent]] = 0
+        other.rows = self.rows._replace(soft=soft)
         return other
 
     def flatten(self, tables: Sequence[np.ndarray], coefficients: np.ndarray | None = None) -> np.ndarray:

@@ -1,0 +1,212 @@
+"""A model in the form that is easy to edit: no root, and a joint table on every edge."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from math import prod
+
+import numpy as np
+
+BRACKET = -1  # In a local model, a latent with one state that holds the distant parents of shared items.
+
+
+@dataclass
+class Model:
+    """Latents and items go by number. Copies share their arrays, so an edit replaces and never overwrites.
+
+    The joint tables need not agree on their margins: they only say where EM starts.
+    A local model is a region of a larger one. The latents on its boundary carry `soft` evidence, the
+    likelihood of all that lies beyond them, and are not to be edited.
+    """
+
+    sizes: dict[int, np.ndarray]  # the distribution of each latent
+    links: dict[int, dict[int, np.ndarray]]  # links[a][b] is a x b, and links[b][a] its transpose
+    parents: dict[int, tuple[int, ...]]
+    tables: dict[int, np.ndarray]  # an item's parents x its levels
+    soft: dict[int, np.ndarray] = field(default_factory=dict)
+    score: float = -np.inf
+
+    def copy(self) -> "Model":
+        links = {latent: dict(around) for latent, around in self.links.items()}
+        return Model(dict(self.sizes), links, dict(self.parents), dict(self.tables), self.soft)
+
+    @property
+    def is_tree(self) -> bool:
+        return all(len(parents) == 1 for parents in self.parents.values())
+
+    @property
+    def editable(self) -> list[int]:
+        return [latent for latent in self.sizes if latent not in self.soft]
+
+    def states(self, latent: int) -> int:
+        return len(self.sizes[latent])
+
+    def items_of(self, latent: int) -> list[int]:
+        return [item for item, parents in self.parents.items() if latent in parents]
+
+    def items_by_latent(self) -> dict[int, list[int]]:
+        items: dict[int, list[int]] = {latent: [] for latent in self.sizes}
+        for item, parents in self.parents.items():
+            for parent in parents:
+                items[parent].append(item)
+        return items
+
+    def joints(self, latent: int) -> Iterator[np.ndarray]:
+        """Each table that holds the latent, as its states x everything else."""
+        yield from self.links[latent].values()
+        for item in self.items_of(latent):
+            table = self.tables[item].swapaxes(0, self.parents[item].index(latent))
+            yield table.reshape(len(table), -1)
+
+    def rooted(self, root: int, blocked: Collection[int] = ()) -> dict[int, int]:
+        """The parent of each latent that is reached from `root`, parents first. The root's is itself."""
+        above, order = {root: root}, [root]
+        for latent in order:
+            for other in self.links[latent]:
+                if other not in above and other not in blocked:
+                    above[other] = latent
+                    order.append(other)
+        return above
+
+    def marginals(self) -> dict[int, np.ndarray]:
+        """The distribution of each latent that the tables imply, read from the first latent outwards."""
+        found: dict[int, np.ndarray] = {}
+        for latent, parent in self.rooted(next(iter(self.sizes))).items():
+            found[latent] = (
+                found[parent] @ conditional(self.links[parent][latent])
+                if found
+                else conditional(self.sizes[latent])
+            )
+        return found
+
+    def path(self, start: int, end: int) -> list[int]:
+        above, path = self.rooted(end), [start]
+        while path[-1] != end:
+            path.append(above[path[-1]])
+        return path
+
+    def inference_cost(self) -> tuple[int, int]:
+        """The entries of the tree's cliques, and a bound on them with the loops.
+
+        A shared item's smallest parent is carried along every link on the way to its other parents.
+        """
+        above = self.rooted(next(iter(self.sizes)))
+        rank = {latent: position for position, latent in enumerate(above)}
+        cliques = {latent: {latent, parent} for latent, parent in above.items()}
+        tree = sum(prod(map(self.states, clique)) for clique in cliques.values())
+        for parents in {parents for parents in self.parents.values() if len(parents) > 1}:
+            *carried, last = sorted(parents, key=lambda latent: (self.states(latent), latent))
+            for latent in carried:
+                a, b = latent, last
+                while a != b:
+                    a, b = (a, b) if rank[a] > rank[b] else (b, a)
+                    cliques[a].add(latent)
+                    a = above[a]
+        return tree, sum(prod(map(self.states, clique)) for clique in cliques.values())
+
+    def add_latent(self, size: np.ndarray) -> int:
+        latent = max(self.sizes, default=-1) + 1
+        self.sizes[latent], self.links[latent] = size, {}
+        return latent
+
+    def link(self, a: int, b: int, joint: np.ndarray | None = None) -> None:
+        """Join two latents, as independent unless `joint` is given."""
+        joint = np.outer(self.sizes[a], self.sizes[b]) if joint is None else joint
+        self.links[a][b], self.links[b][a] = joint, joint.T
+
+    def unlink(self, a: int, b: int) -> np.ndarray:
+        del self.links[b][a]
+        return self.links[a].pop(b)
+
+    def drop(self, latent: int) -> None:
+        for other in self.links.pop(latent):
+            del self.links[other][latent]
+        del self.sizes[latent]
+
+    def map_states(self, latent: int, matrix: np.ndarray) -> None:
+        """Share out each state of a latent among new ones: `matrix` is old states x new, with rows of sum one."""
+        self.sizes[latent] = self.sizes[latent] @ matrix
+        for other, joint in self.links[latent].items():
+            self.link(latent, other, matrix.T @ joint)
+        for item in self.items_of(latent):
+            self.tables[item] = _through(self.tables[item], self.parents[item].index(latent), matrix)
+
+    def hand_over(self, old: int, new: int, items: Collection[int], latents: Collection[int]) -> None:
+        """Move neighbours of a latent to an adjacent one, with the tables that they have in effect."""
+        matrix = conditional(self.links[old][new])
+        for other in latents:
+            self.link(new, other, matrix.T @ self.unlink(old, other))
+        for item in items:
+            parents, table = self.parents[item], self.tables[item]
+            if new in parents:
+                self.tables[item] = table.sum(axis=parents.index(old))
+                self.parents[item] = tuple(parent for parent in parents if parent != old)
+            else:
+                self.tables[item] = _through(table, parents.index(old), matrix)
+                self.parents[item] = tuple(new if parent == old else parent for parent in parents)
+
+    def absorb(self, old: int, new: int) -> None:
+        """Delete a latent, and give its neighbours to an adjacent one."""
+        self.hand_over(old, new, self.items_of(old), [other for other in self.links[old] if other != new])
+        self.drop(old)
+
+    def splice(self, region: Collection[int], local: "Model") -> list[int]:
+        """Put a local model in the place of the latents `region`, and return the numbers of its latents."""
+        number = {latent: latent for latent in local.sizes if latent in region or latent in local.soft}
+        for latent in local.editable:
+            if latent not in number:
+                number[latent] = self.add_latent(local.sizes[latent])
+        holds_bracket = any(BRACKET in self.links[latent] for latent in region)
+        for latent in region:
+            self.drop(latent)
+        for latent in local.editable:
+            self.sizes[number[latent]], self.links[number[latent]] = local.sizes[latent], {}
+        for latent, around in local.links.items():
+            for other, joint in around.items():
+                if BRACKET not in (latent, other):
+                    self.link(number[latent], number[other], joint)
+        if holds_bracket:
+            self.link(number[local.editable[0]], BRACKET)
+        for item, parents in local.parents.items():
+            self.parents[item] = tuple(number[parent] for parent in parents)
+        self.tables.update(local.tables)
+        return [number[latent] for latent in local.editable]
+
+    def tidy(self) -> None:
+        """Remove the latents that change nothing: dead ends, bottlenecks no narrower than their ends, and
+        all but one of those with a single state, which only hold what is unrelated to the rest."""
+        holders = [latent for latent in self.editable if self.states(latent) == 1]
+        for holder in holders[1:]:
+            towards = self.path(holder, holders[0])[1]
+            if towards != holders[0]:
+                self.unlink(holder, towards)
+                self.link(holder, holders[0])
+            self.absorb(holder, holders[0])
+        for item, parents in self.parents.items():
+            if len(parents) > 1 and holders and holders[0] in parents:
+                self.tables[item] = self.tables[item].sum(axis=parents.index(holders[0]))
+                self.parents[item] = tuple(parent for parent in parents if parent != holders[0])
+        while idle := self._idle():
+            self.absorb(*idle)
+
+    def _idle(self) -> tuple[int, int] | None:
+        items = self.items_by_latent()
+        for latent in self.editable:
+            around = self.links[latent]
+            if len(around) + len(items[latent]) > 2 or any(len(self.parents[i]) > 1 for i in items[latent]):
+                continue
+            ends = [self.states(other) for other in around] + [
+                self.tables[i].shape[-1] for i in items[latent]
+            ]
+            heirs = [other for other in around if other not in self.soft]
+            if heirs and self.states(latent) >= prod(ends) // max(ends):
+                return latent, heirs[0]
+        return None
+
+
+def conditional(joint: np.ndarray) -> np.ndarray:
+    joint = joint + 1e-300
+    return joint / joint.sum(axis=-1, keepdims=True)
+
+
+def _through(table: np.ndarray, axis: int, matrix: np.ndarray) -> np.ndarray:
+    return (table.swapaxes(axis, -1) @ matrix).swapaxes(axis, -1)

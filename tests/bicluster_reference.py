@@ -87,3 +87,12 @@ def declare(codes, **options):
 def sample(model, draws, **options):
     options = {"chains": 1, "cores": 1, "random_seed": 1} | options
     return pm.sample(draws, model=model, quiet=True, compute_convergence_checks=False, **options)
+
+
+def assert_marginals(idata, **expected):
+    """Each label's mean is within 4.5 Monte Carlo errors, taken from batch means, of its exact value."""
+    for name, exact in expected.items():
+        batches = np.asarray(idata["posterior"][name]).reshape(40, -1, exact.size).mean(axis=1)
+        errors = batches.std(axis=0, ddof=1) / np.sqrt(40)
+        assert errors.max() < 0.03
+        assert (abs(batches.mean(axis=0) - exact.ravel()) <= 4.5 * errors).all()

@@ -1,7 +1,7 @@
 """Turn a table into level codes, once, and remember how so that new rows get the same codes."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from numbers import Real
 from typing import Any, Literal
@@ -57,6 +57,25 @@ class Encoding:
         """The value behind each code of one column; bins go by their numbers."""
         values = self.categories[position]
         return list(values or range(np.isfinite(self.edges[position]).sum() + 1))
+
+    def shared_level_names(self) -> list[Any]:
+        """Names for the levels of all columns: their own where the columns agree, and otherwise numbers."""
+        names = [self.level_names(position) for position in range(len(self.columns))]
+        longest = max(names, key=len)
+        return longest if all(own == longest[: len(own)] for own in names) else list(range(len(longest)))
+
+    def take(self, positions: np.ndarray) -> "Encoding":
+        """The encoding of some of the columns."""
+        categories = tuple(self.categories[position] for position in positions)
+        parts = {"edges": self.edges[positions], "ordered": self.ordered[positions], "categories": categories}
+        return replace(self, columns=self.columns[positions], **parts)
+
+    def measurements(self, table: Any) -> tuple[np.ndarray, pd.Index]:
+        """These columns of a table as floats, NaN where missing, and its row labels."""
+        source = as_table(table).select(self.columns)
+        of_numbers = np.array([_are_numbers(values) for values in self.categories], dtype=bool)
+        source = with_numbers(source, np.flatnonzero(of_numbers & ~source.numeric), self.missing)
+        return np.concatenate([block for _, block in source.blocks(missing=self.missing)]).T, source.rows
 
     def describe(self) -> str:
         n_measured = int(self.measured.sum())

@@ -4,6 +4,7 @@ import numbers
 from typing import Any
 
 MAX_LEVELS = 127  # codes are held in one signed byte
+MAX_BICLUSTERS = 62  # sampled together: a row's memberships are the bits of one integer
 MAX_CELLS = 2_000_000_000
 MAX_TRACE_BYTES = 8 * 2**30
 MAX_FILE_BYTES = 2 * 2**30  # unpacked

@@ -13,6 +13,7 @@ from .bicluster_starts import climb
 from .bicluster_sweep import State, empty_state, move_to, refresh_log_ratios, sweep
 from .cells import Cells
 from .compile import lean_kernel
+from .interrupts import check_interrupt
 from .label_prior import LabelPrior, log_evidence_by_rate, log_prior, log_sum_exp
 from .level_cells import count_inside, coupling
 from .level_tables import SharedBackground
@@ -23,12 +24,16 @@ CELLS_PER_CALL = 30_000_000  # keeps a kernel call short enough for Ctrl-C
 
 
 class Target(NamedTuple):
-    """A posterior over one bicluster's labels."""
+    """A posterior over one bicluster's labels. With rows in `query`, only modes that keep most of them count."""
 
     cells: Cells
     shared: SharedBackground | None
     row_prior: LabelPrior
     column_prior: LabelPrior
+    query: np.ndarray = np.empty(0, dtype=np.int64)
+
+    def answers_query(self, row_probability: np.ndarray) -> bool:
+        return not self.query.size or bool((row_probability[self.query] > 0.5).mean() > 0.5)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -50,6 +55,11 @@ class Draws(NamedTuple):
     row_moments: np.ndarray
     column_moments: np.ndarray
 
+    @classmethod
+    def empty(cls, draws: int, n: int, m: int) -> "Draws":
+        labels = np.empty((draws, n), np.int8), np.empty((draws, m), np.int8)
+        return cls(*labels, np.empty(draws), np.zeros((3, n)), np.zeros((3, m)))
+
     @property
     def row_probability(self) -> np.ndarray:
         return self.row_moments[0] / len(self.rows)
@@ -65,17 +75,12 @@ class Draws(NamedTuple):
 
 def draw(target: Target, state: State, draws: int, sum_out_period: int | None = None) -> Draws:
     n, m = target.shape
-    trace = Draws(
-        np.empty((draws, n), np.int8),
-        np.empty((draws, m), np.int8),
-        np.empty(draws),
-        np.zeros((3, n)),
-        np.zeros((3, m)),
-    )
+    trace = Draws.empty(draws, n, m)
     period = target.sum_out_period if sum_out_period is None else min(sum_out_period, target.sum_out_period)
     previous, per_call = np.empty(n + m), max(1, CELLS_PER_CALL // (n * m))
     for first in range(0, draws, per_call):
-        _record(*target, state, trace, previous, first, min(first + per_call, draws), period)
+        check_interrupt()
+        _record(*target[:4], state, trace, previous, first, min(first + per_call, draws), period)
     return trace
 
 
@@ -84,22 +89,21 @@ def place(target: Target, state: State, rows: np.ndarray, columns: np.ndarray) -
     state.columns[:] = columns
 
 
-def search(
-    target: Target, state: State, rng: np.random.Generator, starts: int, seeds: np.ndarray | None = None
-) -> None:
-    """Leave `state` at the best of many climbs, each from one row (out of `seeds`) towards a random size."""
+def search(target: Target, state: State, rng: np.random.Generator, starts: int) -> None:
+    """Leave `state` at the best of many climbs towards random sizes, each from one row or from the query."""
     n, _ = target.shape
-    heights, widths = _schedules(target.shape, rng, starts)
-    pool = np.arange(n) if seeds is None else seeds
+    heights, widths = _schedules(target, rng, starts)
     entries = []
-    for row, height, width in zip(np.resize(rng.permutation(pool), starts), heights, widths, strict=True):
-        move_to(target.cells, state, (np.arange(n) == row).view(np.int8))
+    for row, height, width in zip(np.resize(rng.permutation(n), starts), heights, widths, strict=True):
+        seed = np.zeros(n, dtype=np.int8)
+        seed[target.query[rng.random(len(target.query)) < 0.85] if target.query.size else row] = 1
+        move_to(target.cells, state, seed)
         climb(target.cells, target.row_prior, target.column_prior, state, height, width)
         entries.append(_settle(target, state, sweeps=3, sum_out_period=0))
     finalists = []
     for _, rows, columns in sorted(entries, key=lambda entry: -entry[0])[:FINALISTS]:
         place(target, state, rows, columns)
-        finalists.append(_settle(target, state, sweeps=12, sum_out_period=2))
+        finalists.append(_settle(target, state, sweeps=12, sum_out_period=4))
     place(target, state, *max(finalists, key=lambda entry: entry[0])[1:])
 
 
@@ -126,6 +130,7 @@ def log_bayes_factor(
         log_chances = np.log(np.stack([1 - row_probability, row_probability]).clip(0))
     weights = np.empty(draws)
     for index in range(draws):
+        check_interrupt()
         rows = rng.random(len(row_probability)) < row_probability
         move_to(target.cells, state, rows.view(np.int8))
         weights[index] = rows_log_ratio(target, state) - np.where(rows, log_chances[1], log_chances[0]).sum()
@@ -140,21 +145,25 @@ def _coupling_of_drawn_columns(
     """Draw the columns from the sum that `rows_log_ratio` took; their coupling is what that sum left out."""
     by_rate = log_evidence_by_rate(prior, state.log_ratios)
     rate = prior.rates[np.argmax(by_rate + rng.gumbel(size=len(by_rate)))]
-    log_odds = state.log_ratios + prior.log_odds + math.log(rate / (1 - rate))
+    log_odds = state.log_ratios + prior.log_odds + prior.shares_rate * math.log(rate / (1 - rate))
     count_inside(state.sums, (rng.logistic(size=len(log_odds)) < log_odds).view(np.int8), state.inside)
     return coupling(shared, state.inside)
 
 
-def _schedules(
-    shape: tuple[int, int], rng: np.random.Generator, starts: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _schedules(target: Target, rng: np.random.Generator, starts: int) -> tuple[np.ndarray, np.ndarray]:
     """Sizes for each step of each climb. The long side starts broad and narrows; a short side of rows grows."""
-    n, m = shape
-    least_height = max(2, math.sqrt(n) / 3)
+    n, m = target.shape
+    least_height = max(2, len(target.query) or math.sqrt(n) / 3)
     height = least_height * max(1, n / 2 / least_height) ** rng.random(starts)
-    width = m / math.sqrt(m) ** rng.random(starts) / np.where(m > n, 2, 1)
+    width = m / math.sqrt(m) ** rng.random(starts) / (2 if m > n else 1)
     first_height = np.maximum(2, height / 4) if m > n else np.sqrt(height * np.maximum(height, n / 4))
-    heights, widths = np.geomspace(first_height, height, CLIMB_STEPS), np.geomspace(m, width, CLIMB_STEPS)
+    first_width = np.full(starts, m)
+    if target.query.size:  # several rows already tell the columns apart
+        first_height, first_width = np.full(starts, least_height), width
+    heights, widths = (
+        np.geomspace(first_height, height, CLIMB_STEPS),
+        np.geomspace(first_width, width, CLIMB_STEPS),
+    )
     return np.ceil(heights.T).astype(np.int64, order="C"), np.ceil(widths.T).astype(np.int64, order="C")
 
 
@@ -164,7 +173,8 @@ def _settle(
     """Sweep, then rate the place reached. Without the rows' entropy, the rating would favour the empty bicluster."""
     draw(target, state, sweeps, sum_out_period)
     entropy = entr(state.row_probability).sum() + entr(1 - state.row_probability).sum()
-    return rows_log_ratio(target, state) + entropy, state.rows.copy(), state.columns.copy()
+    rating = rows_log_ratio(target, state) + entropy if target.answers_query(state.rows) else -np.inf
+    return rating, state.rows.copy(), state.columns.copy()
 
 
 @lean_kernel
@@ -184,14 +194,14 @@ def _record(
     for index in range(first, last):
         sum_out_columns = sum_out_period > 0 and index % sum_out_period == 0
         trace.log_ratio[index] = sweep(cells, shared, row_prior, column_prior, state, sum_out_columns)[0]
-        _note(state.rows, state.row_probability, trace.rows, trace.row_moments, previous[:n], index)
-        _note(
+        note_draw(state.rows, state.row_probability, trace.rows, trace.row_moments, previous[:n], index)
+        note_draw(
             state.columns, state.column_probability, trace.columns, trace.column_moments, previous[n:], index
         )
 
 
 @lean_kernel
-def _note(
+def note_draw(
     labels: np.ndarray,
     probability: np.ndarray,
     trace: np.ndarray,
@@ -202,8 +212,7 @@ def _note(
     for i in range(len(labels)):
         trace[index, i] = labels[i]
     for i in range(len(labels)):
-        # A probability that is negligible anyway would make its products slow subnormal numbers.
-        chance = probability[i] if probability[i] > 1e-100 else 0.0
+        chance = probability[i]
         moments[0, i] += chance
         moments[1, i] += chance * chance
         moments[2, i] += chance * (previous[i] if index else chance)

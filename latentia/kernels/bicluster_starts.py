@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .bicluster_sweep import State, move_to, select_columns
+from .bicluster_sweep import State, list_ones, move_to
 from .cells import Cells, add_outsider_gains, column_log_ratios, prepare_gains, row_gain
 from .compile import kernel, lean_kernel
 from .label_prior import LabelPrior
@@ -27,13 +27,12 @@ def climb(
             column_scores[j] = state.log_ratios[j] + column_prior.log_odds[j]
         if column_prior.free:
             _mark_best(column_scores, widths[step], state.columns)
-        selected = state.selected[
-            : select_columns(state, column_prior.free and widths[step] >= len(column_scores))
-        ]
-        prepare_gains(cells, state.sums, selected, state.log_ratios[:0], gains)
+        selected = state.selected[: list_ones(state.columns, state.selected)]
+        prepare_gains(cells, state.sums, selected, gains)
         for i in range(len(rows)):
             row_scores[i] = row_prior.log_odds[i]
-        add_outsider_gains(cells, gains, selected, row_scores)
+        for j in selected:
+            add_outsider_gains(cells, gains, j, row_scores)
         if step:
             # A member is judged by the other members, or the first pick would confirm itself for ever.
             for i in range(len(rows)):
@@ -48,6 +47,9 @@ def climb(
 @lean_kernel
 def _mark_best(scores: np.ndarray, count: int, labels: np.ndarray) -> None:
     """Label the `count` highest scores, finding the cut by bisection, which vectorises where sorting does not."""
+    if count >= len(scores):
+        labels[:] = 1
+        return
     low, high = np.float32(-1e4), np.float32(1e4)
     for _ in range(32):
         cut, above = np.float32(0.5) * (low + high), 0

@@ -5,9 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .cells import Cells, column_log_ratios, empty_sums, prepare_gains, row_gain, tally
+from .cells import (
+    Cells,
+    column_log_ratios,
+    empty_sums,
+    prepare_gains,
+    prepare_summed_out,
+    row_gain,
+    summed_out_row_gain,
+    tally,
+)
 from .compile import lean_kernel
-from .label_prior import LabelPrior, log_prior, sigmoid
+from .label_prior import LabelPrior, count_sharing, log_prior, prior_log_odds, sigmoid
 from .level_cells import add_counts, count_inside, coupling, coupling_gain
 from .level_tables import SharedBackground
 from .random import log_gamma_draw, new_stream, uniform
@@ -27,6 +36,7 @@ class State(NamedTuple):
     column_probability: np.ndarray
     stream: np.ndarray
     selected: np.ndarray
+    column_log_odds: np.ndarray
     gains: np.ndarray
     inside: np.ndarray
     part: np.ndarray
@@ -44,6 +54,7 @@ def empty_state(cells: Cells, rng: np.random.Generator) -> State:
         column_probability=np.zeros(m),
         stream=new_stream(rng),
         selected=np.zeros(m, dtype=np.uint32),
+        column_log_odds=np.zeros(m),
         gains=np.zeros((2, m, n_sums)),
         inside=np.zeros(n_sums, dtype=np.int64),
         part=np.zeros(n_sums, dtype=np.int64),
@@ -62,20 +73,19 @@ def sweep(
     """Draw every row label, then every column label. Returns the log density over the null's, and the size.
 
     With `sum_out_columns`, the rows move given only the columns' rate. That frees rows which hundreds of
-    columns, chosen to suit them, would hold in place. It needs a background per column.
+    columns, chosen to suit them, would hold in place. It needs free labels and a background per column.
     """
+    if sum_out_columns:
+        draw_column_log_odds(column_prior, state.columns, state.stream, state.column_log_odds)
     if row_prior.free:
-        rate_log_odds = _draw_rate_log_odds(column_prior, state) if sum_out_columns else np.nan
-        _draw_rows(cells, shared, row_prior, column_prior, state, rate_log_odds)
+        _draw_rows(cells, shared, row_prior, state, sum_out_columns)
     column_log_ratios(cells, state.sums, state.log_ratios)
-    if column_prior.free:
-        if sum_out_columns and row_prior.free:
-            for j in range(len(state.columns)):
-                chance = sigmoid(state.log_ratios[j] + column_prior.log_odds[j] + rate_log_odds)
-                state.column_probability[j] = chance
-                state.columns[j] = uniform(state.stream) < chance
-        else:
-            _draw_columns(shared, column_prior, state)
+    if sum_out_columns:
+        redraw_columns(
+            state.log_ratios, state.column_log_odds, state.stream, state.columns, state.column_probability
+        )
+    elif column_prior.free:
+        _draw_columns(shared, column_prior, state)
     log_density = log_prior(row_prior, state.rows) + log_prior(column_prior, state.columns)
     for j in range(len(state.columns)):
         log_density += state.columns[j] * state.log_ratios[j]
@@ -107,52 +117,60 @@ def count_ones(labels: np.ndarray) -> int:
 
 
 @lean_kernel
-def select_columns(state: State, everything: bool) -> int:
-    """List the bicluster's columns at the head of `state.selected`, and say how many they are."""
+def list_ones(labels: np.ndarray, out: np.ndarray) -> int:
+    """Write the positions of the ones at the head of `out`, and say how many they are."""
     found = 0
-    for j in range(len(state.columns)):
-        state.selected[found] = j
-        found += everything or state.columns[j] == 1
+    for j in range(len(labels)):
+        out[found] = j
+        found += labels[j]
     return found
 
 
 @lean_kernel
-def _draw_rate_log_odds(prior: LabelPrior, state: State) -> float:
-    if prior.a == 0.0:
-        return 0.0
-    width = count_ones(state.columns)
-    ones = log_gamma_draw(state.stream, prior.a + width)
-    return ones - log_gamma_draw(state.stream, prior.b + len(state.columns) - width)
+def draw_column_log_odds(prior: LabelPrior, columns: np.ndarray, stream: np.ndarray, out: np.ndarray) -> None:
+    """Draw the columns' rate, given which their priors are independent, with these log odds."""
+    width = count_sharing(prior, columns)
+    rate_log_odds = log_gamma_draw(stream, prior.a + width)
+    rate_log_odds -= log_gamma_draw(stream, prior.b + len(prior.size_terms) - 1 - width)
+    for j in range(len(out)):
+        out[j] = prior.log_odds[j] + prior.shares_rate[j] * rate_log_odds
+
+
+@lean_kernel
+def redraw_columns(
+    log_ratios: np.ndarray,
+    log_odds: np.ndarray,
+    stream: np.ndarray,
+    columns: np.ndarray,
+    probability: np.ndarray,
+) -> None:
+    for j in range(len(columns)):
+        probability[j] = sigmoid(log_ratios[j] + log_odds[j])
+        columns[j] = uniform(stream) < probability[j]
 
 
 @lean_kernel
 def _draw_rows(
-    cells: Cells,
-    shared: SharedBackground | None,
-    prior: LabelPrior,
-    column_prior: LabelPrior,
-    state: State,
-    rate_log_odds: float,
+    cells: Cells, shared: SharedBackground | None, prior: LabelPrior, state: State, sum_out_columns: bool
 ) -> None:
     rows, sums, stream, probability = state.rows, state.sums, state.stream, state.row_probability
-    sum_out_columns = not math.isnan(rate_log_odds)
-    selected = state.selected[: select_columns(state, sum_out_columns)]
-    gains, inside, part = state.gains, state.inside, state.part
-    column_log_odds = state.log_ratios[: len(selected) if sum_out_columns else 0]
+    selected = state.selected[: list_ones(state.columns, state.selected)]
+    gains, inside, part, chances = state.gains, state.inside, state.part, state.column_probability
     if shared is not None:
         count_inside(sums, state.columns, inside)
-    height, stale = count_ones(rows), True
+    others, stale = count_sharing(prior, rows), True
     for i in range(len(rows)):
-        if stale:
-            if sum_out_columns:
-                column_log_ratios(cells, sums, column_log_odds)
-                for j in range(len(column_log_odds)):
-                    column_log_odds[j] += column_prior.log_odds[j] + rate_log_odds
-            prepare_gains(cells, sums, selected, column_log_odds, gains)
         member = np.int64(rows[i])
-        others = height - member
-        log_odds = prior.log_odds[i] + prior.size_terms[others + 1] - prior.size_terms[others]
-        log_odds += row_gain(cells, gains, selected, i, member)
+        others -= member * prior.shares_rate[i]
+        log_odds = prior_log_odds(prior, i, others)
+        if sum_out_columns:
+            if stale:
+                prepare_summed_out(cells, sums, state.column_log_odds, gains, chances)
+            log_odds += summed_out_row_gain(cells, gains, chances, i, member, state.log_ratios)
+        else:
+            if stale:
+                prepare_gains(cells, sums, selected, gains)
+            log_odds += row_gain(cells, gains, selected, i, member)
         if shared is not None:
             part[:] = 0
             for j in selected:
@@ -162,30 +180,28 @@ def _draw_rows(
         label = np.int64(uniform(stream) < probability[i])
         if shared is not None:
             add_counts(inside, part, label)
+        others += label * prior.shares_rate[i]
         stale = label != member
         if stale:
             tally(cells, sums, i, label - member)
-            rows[i], height = label, others + label
+            rows[i] = label
 
 
 @lean_kernel
 def _draw_columns(shared: SharedBackground | None, prior: LabelPrior, state: State) -> None:
-    columns, stream, probability = state.columns, state.stream, state.column_probability
-    inside = state.inside
+    columns, stream, probability, inside = state.columns, state.stream, state.column_probability, state.inside
     if shared is not None:
         count_inside(state.sums, columns, inside)
-    width = count_ones(columns)
+    others = count_sharing(prior, columns)
     for j in range(len(columns)):
         member = np.int64(columns[j])
-        width -= member
-        log_odds = (
-            prior.log_odds[j] + prior.size_terms[width + 1] - prior.size_terms[width] + state.log_ratios[j]
-        )
+        others -= member * prior.shares_rate[j]
+        log_odds = prior_log_odds(prior, j, others) + state.log_ratios[j]
         if shared is not None:
             log_odds += coupling_gain(shared, inside, state.sums[j], member)
         probability[j] = sigmoid(log_odds)
         columns[j] = 0
         if uniform(stream) < probability[j]:
-            columns[j], width = 1, width + 1
+            columns[j], others = 1, others + prior.shares_rate[j]
             if shared is not None:
                 add_counts(inside, state.sums[j], np.int64(1))

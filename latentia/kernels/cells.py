@@ -1,36 +1,96 @@
-"""The five things that the bicluster kernels ask of a table, whatever its likelihood.
+"""What the bicluster kernels ask of a table, whatever its likelihood.
 
-`sums` holds each column's sufficient statistics over the bicluster's rows. A column's log ratio compares its
-likelihood in the bicluster with that out of it; a row's gain is what its joining adds to the selected columns'
-log ratios.
+`sums` holds each column's sufficient statistics over a bicluster's rows. A column's log ratio compares its
+likelihood in the bicluster with that out of it. A cell's gain is what its joining adds to that log ratio, given the
+other cells; `member` says whether `sums` counts it already. Each likelihood supplies:
 
-tally(cells, sums, row, sign)
-    Add a row to `sums`, or take it away.
-column_log_ratios(cells, sums, out)
-    Every column's log ratio.
-prepare_gains(cells, sums, selected, log_odds, gains)
-    Fill `gains` for the two calls below. Given each column's `log_odds`, the column labels are summed out.
-row_gain(cells, gains, selected, row, member)
-    One row's gain, given the other rows.
-add_outsider_gains(cells, gains, selected, out)
-    Add every row's gain as if none were a member, in single precision.
+tally_cell(cells, sums, row, column, sign)
+    Add a cell to `sums`, or take it away.
+column_log_ratio(cells, sums, column)
+prepare_column(cells, sums, column, gains)
+    Fill `gains` for the two calls below.
+cell_gain(cells, gains, row, column, member)
+add_outsider_gains(cells, gains, column, out)
+    Add the gain of every cell in a column as if none were a member, in single precision.
 """
 
 import numpy as np
 
-from . import level_cells
-from .compile import by_first_argument
+from . import level_cells, normal_cells
+from .compile import by_first_argument, inline_kernel, lean_kernel
 from .level_tables import LevelCells
+from .normal_cells import NormalCells
+from .vector_math import exp, log
 
-Cells = LevelCells
-_LIKELIHOODS = {LevelCells: level_cells}
+Cells = LevelCells | NormalCells
+_LIKELIHOODS = {LevelCells: level_cells, NormalCells: normal_cells}
 
-tally, column_log_ratios, prepare_gains, row_gain, add_outsider_gains = (
+tally_cell, column_log_ratio, prepare_column, cell_gain, add_outsider_gains = (
     by_first_argument({kind: getattr(module, name) for kind, module in _LIKELIHOODS.items()})
-    for name in ("tally", "column_log_ratios", "prepare_gains", "row_gain", "add_outsider_gains")
+    for name in ("tally_cell", "column_log_ratio", "prepare_column", "cell_gain", "add_outsider_gains")
 )
 
 
 def empty_sums(cells: Cells) -> np.ndarray:
+    if isinstance(cells, NormalCells):
+        return np.zeros((cells.values.shape[1], 3))
     n_columns, levels = cells.level_start.shape
     return np.zeros((n_columns, levels + 1), dtype=np.int64)
+
+
+def hide(cells: Cells, hidden: np.ndarray) -> Cells:
+    """Mark more cells as missing. The background must be a known one, which their going does not change."""
+    missing = np.nan if isinstance(cells, NormalCells) else cells.level_start.shape[1]
+    values, by_column = np.where(hidden, missing, cells[0]), np.where(hidden.T, missing, cells[1])
+    return type(cells)(np.ascontiguousarray(values), np.ascontiguousarray(by_column), *cells[2:])
+
+
+@lean_kernel
+def tally(cells: Cells, sums: np.ndarray, row: int, sign: int) -> None:
+    for column in range(len(sums)):
+        tally_cell(cells, sums, row, column, sign)
+
+
+@lean_kernel
+def column_log_ratios(cells: Cells, sums: np.ndarray, out: np.ndarray) -> None:
+    for column in range(len(sums)):
+        out[column] = column_log_ratio(cells, sums, column)
+
+
+@lean_kernel
+def prepare_gains(cells: Cells, sums: np.ndarray, selected: np.ndarray, gains: np.ndarray) -> None:
+    for column in selected:
+        prepare_column(cells, sums, column, gains)
+
+
+@inline_kernel
+def row_gain(cells: Cells, gains: np.ndarray, selected: np.ndarray, row: int, member: int) -> float:
+    total = 0.0
+    for column in selected:
+        total += cell_gain(cells, gains, row, column, member)
+    return total
+
+
+@lean_kernel
+def prepare_summed_out(
+    cells: Cells, sums: np.ndarray, log_odds: np.ndarray, gains: np.ndarray, chances: np.ndarray
+) -> None:
+    """Fill `gains` for every column, and each column's chance of being in, given its prior `log_odds`."""
+    for column in range(len(sums)):
+        prepare_column(cells, sums, column, gains)
+        chances[column] = -column_log_ratio(cells, sums, column) - log_odds[column]
+    for column in range(len(sums)):
+        chances[column] = 1.0 / (1.0 + exp(min(chances[column], 700.0)))
+
+
+@lean_kernel
+def summed_out_row_gain(
+    cells: Cells, gains: np.ndarray, chances: np.ndarray, row: int, member: int, scratch: np.ndarray
+) -> float:
+    """A row's gain when each column is in the bicluster only with its chance."""
+    sign, total = 1.0 - 2.0 * member, 0.0
+    for column in range(len(chances)):
+        scratch[column] = sign * cell_gain(cells, gains, row, column, member)
+    for column in range(len(chances)):
+        total += log(1.0 - chances[column] + chances[column] * exp(min(scratch[column], 700.0)))
+    return sign * total

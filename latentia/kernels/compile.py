@@ -23,13 +23,18 @@ def lean_kernel[F: Callable[..., Any]](function: F) -> F:
     return numba.njit(function, cache=True, nogil=True, _nrt=False, **_OPTIONS)
 
 
+def inline_kernel[F: Callable[..., Any]](function: F) -> F:
+    """A lean kernel for inner loops, where passing a tuple of arrays would cost more than the work."""
+    return numba.njit(function, cache=True, nogil=True, _nrt=False, forceinline=True, **_OPTIONS)
+
+
 def by_first_argument(implementations: Mapping[type, Callable[..., Any]]) -> Callable[..., Any]:
-    """A lean kernel that, as its caller is compiled, picks by the type of the NamedTuple passed first."""
+    """An inline kernel that, as its caller is compiled, picks by the type of the NamedTuple passed first."""
 
     def generic(*arguments: Any) -> Any:
         return implementations[type(arguments[0])](*arguments)
 
-    @overload(generic, strict=False, jit_options={**_OPTIONS, "_nrt": False})
+    @overload(generic, strict=False, jit_options={**_OPTIONS, "_nrt": False, "forceinline": True})
     def choose(*types: Any) -> Callable[..., Any]:
         return implementations[types[0].instance_class]
 

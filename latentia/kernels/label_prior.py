@@ -7,17 +7,18 @@ import numpy as np
 from scipy.linalg import eigh_tridiagonal
 from scipy.special import betaln, logit
 
-from .compile import kernel, lean_kernel
+from .compile import inline_kernel, kernel, lean_kernel
 
 
 class LabelPrior(NamedTuple):
-    """Independent log odds for each label, times a term in the number of ones.
+    """Some labels share a Beta(a, b) rate that is summed out; the rest are independent, with their `log_odds`.
 
-    `a` and `b` belong to the Beta rate that is summed out, and are 0 where there is none. `rates` and
-    `weights` are a quadrature rule for that rate. Labels that are not `free` are held where they are.
+    `size_terms` is the log prior of the sharing labels, by their number of ones. `rates` and `weights` are a
+    quadrature rule for their rate. Labels that are not `free` are held where they are.
     """
 
     log_odds: np.ndarray
+    shares_rate: np.ndarray
     size_terms: np.ndarray
     a: float
     b: float
@@ -26,20 +27,23 @@ class LabelPrior(NamedTuple):
     free: bool
 
 
-def exchangeable_prior(length: int, a: float, b: float) -> LabelPrior:
+def label_prior(probability: np.ndarray, a: float = 1.0, b: float = 1.0, free: bool = True) -> LabelPrior:
+    """`probability` is each label's own chance of being 1, or NaN for one that shares the rate."""
+    shares_rate = np.isnan(probability)
+    length = int(shares_rate.sum())
     ones = np.arange(length + 1)
-    size_terms = betaln(a + ones, b + length - ones) - betaln(a, b) + length * math.log(2.0)
-    rates, weights = _beta_quadrature(8 + 3 * math.isqrt(length), a, b)
-    return LabelPrior(np.zeros(length), size_terms, float(a), float(b), rates, weights, True)
+    size_terms = betaln(a + ones, b + length - ones) - betaln(a, b)
+    rates, weights = (
+        _beta_quadrature(8 + 3 * math.isqrt(length), a, b) if length else (np.full(1, 0.5), np.ones(1))
+    )
+    log_odds = np.where(shares_rate, 0.0, logit(np.asarray(probability, dtype=float)))
+    return LabelPrior(
+        log_odds, shares_rate.astype(np.int8), size_terms, float(a), float(b), rates, weights, free
+    )
 
 
-def independent_prior(probability: np.ndarray, free: bool = True) -> LabelPrior:
-    log_odds = logit(np.array(probability, dtype=float))
-    return LabelPrior(log_odds, np.zeros(len(log_odds) + 1), 0.0, 0.0, np.array([0.5]), np.ones(1), free)
-
-
-def fixed_prior(labels: np.ndarray) -> LabelPrior:
-    return independent_prior(labels, free=False)
+def exchangeable_prior(length: int, a: float, b: float) -> LabelPrior:
+    return label_prior(np.full(length, np.nan), a, b)
 
 
 def _beta_quadrature(n_nodes: int, a: float, b: float) -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +59,7 @@ def _beta_quadrature(n_nodes: int, a: float, b: float) -> tuple[np.ndarray, np.n
 
 @lean_kernel
 def sigmoid(log_odds: float) -> float:
-    return 1.0 / (1.0 + math.exp(-log_odds))
+    return 0.0 if log_odds < -60.0 else 1.0 / (1.0 + math.exp(-log_odds))
 
 
 @lean_kernel
@@ -64,15 +68,29 @@ def softplus(value: float) -> float:
 
 
 @lean_kernel
-def log_prior(prior: LabelPrior, labels: np.ndarray) -> float:
+def count_sharing(prior: LabelPrior, labels: np.ndarray) -> int:
+    """The ones among the labels that share the rate."""
     ones = 0
-    for label in labels:
-        ones += label
-    total = prior.size_terms[ones]
-    if prior.a > 0.0:
-        return total - len(labels) * math.log(2.0)
     for i in range(len(labels)):
-        total -= softplus(-prior.log_odds[i] if labels[i] else prior.log_odds[i])
+        ones += labels[i] & prior.shares_rate[i]
+    return ones
+
+
+@inline_kernel
+def prior_log_odds(prior: LabelPrior, label: int, others: int) -> float:
+    """One label's log odds, given `others` ones among the other labels that share the rate."""
+    if prior.shares_rate[label]:
+        return prior.size_terms[others + 1] - prior.size_terms[others]
+    return prior.log_odds[label]
+
+
+@lean_kernel
+def log_prior(prior: LabelPrior, labels: np.ndarray) -> float:
+    total = prior.size_terms[count_sharing(prior, labels)]
+    if len(prior.size_terms) <= len(labels):
+        for i in range(len(labels)):
+            if not prior.shares_rate[i]:
+                total -= softplus(-prior.log_odds[i] if labels[i] else prior.log_odds[i])
     return total
 
 
@@ -85,16 +103,15 @@ def log_evidence_by_rate(prior: LabelPrior, log_ratios: np.ndarray) -> np.ndarra
         parts[node] = math.log(prior.weights[node])
     common = 0.0
     for j in range(len(log_ratios)):
-        if prior.a == 0.0:
-            chance = sigmoid(prior.log_odds[j])
-            one, zero = math.log(chance) + log_ratios[j], math.log1p(-chance)
+        if prior.shares_rate[j]:
+            common += max(log_ratios[j], 0.0)
+            lesser = math.exp(-abs(log_ratios[j]))
+            one, zero = (1.0, lesser) if log_ratios[j] > 0.0 else (lesser, 1.0)
+            for node in range(len(rates)):
+                products[node] *= zero + rates[node] * (one - zero)
+        else:
+            one, zero = log_ratios[j] - softplus(-prior.log_odds[j]), -softplus(prior.log_odds[j])
             common += max(one, zero) + softplus(-abs(one - zero))
-            continue
-        common += max(log_ratios[j], 0.0)
-        lesser = math.exp(-abs(log_ratios[j]))
-        one, zero = (1.0, lesser) if log_ratios[j] > 0.0 else (lesser, 1.0)
-        for node in range(len(rates)):
-            products[node] *= zero + rates[node] * (one - zero)
         # No factor is below 1e-9, so 32 of them cannot underflow.
         if j % 32 == 31 or j == len(log_ratios) - 1:
             for node in range(len(rates)):

@@ -8,64 +8,41 @@ from .compile import lean_kernel
 from .level_tables import LevelCells, SharedBackground
 
 
-def tally(cells: LevelCells, sums: np.ndarray, row: int, sign: int) -> None:
-    for j in range(len(sums)):
-        sums[j, cells.codes[row, j]] += sign
+def tally_cell(cells: LevelCells, sums: np.ndarray, row: int, column: int, sign: int) -> None:
+    sums[column, cells.codes[row, column]] += sign
 
 
-def column_log_ratios(cells: LevelCells, sums: np.ndarray, out: np.ndarray) -> None:
-    for j in range(len(sums)):
-        total, size = 0.0, np.uint64(0)
+def column_log_ratio(cells: LevelCells, sums: np.ndarray, column: int) -> float:
+    total, size = 0.0, np.uint64(0)
+    for level in range(sums.shape[1] - 1):
+        count = np.uint64(sums[column, level])
+        total += cells.level_terms[cells.level_start[column, level] + count]
+        size += count
+    return total - cells.size_terms[cells.size_start[column] + size]
+
+
+def prepare_column(cells: LevelCells, sums: np.ndarray, column: int, gains: np.ndarray) -> None:
+    """Tabulate the gain of each level. The last place, that of a missing cell, stays 0."""
+    size = np.int64(cells.size_start[column])
+    for level in range(sums.shape[1] - 1):
+        size += sums[column, level]
+    for member in range(2):
+        # Where no such cell exists, the lookups fall in a neighbouring table and the gain is never read.
+        size_step = cells.size_terms[size + 1 - member] - cells.size_terms[size - member]
         for level in range(sums.shape[1] - 1):
-            count = np.uint64(sums[j, level])
-            total += cells.level_terms[cells.level_start[j, level] + count]
-            size += count
-        out[j] = total - cells.size_terms[cells.size_start[j] + size]
+            count = np.int64(cells.level_start[column, level]) + sums[column, level] - member
+            gains[member, column, level] = cells.level_terms[count + 1] - cells.level_terms[count] - size_step
 
 
-def prepare_gains(
-    cells: LevelCells, sums: np.ndarray, selected: np.ndarray, log_odds: np.ndarray, gains: np.ndarray
-) -> None:
-    levels = sums.shape[1] - 1
-    for place in range(len(selected)):
-        j = selected[place]
-        size = np.int64(cells.size_start[j])
-        for level in range(levels):
-            size += sums[j, level]
-        chance = 1.0 / (1.0 + math.exp(-log_odds[j])) if len(log_odds) else 1.0
-        for member in range(2):
-            # Where no such row exists, the lookups fall in a neighbouring table and the gain is never read.
-            size_step = cells.size_terms[size + 1 - member] - cells.size_terms[size - member]
-            for level in range(levels):
-                count = np.int64(cells.level_start[j, level]) + sums[j, level] - member
-                gain = cells.level_terms[count + 1] - cells.level_terms[count] - size_step
-                gains[member, place, level] = summed_out(gain, chance, member)
-            gains[member, place, levels] = 0.0
+def cell_gain(cells: LevelCells, gains: np.ndarray, row: int, column: int, member: int) -> float:
+    return gains[member, column, cells.codes[row, column]]
 
 
-def row_gain(cells: LevelCells, gains: np.ndarray, selected: np.ndarray, row: int, member: int) -> float:
-    total = 0.0
-    for place in range(len(selected)):
-        total += gains[member, place, cells.codes[row, selected[place]]]
-    return total
-
-
-def add_outsider_gains(cells: LevelCells, gains: np.ndarray, selected: np.ndarray, out: np.ndarray) -> None:
-    for place in range(len(selected)):
-        j = selected[place]
-        for level in range(gains.shape[2] - 1):
-            gain, code = np.float32(gains[0, place, level]), np.uint8(level)
-            for i in range(len(out)):
-                out[i] += gain if cells.codes_by_column[j, i] == code else np.float32(0.0)
-
-
-@lean_kernel
-def summed_out(gain: float, chance: float, member: int) -> float:
-    """A cell's gain when its column is in the bicluster only with probability `chance`."""
-    if chance == 1.0:
-        return gain
-    sign = 1.0 - 2.0 * member
-    return sign * math.log(1.0 - chance + chance * math.exp(sign * gain))
+def add_outsider_gains(cells: LevelCells, gains: np.ndarray, column: int, out: np.ndarray) -> None:
+    for level in range(gains.shape[2] - 1):
+        gain, code = np.float32(gains[0, column, level]), np.uint8(level)
+        for row in range(len(out)):
+            out[row] += gain if cells.codes_by_column[column, row] == code else np.float32(0.0)
 
 
 @lean_kernel

@@ -49,23 +49,32 @@ def level_cells(
     codes: np.ndarray, background: Background, pattern_prior: np.ndarray, background_prior: np.ndarray
 ) -> tuple[LevelCells, SharedBackground | None]:
     """Priors are columns x levels; a shared background's is the same in every column."""
-    levels = pattern_prior.shape[1]
-    totals = level_totals(codes, levels)
-    shared = None
+    totals = level_totals(codes, pattern_prior.shape[1])
     if background == "shared":
         counts = totals.sum(axis=0) + background_prior[0]
-        shared = SharedBackground(counts, np.log(counts / counts.sum()))
-        shares = np.broadcast_to(shared.log_shares, totals.shape)
-        by_level = _tabulate(_known_background_terms, totals.ravel(), pattern_prior.ravel(), shares.ravel())
-        by_size = _tabulate(_rising, totals.sum(axis=1), pattern_prior.sum(axis=1))
-    else:
-        by_level = _tabulate(split_terms, totals.ravel(), pattern_prior.ravel(), background_prior.ravel())
-        by_size = size_terms(totals, background, pattern_prior, background_prior)
-    unsigned = np.where(codes < 0, levels, codes).astype(np.uint8, order="C")
-    level_terms, level_start = by_level
-    return LevelCells(
-        unsigned, unsigned.T.copy(), level_terms, level_start.reshape(totals.shape), *by_size
-    ), shared
+        shares = np.broadcast_to(counts / counts.sum(), totals.shape)
+        return known_background_cells(codes, pattern_prior, shares), SharedBackground(
+            counts, np.log(shares[0])
+        )
+    by_level = _tabulate(split_terms, totals.ravel(), pattern_prior.ravel(), background_prior.ravel())
+    return _cells(codes, by_level, size_terms(totals, background, pattern_prior, background_prior)), None
+
+
+def known_background_cells(codes: np.ndarray, pattern_prior: np.ndarray, shares: np.ndarray) -> LevelCells:
+    """The cells against a background whose level probabilities, columns x levels, are known."""
+    totals = level_totals(codes, shares.shape[1])
+    by_level = _tabulate(
+        _known_background_terms, totals.ravel(), pattern_prior.ravel(), np.log(shares).ravel()
+    )
+    return _cells(codes, by_level, _tabulate(_rising, totals.sum(axis=1), pattern_prior.sum(axis=1)))
+
+
+def _cells(
+    codes: np.ndarray, by_level: tuple[np.ndarray, ...], by_size: tuple[np.ndarray, ...]
+) -> LevelCells:
+    level_terms, level_start = by_level[0], by_level[1].reshape(codes.shape[1], -1)
+    unsigned = np.where(codes < 0, level_start.shape[1], codes).astype(np.uint8, order="C")
+    return LevelCells(unsigned, unsigned.T.copy(), level_terms, level_start, *by_size)
 
 
 def null_log_density(totals: np.ndarray, background: Background, background_prior: np.ndarray) -> float:

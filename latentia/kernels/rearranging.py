@@ -27,14 +27,14 @@ def draw_codes(
             codes, level_totals(template, pattern_prior.shape[1]), rows, columns, *priors, new_stream(rng)
         )
         return codes.T
-    outside = _dirichlet(rng, background_prior[:1] if background == "shared" else background_prior)
-    codes = _categorical(rng, outside, template.shape)
-    inside = _dirichlet(rng, pattern_prior[columns])
-    codes[np.ix_(rows, columns)] = _categorical(rng, inside, (rows.sum(), columns.sum()))
+    outside = draw_dirichlet(rng, background_prior[:1] if background == "shared" else background_prior)
+    codes = draw_categories(rng, outside, template.shape)
+    inside = draw_dirichlet(rng, pattern_prior[columns])
+    codes[np.ix_(rows, columns)] = draw_categories(rng, inside, (rows.sum(), columns.sum()))
     return np.where(template < 0, -1, codes)
 
 
-def _dirichlet(rng: np.random.Generator, pseudocounts: np.ndarray) -> np.ndarray:
+def draw_dirichlet(rng: np.random.Generator, pseudocounts: np.ndarray) -> np.ndarray:
     logs = (
         np.log(rng.standard_gamma(pseudocounts + 1))
         - rng.standard_exponential(pseudocounts.shape) / pseudocounts
@@ -43,7 +43,7 @@ def _dirichlet(rng: np.random.Generator, pseudocounts: np.ndarray) -> np.ndarray
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-def _categorical(rng: np.random.Generator, shares: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def draw_categories(rng: np.random.Generator, shares: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return (rng.random((*shape, 1)) > shares.cumsum(axis=1)[:, :-1]).sum(axis=2, dtype=np.int8)
 
 

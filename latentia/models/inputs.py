@@ -10,6 +10,8 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import BernoulliRV
 
+from ..data.limits import MAX_BICLUSTERS, check_count
+
 
 def known_value(variable: Variable) -> np.ndarray:
     """The present value of an expression in constants, data and shapes. Nothing is compiled."""
@@ -56,23 +58,31 @@ def check_codes(observed: Any, levels: int) -> np.ndarray:
     return values.astype(np.int8)
 
 
-def check_labels(name: str, labels: Any, length: int) -> np.ndarray:
+def check_labels(name: str, labels: Any, shape: tuple[int, ...]) -> np.ndarray:
     labels = np.asarray(labels)
-    if labels.shape != (length,):
+    if labels.shape != shape:
         raise ValueError(
-            f"{name} must have one label for each of the table's {length}; got shape {labels.shape}."
+            f"{name} must have one label for each of the table's {shape[-1]}; got shape {labels.shape}."
         )
     if (bad := (labels != 0) & (labels != 1)).any():
         raise ValueError(f"{name} must hold only 0 and 1; got {labels[bad][0]}.")
     return labels.astype(np.int8)
 
 
-def label_vector(name: str, labels: Any, table: TensorVariable | None, axis: int) -> TensorVariable:
-    """`labels` as a tensor that fits one axis of the table. A plain Bernoulli is marked for our step method."""
+def label_tensor(
+    name: str, labels: Any, rank: int, table: TensorVariable | None, axis: int
+) -> TensorVariable:
+    """`labels` as a tensor that fits one axis of the table. A Bernoulli vector is marked for our step method."""
     labels = labels if isinstance(labels, Variable) else pt.as_tensor(np.asarray(labels))
-    shape = tuple(known_value(labels.shape))
-    length = int(np.prod(shape)) if table is None else int(known_value(table.shape[axis]))
-    check_labels(name, labels.data if isinstance(labels, Constant) else np.zeros(shape), length)
-    if labels.owner is not None and isinstance(labels.owner.op, BernoulliRV):
+    shape = tuple(known_value(labels.shape).tolist())
+    if len(shape) != rank:
+        raise ValueError(
+            f"{name} must be {'a vector' if rank == 1 else f'biclusters x {name}'}; got shape {shape}."
+        )
+    if rank == 2:
+        check_count("The number of biclusters", shape[0], 1, MAX_BICLUSTERS)
+    wanted = shape if table is None else (*shape[:-1], int(known_value(table.shape[axis])))
+    check_labels(name, labels.data if isinstance(labels, Constant) else np.zeros(shape), wanted)
+    if rank == 1 and labels.owner is not None and isinstance(labels.owner.op, BernoulliRV):
         labels.tag.labels_a_bicluster = True
     return labels

@@ -1,4 +1,4 @@
-"""A vector of 0/1 labels whose common rate is summed out."""
+"""0/1 labels whose common rate is summed out."""
 
 from typing import Any
 
@@ -13,21 +13,43 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
 
-class LabelsRV(SymbolicRandomVariable):
-    name = "labels"
-    extended_signature = "[rng],[size],(),(),(n)->[rng],(n)"
+class _LabelsOp(SymbolicRandomVariable):
+    """Its parameters are a, b and a tensor with the shape of one draw."""
+
     _print_name = ("Labels", "\\operatorname{Labels}")
 
     @classmethod
-    def rv_op(cls, a: Any, b: Any, zeros: Any, *, size: Any = None, rng: Any = None) -> TensorVariable:
-        """`zeros` gives the vector its length, in a form from which PyTensor can read shapes."""
-        a, b, zeros = map(pt.as_tensor, (a, b, zeros))
-        rng, size = normalize_rng_param(rng), normalize_size_param(size)
-        inner = [rng.type(), size.type(), a.type(), b.type(), zeros.type()]
-        batch = None if rv_size_is_none(size) else inner[1]
-        next_rng, rate = pt.random.beta(*inner[2:4], size=batch, rng=inner[0], return_next_rng=True)
-        next_rng, labels = pt.random.bernoulli(rate[..., None] + inner[4], rng=next_rng, return_next_rng=True)
-        return cls(inputs=inner, outputs=[next_rng, labels.astype("int8")])(rng, size, a, b, zeros)
+    def rv_op(cls, *parameters: Any, size: Any = None, rng: Any = None) -> TensorVariable:
+        inputs = [normalize_rng_param(rng), normalize_size_param(size), *map(pt.as_tensor, parameters)]
+        inner = [value.type() for value in inputs]
+        next_rng, labels = cls.draw(inner[0], None if rv_size_is_none(inputs[1]) else inner[1], *inner[2:])
+        return cls(inputs=inner, outputs=[next_rng, labels.astype("int8")])(*inputs)
+
+
+class LabelsRV(_LabelsOp):
+    name = "labels"
+    extended_signature = "[rng],[size],(),(),(n)->[rng],(n)"
+
+    @staticmethod
+    def draw(rng: Any, size: Any, a: Any, b: Any, probability: Any) -> Any:
+        rng, rate = pt.random.beta(a, b, size=size, rng=rng, return_next_rng=True)
+        chance = pt.switch(pt.isnan(probability), rate[..., None], probability)
+        return pt.random.bernoulli(chance, rng=rng, return_next_rng=True)
+
+
+class ExclusiveLabelsRV(_LabelsOp):
+    name = "exclusive_labels"
+    extended_signature = "[rng],[size],(),(),(k,n)->[rng],(k,n)"
+
+    @staticmethod
+    def draw(rng: Any, size: Any, a: Any, b: Any, zeros: Any) -> Any:
+        rng, weights = pt.random.gamma(a + zeros[:, 0], scale=1.0, rng=rng, return_next_rng=True)
+        rng, leftover = pt.random.gamma(pt.switch(b > 0, b, 1.0), scale=1.0, rng=rng, return_next_rng=True)
+        rng, tickets = pt.random.uniform(
+            zeros[0], weights.sum() + (b > 0) * leftover, rng=rng, return_next_rng=True
+        )
+        line = (tickets >= pt.cumsum(weights)[:, None]).sum(axis=0)
+        return rng, pt.eq(line, pt.arange(zeros.shape[0])[:, None])
 
 
 class Labels(Discrete):
@@ -42,7 +64,12 @@ class Labels(Discrete):
     a, b : float or scalar tensor
         The Beta prior of the rate. The default, 1 and 1, makes every number of ones equally likely.
     shape, dims
-        The length of the vector, or the name of its dimension.
+        The length of the vector. For `Biclusters`, biclusters x length: each line has a rate of its own.
+    probability : array, optional
+        For some labels, a chance of their own of being 1; NaN for those that share the rate.
+    exclusive : bool
+        Allow each position a 1 in one line at most. The lines then have Dirichlet weights `a`, and having no line
+        has weight `b`; with ``b=0`` every position has a line.
 
     Examples
     --------
@@ -55,21 +82,63 @@ class Labels(Discrete):
     rv_op = LabelsRV.rv_op
 
     @classmethod
-    def dist(cls, a: Any = 1.0, b: Any = 1.0, *, shape: Any = None, **kwargs: Any) -> TensorVariable:
+    def dist(
+        cls,
+        a: Any = 1.0,
+        b: Any = 1.0,
+        *,
+        probability: Any = None,
+        exclusive: bool = False,
+        shape: Any = None,
+        **kwargs: Any,
+    ) -> TensorVariable:
         shape = convert_shape(kwargs.pop("size", None) if shape is None else shape)
-        if shape is None or len(shape) != 1:
-            raise ValueError(f"Labels is a vector: give one length, by shape= or dims=; got {shape}.")
+        if shape is None or len(shape) not in (2, 2 if exclusive else 1):
+            wanted = "biclusters x length" if exclusive else "a length, or biclusters x length"
+            raise ValueError(f"These Labels need shape= or dims= that gives {wanted}; got {shape}.")
         for name, value in {"a": a, "b": b}.items():
-            symbolic = isinstance(value, Variable)
-            if np.ndim(value) != 0 or not (symbolic or 0 < value < np.inf):
+            allowed = np.ndim(value) == 0 and (
+                isinstance(value, Variable)
+                or 0 < value < np.inf
+                or (exclusive and name == "b" and value == 0)
+            )
+            if not allowed:
                 raise ValueError(f"{name} must be one positive, finite number; got {value!r}.")
-        return super().dist([pt.cast(a, "floatX"), pt.cast(b, "floatX"), pt.zeros(shape)], **kwargs)
+        rate = [pt.as_tensor(value if isinstance(value, Variable) else np.float64(value)) for value in (a, b)]
+        if exclusive and probability is not None:
+            raise ValueError("Exclusive labels take no probability.")
+        if exclusive:
+            return ExclusiveLabels.dist([*rate, pt.zeros(shape)], **kwargs)
+        own = pt.zeros(shape[-1:]) + (np.nan if probability is None else pt.cast(probability, "floatX"))
+        return super().dist([*rate, own], size=shape[:-1] or None, **kwargs)
 
     def support_point(rv: TensorVariable, *parameters: Any) -> TensorVariable:
-        return pt.zeros_like(rv)
+        return (pt.zeros_like(rv) + pt.eq(parameters[-1], 1)).astype(rv.dtype)
+
+    def logp(value: TensorVariable, a: Any, b: Any, probability: Any) -> TensorVariable:
+        labels, sharing = pt.cast(value, "floatX"), pt.isnan(probability)
+        ones, own = (labels * sharing).sum(axis=-1), pt.switch(sharing, 0.5, probability)
+        density = betaln(a + ones, b + sharing.sum() - ones) - betaln(a, b)
+        density += pt.switch(sharing, 0, pt.log(pt.switch(value, own, 1 - own))).sum(axis=-1)
+        binary = pt.all(pt.eq(value, 0) | pt.eq(value, 1), axis=-1)
+        conditions = a > 0, b > 0, own >= 0, own <= 1
+        return check_parameters(
+            pt.switch(binary, density, -np.inf), *conditions, msg="a, b > 0; 0 <= probability <= 1"
+        )
+
+
+class ExclusiveLabels(Discrete):
+    rv_type = ExclusiveLabelsRV
+    rv_op = ExclusiveLabelsRV.rv_op
+
+    def support_point(rv: TensorVariable, size: Any, a: Any, b: Any, zeros: Any) -> TensorVariable:
+        return pt.zeros_like(rv)[0].set(pt.eq(b, 0))
 
     def logp(value: TensorVariable, a: Any, b: Any, zeros: Any) -> TensorVariable:
-        ones = pt.sum(pt.cast(value, "floatX"), axis=-1)
-        density = betaln(a + ones, b + value.shape[-1] - ones) - betaln(a, b)
-        binary = pt.all(pt.eq(value, 0) | pt.eq(value, 1), axis=-1)
-        return check_parameters(pt.switch(binary, density, -np.inf), a > 0, b > 0, msg="a > 0, b > 0")
+        labels = pt.cast(value, "floatX")
+        leftover, whole = value.shape[1] - labels.sum(), value.shape[0] * a + b
+        density = (pt.gammaln(a + labels.sum(axis=1)) - pt.gammaln(a)).sum()
+        density += pt.switch(leftover > 0, pt.gammaln(b + leftover) - pt.gammaln(b), 0)
+        density += pt.gammaln(whole) - pt.gammaln(whole + value.shape[1])
+        possible = pt.all(value >= 0) & pt.all(labels.sum(axis=0) <= 1)
+        return check_parameters(pt.switch(possible, density, -np.inf), a > 0, b >= 0, msg="a > 0, b >= 0")

@@ -1,5 +1,6 @@
-"""Connect one `Bicluster` in a model to the kernels."""
+"""Connect one `Bicluster` or `Biclusters` in a model to the kernels."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -10,10 +11,12 @@ from pytensor.graph.basic import Variable
 
 from ..kernels.bicluster_chain import Target, place, rows_log_ratio, search
 from ..kernels.bicluster_sweep import empty_state, sweep
-from ..kernels.label_prior import LabelPrior, exchangeable_prior, fixed_prior, independent_prior
+from ..kernels.joint_chain import JointTarget, advance, place_all, search_all
+from ..kernels.joint_sweep import empty_joint_state, joint_log_ratio
+from ..kernels.label_prior import LabelPrior, label_prior
 from ..models.graph import Expressions
 from ..models.inputs import check_labels, known_value
-from ..models.labels import LabelsRV
+from ..models.labels import ExclusiveLabelsRV, LabelsRV
 
 Point = dict[str, np.ndarray]
 
@@ -36,81 +39,152 @@ class Tracked:
         return self.value
 
 
-class BiclusterBlock:
+class Block(ABC):
     """Sweep the `sampled` labels of `table`. Whatever else it depends on is read from the point."""
+
+    state: Any
 
     def __init__(self, table: Variable, sampled: list[Variable], model: pm.Model) -> None:
         op, data = table.owner.op, known_value(model.rvs_to_values[table])
-        rows, columns, _, *priors = op.dist_params(table.owner)
-        self.names = [model.rvs_to_values[axis].name if axis in sampled else None for axis in (rows, columns)]
-        self.likelihood = Tracked(partial(op.kernel_form, data), priors, model)
-        self.priors = [
-            _label_prior(role, axis, axis in sampled, length, model)
-            for role, axis, length in zip(("rows", "columns"), (rows, columns), data.shape, strict=True)
+        rows, columns, _, *parameters = op.dist_params(table.owner)
+        axes = {"rows": rows, "columns": columns}
+        self.names = [model.rvs_to_values[axis].name if axis in sampled else None for axis in axes.values()]
+        self.shapes = [(*known_value(rows.shape)[:-1], length) for length in data.shape]
+        self.exclusive = rows in sampled and isinstance(rows.owner.op, ExclusiveLabelsRV)
+        self.likelihood = Tracked(partial(op.kernel_form, data), parameters, model)
+        self.axes = [
+            _track_axis(role, axis, axis in sampled, shape, model)
+            for (role, axis), shape in zip(axes.items(), self.shapes, strict=True)
         ]
-        self.varies = any(part.varies for part in (self.likelihood, *self.priors))
+        self.varies = any(part.varies for part in (self.likelihood, *self.axes))
         self.reset(0)
 
     def reset(self, starts: int) -> None:
         self.starts, self.sweeps = starts, 0
+        self.written: dict[str, bytes] = {}
 
     def step(self, point: Point, rng: np.random.Generator) -> dict[str, Any]:
         """Write new labels into `point`, and return the statistics of the sweep."""
-        if self.varies or self.sweeps == 0:
+        first = self.sweeps == 0
+        if first or self.varies:
             cells, shared, self.null_log_density = self.likelihood.at(point)
-            self.target = Target(cells, shared, *(prior.at(point) for prior in self.priors))
-        if self.sweeps == 0:
-            self._begin(point, rng)
-        elif self.varies or any(name and point[name].tobytes() != kept for name, kept in self.written):
-            place(self.target, self.state, *self._labels(point))
-        state, period = self.state, self.period
+            self.aim(cells, shared, *(axis.at(point)[0] for axis in self.axes))
+        if first:
+            self.state = self.empty_state(rng)
+        if first or self.varies or any(point[name].tobytes() != kept for name, kept in self.written.items()):
+            given = zip(self.names, self.shapes, self.axes, strict=True)
+            self.place(
+                *(
+                    check_labels(name, point[name], shape) if name else axis.value[1]
+                    for name, shape, axis in given
+                )
+            )
+        if first and self.starts and self.names[0]:
+            self.search(rng)
         self.sweeps += 1
-        log_ratio, height, width = sweep(*self.target, state, period > 0 and self.sweeps % period == 0)
-        self.written: list[tuple[str, bytes]] = []
-        for name, labels in zip(self.names, (state.rows, state.columns), strict=True):
+        log_ratio, height, width = self.sweep()
+        for name, labels in zip(self.names, (self.state.rows, self.state.columns), strict=True):
             if name:
                 point[name] = labels.astype(point[name].dtype)
-                self.written.append((name, point[name].tobytes()))
+                self.written[name] = point[name].tobytes()
         return {"lp": log_ratio + self.null_log_density, "height": height, "width": width}
 
-    def _begin(self, point: Point, rng: np.random.Generator) -> None:
-        target = self.target
-        self.state, self.period = empty_state(target.cells, rng), target.sum_out_period
-        rows, columns = self._labels(point)
-        place(target, self.state, rows, columns)
-        if self.starts and target.row_prior.free and rows_log_ratio(target, self.state) <= 0:
-            search(target, self.state, rng, self.starts)
+    @abstractmethod
+    def aim(self, cells: Any, shared: Any, row_prior: LabelPrior, column_prior: LabelPrior) -> None: ...
 
-    def _labels(self, point: Point) -> list[np.ndarray]:
-        priors = self.target.row_prior, self.target.column_prior
-        return [
-            check_labels(name, point[name], len(prior.log_odds)) if name else prior.log_odds > 0
-            for name, prior in zip(self.names, priors, strict=True)
-        ]
+    @abstractmethod
+    def empty_state(self, rng: np.random.Generator) -> Any: ...
+
+    @abstractmethod
+    def place(self, rows: np.ndarray, columns: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def search(self, rng: np.random.Generator) -> None:
+        """Move to a good start, unless the given one already beats having no bicluster."""
+
+    @abstractmethod
+    def sweep(self) -> tuple[float, int, int]: ...
 
 
-def _label_prior(role: str, labels: Variable, sampled: bool, length: int, model: pm.Model) -> Tracked:
+class SingleBlock(Block):
+    def aim(self, cells: Any, shared: Any, row_prior: LabelPrior, column_prior: LabelPrior) -> None:
+        self.target = Target(cells, shared, row_prior, column_prior)
+        self.period = self.target.sum_out_period
+
+    def empty_state(self, rng: np.random.Generator) -> Any:
+        return empty_state(self.target.cells, rng)
+
+    def place(self, rows: np.ndarray, columns: np.ndarray) -> None:
+        place(self.target, self.state, rows, columns)
+
+    def search(self, rng: np.random.Generator) -> None:
+        if rows_log_ratio(self.target, self.state) <= 0:
+            search(self.target, self.state, rng, self.starts)
+
+    def sweep(self) -> tuple[float, int, int]:
+        return sweep(*self.target[:4], self.state, self.period > 0 and self.sweeps % self.period == 0)
+
+
+class JointBlock(Block):
+    """Its height and width add up those of all the biclusters."""
+
+    def aim(self, cells: Any, shared: Any, row_prior: LabelPrior, column_prior: LabelPrior) -> None:
+        self.target = JointTarget(cells, row_prior, column_prior, self.exclusive)
+
+    def empty_state(self, rng: np.random.Generator) -> Any:
+        return empty_joint_state(self.target.cells, self.shapes[0][0], rng)
+
+    def place(self, rows: np.ndarray, columns: np.ndarray) -> None:
+        if self.exclusive and rows.sum(axis=0).max() > 1:
+            raise ValueError(f"{self.names[0]} is exclusive, but starts with a row in several biclusters.")
+        place_all(self.target, self.state, rows, columns)
+
+    def search(self, rng: np.random.Generator) -> None:
+        if joint_log_ratio(*self.target, self.state) <= 0:
+            search_all(self.target, self.state, rng, self.starts)
+
+    def sweep(self) -> tuple[float, int, int]:
+        return advance(self.target, self.state, self.sweeps), self.state.rows.sum(), self.state.columns.sum()
+
+
+def _track_axis(
+    role: str, labels: Variable, sampled: bool, shape: tuple[int, ...], model: pm.Model
+) -> Tracked:
+    """The labels' prior, and their values if they are not sampled here."""
     if not sampled:
-        return Tracked(partial(_given, role, length), [labels], model)
-    parameters = labels.owner.op.dist_params(labels.owner)
-    if isinstance(labels.owner.op, LabelsRV):
-        return Tracked(partial(_exchangeable, role, length), parameters[:2], model)
-    return Tracked(partial(_independent, role, length), parameters, model)
+        return Tracked(partial(_given, role, shape), [labels], model)
+    op = labels.owner.op
+    parameters = op.dist_params(labels.owner)
+    if isinstance(op, ExclusiveLabelsRV):
+        return Tracked(partial(_exclusive, role, shape[-1]), parameters[:2], model)
+    if isinstance(op, LabelsRV):
+        return Tracked(partial(_prior, role, shape[-1]), [parameters[2], *parameters[:2]], model)
+    return Tracked(partial(_independent, role, shape[-1]), parameters, model)
 
 
-def _given(role: str, length: int, labels: np.ndarray) -> LabelPrior:
-    return fixed_prior(check_labels(role, labels, length))
+def _given(role: str, shape: tuple[int, ...], labels: np.ndarray) -> tuple[LabelPrior, np.ndarray]:
+    labels = check_labels(role, labels, shape)
+    return label_prior(labels.reshape(-1, shape[-1])[0], free=False), labels
 
 
-def _exchangeable(role: str, length: int, a: np.ndarray, b: np.ndarray) -> LabelPrior:
+def _prior(
+    role: str, length: int, probability: np.ndarray, a: Any = 1.0, b: Any = 1.0
+) -> tuple[LabelPrior, None]:
     if not (0 < a < np.inf and 0 < b < np.inf):
         raise ValueError(f"The prior of the {role} needs positive, finite a and b; got {a} and {b}.")
-    return exchangeable_prior(length, float(a), float(b))
-
-
-def _independent(role: str, length: int, probability: np.ndarray) -> LabelPrior:
-    if (bad := ~((probability >= 0) & (probability <= 1))).any():
+    if (bad := (probability < 0) | (probability > 1)).any():
         raise ValueError(
             f"The prior of the {role} needs probabilities from 0 to 1; got {probability[bad][0]}."
         )
-    return independent_prior(np.broadcast_to(probability, length))
+    return label_prior(np.broadcast_to(probability, length), float(a), float(b)), None
+
+
+def _independent(role: str, length: int, probability: np.ndarray) -> tuple[LabelPrior, None]:
+    if np.isnan(probability).any():
+        raise ValueError(f"The prior probability of some of the {role} is NaN. Is a covariate missing?")
+    return _prior(role, length, probability)
+
+
+def _exclusive(role: str, length: int, a: np.ndarray, b: np.ndarray) -> tuple[LabelPrior, None]:
+    prior, _ = _prior(role, length, np.array(np.nan), a, b or 1.0)
+    return prior._replace(b=float(b)), None

@@ -11,18 +11,18 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.random.basic import BernoulliRV
 
 from ..data.limits import check_count
-from ..models.bicluster import BiclusterRV
+from ..models.bicluster_variable import BiclusterRV
 from ..models.graph import uses
-from ..models.labels import LabelsRV
-from .bicluster_block import BiclusterBlock
+from ..models.labels import ExclusiveLabelsRV, LabelsRV
+from .bicluster_block import JointBlock, SingleBlock
 
 _log = logging.getLogger("pymc")
 
 
 class BiclusterGibbs(BlockedStep):
-    """Draw a bicluster's labels from their exact collapsed conditionals. `pm.sample` picks it by itself.
+    """Draw the labels of a `Bicluster` or `Biclusters` from their exact collapsed conditionals.
 
-    A draw is one sweep over every row and column. Tuning begins with a search for a good start, unless the
+    `pm.sample` picks it by itself. A draw is one sweep over every row and column. Tuning begins with a search for a good start, unless the
     chain was given a start that already beats having no bicluster. In a wide table, every eighth sweep moves the
     rows with the column labels summed out.
 
@@ -62,7 +62,9 @@ class BiclusterGibbs(BlockedStep):
         labels = [model.values_to_rvs[value] for value in self.vars]
         owners = {label: _sole_bicluster(label, model) for label in labels}
         self.blocks = [
-            BiclusterBlock(table, [label for label in labels if owners[label] is table], model)
+            (JointBlock if table.owner.op.kind.startswith("joint") else SingleBlock)(
+                table, [label for label in labels if owners[label] is table], model
+            )
             for table in model.observed_RVs
             if table in owners.values()
         ]
@@ -98,17 +100,29 @@ class BiclusterGibbs(BlockedStep):
     def competence(var: Variable, has_grad: bool) -> Competence:
         op = getattr(var.owner, "op", None)
         marked = isinstance(op, BernoulliRV) and getattr(var.tag, "labels_a_bicluster", False)
-        return Competence.IDEAL if marked or isinstance(op, LabelsRV) else Competence.INCOMPATIBLE
+        return (
+            Competence.IDEAL
+            if marked or isinstance(op, LabelsRV | ExclusiveLabelsRV)
+            else Competence.INCOMPATIBLE
+        )
 
 
 def _sole_bicluster(label: Variable, model: pm.Model) -> Variable | None:
     """The observed Bicluster that takes `label` as its rows or columns, if nothing else reads `label`."""
-    if not isinstance(label.owner.op, LabelsRV | BernoulliRV):
+    op = label.owner.op
+    if not isinstance(op, LabelsRV | ExclusiveLabelsRV | BernoulliRV):
         raise ValueError(
             f"BiclusterGibbs samples lt.Labels and pm.Bernoulli variables; {label.name!r} is neither."
         )
     match uses(label, model):
         case [(table, value)] if table in model.observed_RVs and isinstance(table.owner.op, BiclusterRV):
-            is_axis = any(axis is label for axis in table.owner.op.dist_params(table.owner)[:2])
-            return table if value is label and is_axis else None
+            rows, columns = table.owner.op.dist_params(table.owner)[:2]
+            fits = label is rows or (label is columns and not isinstance(op, ExclusiveLabelsRV))
+            if value is label and fits and (label.ndim == 1 or not isinstance(op, BernoulliRV)):
+                return table
+    if isinstance(op, ExclusiveLabelsRV) and getattr(op.dist_params(label.owner)[1], "data", 1) == 0:
+        raise ValueError(
+            f"{label.name!r} is exclusive with b=0, so no single label can flip. "
+            "It can be sampled only as the rows of one Biclusters on which nothing else depends."
+        )
     return None

@@ -8,6 +8,7 @@ from scipy.special import expit, logsumexp
 import latentia as lt
 from tests.bicluster_reference import (
     BACKGROUNDS,
+    assert_marginals,
     declare,
     enumerate_labels,
     log_labels,
@@ -23,15 +24,6 @@ CODES = tiny_codes((5, 3), 1)
 
 def likelihood(rows, columns, codes=CODES, background="totals"):
     return log_likelihood(codes, rows, columns, background, *PRIORS.values())
-
-
-def assert_marginals(idata, **expected):
-    """Each label's mean is within 4.5 Monte Carlo errors, taken from batch means, of its exact value."""
-    for name, exact in expected.items():
-        batches = idata["posterior"][name].to_numpy().reshape(40, -1, len(exact)).mean(axis=1)
-        errors = batches.std(axis=0, ddof=1) / np.sqrt(40)
-        assert errors.max() < 0.03
-        assert (abs(batches.mean(axis=0) - exact) <= 4.5 * errors).all()
 
 
 @pytest.mark.parametrize("missing", [False, True])

@@ -1,0 +1,166 @@
+"""Sample several biclusters together."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from ..data.encoding import Kind, encode
+from ..data.limits import MAX_BICLUSTERS, check_count, check_trace
+from ..kernels.bicluster_chain import log_bayes_factor
+from ..kernels.joint_chain import JointTarget
+from ..kernels.parameters import check_choice, single_kind
+from ..results.biclusters import BiclusterResult, FoundBicluster
+from .bicluster_table import BiclusterTable, Part, bicluster_table
+from .joint_chains import sample_jointly
+from .joint_setup import on_background, without_background
+from .masking import check_effort
+from .peeling import peel
+from .progress import progress_bar
+from .reporting import found_biclusters, trace_tree
+
+MOST_INFERRED = 20
+LEAST_BACKGROUND = 0.15
+
+
+def fit_biclusters(
+    table: Any,
+    biclusters: int | None = None,
+    overlap: bool = False,
+    likelihood: Literal["categorical", "normal"] | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+    *,
+    unassigned: bool | None = None,
+    threshold: float = 0.5,
+    levels: int = 3,
+    kind: Kind | Mapping[Hashable, Kind] | None = None,
+    missing: Any = None,
+    pattern_prior: Any = None,
+    chains: int = 4,
+    draws: int = 250,
+    starts: int = 256,
+) -> BiclusterResult:
+    """Fit several biclusters at once, each with its own columns.
+
+    Unlike masking, this lets a row move from an earlier bicluster to a later one, or belong to both.
+
+    Parameters
+    ----------
+    table : DataFrame, 2-D array, DataArray, sparse matrix or AnnData
+    biclusters : int, optional
+        Their number. One that the data speak against is left out of the result. By default the number is inferred:
+        a bicluster counts if its Bayes factor, given those before it, is 20 or more. The count stops at 20.
+    overlap : bool
+        Whether a row may be in several biclusters. A cell in several follows the first of them.
+    likelihood : {"categorical", "normal"}, optional
+        By default "normal" for a table of measurements, and "categorical" for any other.
+    unassigned : bool, optional
+        Whether a row may be in no bicluster. By default it may, unless the table divides into classes: `biclusters`
+        is given, `overlap` is off, and a search for any number of biclusters finds another number and takes up at
+        least 85% of the rows.
+    threshold, levels, kind, missing, pattern_prior, chains, draws, starts
+        As for `find_biclusters`.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> planted = lt.datasets.planted_biclusters((200, 50), [(40, 14)] * 2, shared=(10, 3), random_seed=1)
+    >>> joint = lt.fit_biclusters(planted.table, overlap=True, random_seed=1)
+    >>> len(joint)
+    2
+    """
+    encoding: dict[str, Any] = {"levels": levels, "kind": kind, "missing": missing}
+    effort = check_effort(threshold, chains=chains, draws=draws, starts=starts)
+    asked = None if biclusters is None else check_count("biclusters", biclusters, 1, MAX_BICLUSTERS)
+    if unassigned is False and (overlap or asked is None):
+        raise ValueError(
+            "unassigned=False divides the rows into classes: give biclusters=, and leave overlap off."
+        )
+    if likelihood is None:
+        measured = encode(table, pooled=True, **encoding).encoding.measured.all()
+        likelihood = "normal" if measured and pattern_prior is None else "categorical"
+    check_choice("likelihood", likelihood, "categorical", "normal")
+    source = bicluster_table(
+        table, single_kind(likelihood, "totals"), {"pattern_prior": pattern_prior}, encoding
+    )
+    if asked is not None and asked > len(source.data.rows):
+        raise ValueError(f"biclusters={asked} is more than the table's {len(source.data.rows)} rows.")
+    check_trace(float(chains) * draws * sum(source.values.shape) * (asked or MOST_INFERRED))
+
+    rng, whole, found = np.random.default_rng(random_seed), source.part(), []
+    notes = ["Too few rows, or varying columns, for a bicluster."]
+    with progress_bar("Searching", show=progressbar) as bar:
+        if whole is not None:
+            part, start, notes = _set_up(source, whole, rng, bar, asked, overlap, unassigned, starts)
+            if len(start[0]):
+                bar.describe(f"Sampling {len(start[0])} biclusters")
+                found = _sample(source, whole, part, start, rng, overlap, threshold, effort)
+    if asked is not None and len(found) < asked:
+        notes.append(f"The data support {len(found)} of the {asked} biclusters asked for.")
+    settings = {
+        "analysis": "fit_biclusters",
+        "biclusters": asked,
+        "overlap": bool(overlap),
+        "likelihood": likelihood,
+    }
+    settings |= {
+        "unassigned": unassigned,
+        "threshold": threshold,
+        "pattern_prior": pattern_prior,
+        **encoding,
+        **effort,
+    }
+    return BiclusterResult(source.data, tuple(found), settings, (*notes, source.describe()))
+
+
+def _set_up(
+    source: BiclusterTable,
+    whole: Part,
+    rng: np.random.Generator,
+    bar: Any,
+    asked: int | None,
+    overlap: bool,
+    unassigned: bool | None,
+    starts: int,
+) -> tuple[Part, tuple[np.ndarray, np.ndarray], list[str]]:
+    """The joint model, the labels to start from, and what to tell the user."""
+    may_divide = asked is not None and asked > 1 and not overlap and unassigned is None
+    if unassigned is not False:
+        most = MOST_INFERRED if asked is None else max(MOST_INFERRED, asked + 1) if may_divide else asked + 1
+        peeled = peel(source, rng, bar, overlap=overlap, expected=asked or 0, most=most, starts=starts)
+        rows, columns = peeled.rows[:, whole.rows], peeled.columns[:, whole.columns]
+        if not (may_divide and len(rows) != asked and rows.any(axis=0).mean() >= 1 - LEAST_BACKGROUND):
+            rest_is_noise = peeled.exhausted and len(rows) <= (asked or len(rows))
+            start = rows[:asked], columns[:asked]
+            notes = [] if rest_is_noise else [f"The table holds more than these {len(start[0])} biclusters."]
+            return on_background(source, whole, *start, rest_is_noise), start, notes
+    part, start = without_background(source, whole, min(asked or 1, len(whole.rows)), rng)
+    return (
+        part,
+        start,
+        [
+            "The table divides into classes, so every row is given a bicluster; unassigned=True lets rows stay out."
+        ],
+    )
+
+
+def _sample(
+    source: BiclusterTable,
+    whole: Part,
+    part: Part,
+    start: tuple[np.ndarray, np.ndarray],
+    rng: np.random.Generator,
+    overlap: bool,
+    threshold: float,
+    effort: dict[str, int],
+) -> list[FoundBicluster]:
+    alone, null_log_density = part.target()
+    target = JointTarget(alone.cells, alone.row_prior, alone.column_prior, not overlap)
+    chains = sample_jointly(target, *start, rng, chains=effort["chains"], draws=effort["draws"])
+    rows = np.mean([chain.row_probability for chain in chains], axis=0).reshape(len(start[0]), -1)
+    columns = np.mean([chain.column_probability for chain in chains], axis=0).reshape(len(rows), -1)
+    single = whole.target()[0]
+    evidence = [log_bayes_factor(single, chances.clip(0, 1), rng, 64) for chances in rows]
+    idata = trace_tree(source, part, chains, null_log_density, exclusive=int(not overlap))
+    return found_biclusters(source, part, rows, columns, evidence, threshold, idata)

@@ -1,0 +1,130 @@
+"""Find the best mode of a one-bicluster posterior, and sample it with several chains.
+
+A table with several biclusters gives that posterior several modes, and chains that start apart rightly end in
+different ones. They are never averaged: the best is sampled, and the others wait for a later round of masking.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..kernels.bicluster_chain import Draws, Target, draw, log_bayes_factor, place, search
+from ..kernels.bicluster_sweep import empty_state
+from .threads import thread_map
+
+LEAST_BAYES_FACTOR = 20
+SURVEY_SWEEPS = 60
+LEAST_AGREEMENT = 0.5
+LAG_ALLOWED = 10.0  # a chain this far below the best one's log evidence sits in a lesser mode
+SUM_OUT_PERIOD = 4
+ATTEMPTS = 3
+
+
+class Chain:
+    """One chain with its own random numbers, and its latest stretch of draws."""
+
+    def __init__(self, target: Target, rng: np.random.Generator) -> None:
+        self.target, self.rng, self.state = target, rng, empty_state(target.cells, rng)
+
+    def survey(self) -> None:
+        """Burn in, and weigh the place where the chain now is."""
+        draw(self.target, self.state, SURVEY_SWEEPS // 2, SUM_OUT_PERIOD)
+        self.sample(SURVEY_SWEEPS)
+
+    def sample(self, draws: int) -> None:
+        self.draws = draw(self.target, self.state, draws, SUM_OUT_PERIOD)
+        chances = self.draws.row_probability
+        self.evidence = (
+            log_bayes_factor(self.target, chances, self.rng, 16)
+            if self.target.answers_query(chances)
+            else -np.inf
+        )
+
+    def extend(self, draws: int) -> None:
+        self.draws = self.draws.followed_by(draw(self.target, self.state, draws, SUM_OUT_PERIOD))
+
+    def restart_near(self, leader: Draws) -> None:
+        """Start from a rough copy of another chain's bicluster, so that agreeing with it still means something."""
+        place(self.target, self.state, roughen(leader.rows[-1] == 1, self.rng), leader.columns[-1])
+        self.survey()
+
+
+def roughen(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Swap about a fifth of the members for other rows."""
+    flip_chance = 0.2 * np.where(rows, 1, min(1, rows.sum() / max(1, (~rows).sum())))
+    return rows ^ (rng.random(len(rows)) < flip_chance)
+
+
+@dataclass(frozen=True)
+class Mode:
+    """Chains in one mode, and how many of the independent searches ended in some other bicluster."""
+
+    chains: list[Chain]
+    log_bayes_factor: float
+    rivals: int
+
+    @property
+    def row_probability(self) -> np.ndarray:
+        return np.mean([chain.draws.row_probability for chain in self.chains], axis=0)
+
+    @property
+    def column_probability(self) -> np.ndarray:
+        return np.mean([chain.draws.column_probability for chain in self.chains], axis=0)
+
+
+def best_mode(
+    target: Target,
+    rng: np.random.Generator,
+    *,
+    chains: int,
+    starts: int,
+    draws: int,
+    least_bayes_factor: float = LEAST_BAYES_FACTOR,
+) -> Mode | None:
+    """The best bicluster, or None if the evidence for it falls short. With no `draws`, just the best chain's survey."""
+    team = [Chain(target, child) for child in rng.spawn(chains)]
+
+    def explore(chain: Chain) -> None:
+        search(target, chain.state, chain.rng, -(-starts // chains))
+        chain.survey()
+
+    thread_map(explore, team)
+    leader, enough = _leader(team), math.log(least_bayes_factor)
+    if leader.evidence == -np.inf:
+        return None
+    # The best of several estimates is biased upwards, so the decision rests on a fresh one.
+    if (evidence := log_bayes_factor(target, leader.draws.row_probability, rng, 200)) < enough:
+        return None
+    rivals = sum(chain.evidence > enough and not _agree(chain, leader) for chain in team)
+    if not draws:
+        return Mode([leader], evidence, rivals)
+    strays = [
+        chain for chain in team if chain.evidence < leader.evidence - LAG_ALLOWED or not _agree(chain, leader)
+    ]
+    unsampled = team
+    for _ in range(ATTEMPTS):
+        lead = leader.draws
+        thread_map(lambda chain: chain.restart_near(lead), strays)  # noqa: B023
+        thread_map(lambda chain: chain.sample(draws), unsampled)
+        leader = _leader(team)
+        unsampled = strays = [chain for chain in team if not _agree(chain, leader)]
+        if not strays:
+            break
+    return (
+        Mode([chain for chain in team if chain not in strays], evidence, rivals)
+        if leader.evidence > -np.inf
+        else None
+    )
+
+
+def _leader(team: list[Chain]) -> Chain:
+    return max(team, key=lambda chain: chain.evidence)
+
+
+def _agree(first: Chain, second: Chain) -> bool:
+    pairs = (
+        (first.draws.row_probability, second.draws.row_probability),
+        (first.draws.column_probability, second.draws.column_probability),
+    )
+    return all(np.minimum(*pair).sum() >= LEAST_AGREEMENT * np.maximum(*pair).sum() for pair in pairs)

@@ -1,0 +1,107 @@
+"""Drive the joint kernels. Both the step method and the one-call analysis run on these functions."""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from .bicluster_chain import Draws, Target, note_draw, search
+from .bicluster_sweep import empty_state
+from .cells import Cells, hide
+from .interrupts import check_interrupt
+from .joint_sweep import JointState, joint_log_ratio, joint_sweep, recount
+from .label_prior import LabelPrior, label_prior
+from .random import below, uniform
+
+SUM_OUT_PERIOD = 8
+
+
+class JointTarget(NamedTuple):
+    """A posterior over several biclusters' labels. `joint_sweep` explains the fields."""
+
+    cells: Cells
+    row_prior: LabelPrior
+    column_prior: LabelPrior
+    exclusive: bool
+
+
+def place_all(target: JointTarget, state: JointState, rows: np.ndarray, columns: np.ndarray) -> None:
+    state.rows[:], state.columns[:] = rows, columns
+    state.row_probability[:], state.column_probability[:] = rows, columns
+    recount(target.cells, state)
+
+
+def advance(target: JointTarget, state: JointState, index: int) -> float:
+    """One draw. Returns the log density over the background's."""
+    (biclusters, n), m = state.rows.shape, state.columns.shape[1]
+    free = target.row_prior.free and target.column_prior.free
+    if free and not target.exclusive and biclusters > 1 and index % SUM_OUT_PERIOD == 0:
+        first = below(state.stream, biclusters - 1)
+        _try_swap(target, state, first, first + 1, np.log1p(-uniform(state.stream)))
+    return joint_sweep(*target, state, free and target.exclusive and m > n and index % SUM_OUT_PERIOD == 0)
+
+
+def search_all(target: JointTarget, state: JointState, rng: np.random.Generator, starts: int) -> None:
+    """Place the biclusters one after another, each by a search among the cells that the others left."""
+    rows, columns = np.zeros_like(state.rows), state.columns.copy()
+    hidden = np.zeros((rows.shape[1], columns.shape[1]), dtype=bool)
+    for k in range(len(rows)):
+        row_prior, column_prior = target.row_prior, target.column_prior
+        if target.exclusive:
+            row_prior = label_prior(np.where(rows.any(axis=0), 0.0, np.nan))
+        if not column_prior.free:
+            column_prior = label_prior(columns[k], free=False)
+        single = Target(hide(target.cells, hidden), None, row_prior, column_prior)
+        found = empty_state(single.cells, rng)
+        found.columns[:] = columns[k]
+        search(single, found, rng, starts)
+        rows[k], columns[k] = found.rows, found.columns
+        hidden |= np.outer(found.rows, found.columns | target.exclusive) == 1
+    place_all(target, state, rows, columns)
+    if target.column_prior.free:
+        improve_order(target, state)
+
+
+def improve_order(target: JointTarget, state: JointState) -> None:
+    """Put first the biclusters that explain shared cells best."""
+    for first, second in combinations(range(len(state.rows)), 2):
+        if (state.rows[first] & state.rows[second]).any() and (
+            state.columns[first] & state.columns[second]
+        ).any():
+            _try_swap(target, state, first, second, 0.0)
+
+
+def draw_all(target: JointTarget, state: JointState, draws: int) -> Draws:
+    """Draws whose labels run over bicluster and row, or bicluster and column, flattened."""
+    n, m = state.rows.size, state.columns.size
+    trace, previous = Draws.empty(draws, n, m), np.empty(n + m)
+    for index in range(draws):
+        check_interrupt()
+        trace.log_ratio[index] = advance(target, state, index)
+        note_draw(
+            state.rows.ravel(),
+            state.row_probability.ravel(),
+            trace.rows,
+            trace.row_moments,
+            previous[:n],
+            index,
+        )
+        note_draw(
+            state.columns.ravel(),
+            state.column_probability.ravel(),
+            trace.columns,
+            trace.column_moments,
+            previous[n:],
+            index,
+        )
+    return trace
+
+
+def _try_swap(target: JointTarget, state: JointState, first: int, second: int, least_gain: float) -> None:
+    """Exchange two biclusters' places in the order that settles shared cells, if that gains enough."""
+    before, rows, columns = joint_log_ratio(*target, state), state.rows.copy(), state.columns.copy()
+    order = np.arange(len(rows))
+    order[[first, second]] = second, first
+    place_all(target, state, rows[order], columns[order])
+    if joint_log_ratio(*target, state) - before <= least_gain:
+        place_all(target, state, rows, columns)

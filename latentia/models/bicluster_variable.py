@@ -1,0 +1,155 @@
+"""The random variable behind `Bicluster` and `Biclusters`, and how their arguments become its parameters."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.distribution import _support_point
+from pymc.logprob.abstract import _logprob
+from pytensor.graph.basic import Constant, Variable
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.op import RandomVariable
+
+from ..data.limits import MAX_LEVELS, check_count
+from ..kernels.level_tables import level_totals
+from ..kernels.likelihoods import LIKELIHOODS
+from ..kernels.parameters import SHIFT, check_choice, check_parameter, default_priors, level_shares
+from .bicluster_density import DENSITIES, one_hot
+from .inputs import check_codes, check_matrix, known_value, label_tensor
+
+# These Ops spend their time in kernels of their own, so calling them through Python costs nothing.
+warnings.filterwarnings("ignore", message="Numba will use object mode to run (bicluster|SubsetMeans)")
+
+
+class BiclusterRV(RandomVariable):
+    """Its parameters: rows, columns, a template table for missing cells and totals, then the likelihood's own."""
+
+    _print_name = ("Bicluster", "\\operatorname{Bicluster}")
+
+    @property
+    def kind(self) -> str:
+        return self.name.removeprefix("bicluster_")
+
+    def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
+        *batched, size = arguments
+        rows, columns, template, *parameters = (
+            np.reshape(value, value.shape[-rank:])
+            for value, rank in zip(batched, self.ndims_params, strict=True)
+        )
+        likelihood = LIKELIHOODS[self.kind]
+        prior = likelihood.update(rows, columns, np.full(template.shape, likelihood.missing), *parameters)
+        tables = [likelihood.draw(rng, rows, columns, template, *prior) for _ in np.ndindex(size or ())]
+        return np.reshape(tables, (*(size or ()), *template.shape))
+
+    def replicate(
+        self, rng: np.random.Generator, observed: np.ndarray, *parameters: np.ndarray
+    ) -> np.ndarray:
+        """A draw given the data."""
+        rows, columns, _, *priors = parameters
+        likelihood = LIKELIHOODS[self.kind]
+        return likelihood.draw(
+            rng, rows, columns, observed, *likelihood.update(rows, columns, observed, *priors)
+        )
+
+    def kernel_form(self, observed: np.ndarray, *parameters: np.ndarray) -> tuple[Any, Any, float]:
+        """Check the values once more, as data and tensors may have changed since they were declared."""
+        likelihood, shape = LIKELIHOODS[self.kind], parameters[0].shape
+        observed = check_codes(observed, shape[1]) if shape[1:] else check_matrix(observed)
+        named = zip(likelihood.parameters, parameters, strict=True)
+        return likelihood.kernel_form(observed, *(check_parameter(*pair, shape, self.kind) for pair in named))
+
+
+@_support_point.register(BiclusterRV)
+def _bicluster_support_point(op: BiclusterRV, rv: TensorVariable, *inputs: Any) -> TensorVariable:
+    return op.dist_params(rv.owner)[2]
+
+
+@_logprob.register(BiclusterRV)
+def _bicluster_logp(
+    op: BiclusterRV, values: list[TensorVariable], rng: Any, size: Any, *parameters: Any, **_: Any
+) -> Any:
+    labels = (pt.cast(axis, "float64") for axis in parameters[:2])
+    return DENSITIES[op.kind](values[0], *labels, *parameters[2:])
+
+
+def call_op(*parameters: Any, kind: str, rng: Any = None, **kwargs: Any) -> TensorVariable:
+    likelihood = LIKELIHOODS[kind]
+    op = BiclusterRV(
+        name=f"bicluster_{kind}", signature=likelihood.signature, dtype=likelihood.missing.dtype.name
+    )
+    rng = pt.random.shared_rng(seed=None) if rng is None else rng
+    return op(*parameters, rng=rng, return_next_rng=True, **kwargs)[1]
+
+
+def observed_tensor(observed: Any, likelihood: str, levels: int) -> TensorVariable | None:
+    """The data, checked. As a tensor its missing cells stay missing; PyMC would sample those of an array."""
+    check_choice("likelihood", likelihood, "categorical", "normal")
+    if observed is None:
+        return None
+    values = known_value(observed) if isinstance(observed, Variable) else observed
+    if likelihood == "normal":
+        checked = check_matrix(values)
+    else:
+        checked = check_codes(values, check_count("levels", levels, 2, MAX_LEVELS))
+    return observed if isinstance(observed, Variable) else pt.as_tensor(checked)
+
+
+def op_parameters(
+    kind: str, rows: Any, columns: Any, levels: int, template: TensorVariable | None, given: Mapping[str, Any]
+) -> list[TensorVariable]:
+    likelihood, rank = LIKELIHOODS[kind], 2 if kind.startswith("joint") else 1
+    if stray := [
+        name for name, value in given.items() if value is not None and name not in likelihood.parameters
+    ]:
+        raise ValueError(
+            f"{stray[0]} has no meaning here; this likelihood takes {', '.join(likelihood.parameters)}."
+        )
+    if template is None and kind in ("totals", "normal"):
+        raise ValueError(
+            "This model keeps the totals of the observed columns, so it needs observed=. "
+            "To draw codes from nothing, use background='column' or 'shared'."
+        )
+    rows, columns = (
+        label_tensor("rows", rows, rank, template, 0),
+        label_tensor("columns", columns, rank, template, 1),
+    )
+    counts = [tuple(known_value(labels.shape)) for labels in (rows, columns)]
+    if counts[0][:-1] != counts[1][:-1]:
+        raise ValueError(f"rows has {counts[0][0]} biclusters, but columns has {counts[1][0]}.")
+    data = template
+    if data is None:
+        data = pt.as_tensor(np.full((counts[0][-1], counts[1][-1]), likelihood.missing))
+        template = pt.zeros_like(data)
+    normal = kind.endswith("normal")
+    shape = (int(counts[1][-1]),) if normal else (int(counts[1][-1]), levels)
+    parameters = _normal_defaults(data) if normal else _level_defaults(data, levels, kind)
+    for name, value in given.items():
+        if value is not None:
+            parameters[name] = (
+                value if isinstance(value, Variable) else check_parameter(name, value, shape, kind)
+            )
+    return [
+        rows,
+        columns,
+        template,
+        *(pt.broadcast_to(parameters[name], shape) for name in likelihood.parameters),
+    ]
+
+
+def _level_defaults(codes: TensorVariable, levels: int, kind: Any) -> dict[str, Any]:
+    totals = (
+        level_totals(codes.data, levels)
+        if isinstance(codes, Constant)
+        else one_hot(codes, levels).sum(axis=0)
+    )
+    return {**default_priors(totals, kind), "background_shares": level_shares(totals)}
+
+
+def _normal_defaults(values: TensorVariable) -> dict[str, Any]:
+    seen = ~pt.isnan(values)
+    count = pt.maximum(seen.sum(axis=0), 1)
+    mean = pt.switch(seen, values, 0.0).sum(axis=0) / count
+    spread = pt.sqrt(pt.switch(seen, (values - mean) ** 2, 0.0).sum(axis=0) / count)
+    return {"sigma": pt.switch(spread > 0, spread, 1.0), "shift": SHIFT, "mean": mean}

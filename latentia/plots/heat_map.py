@@ -1,0 +1,115 @@
+"""The reordered heat map of a table's biclusters."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch, Rectangle
+
+from .style import LEVEL_COLOURMAP, as_text, group_colour, label_ticks, new_figure
+
+LEAST_SHOWN = 80
+
+
+def bicluster_heat_map(
+    codes: pd.DataFrame,
+    level_names: Sequence[Any],
+    membership: pd.DataFrame,
+    column_membership: pd.DataFrame,
+    threshold: float,
+) -> Figure:
+    """`codes` is -1 where missing; the memberships are rows x biclusters and columns x biclusters."""
+    values, row_chance, column_chance = codes.to_numpy(), membership.to_numpy(), column_membership.to_numpy()
+    in_rows, in_columns, count = row_chance > threshold, column_chance > threshold, membership.shape[1]
+    rows = member_order(row_chance, threshold)
+    columns = member_order(column_chance, threshold, within=_mean_level_inside(values, in_rows, in_columns))
+
+    figure = new_figure(10, 6.5)
+    bar = min(0.25, 0.022 * max(count, 1))
+    grid = figure.add_gridspec(2, 2, width_ratios=[1, 0.62 * bar], height_ratios=[bar, 1])
+    axes = figure.add_subplot(grid[1, 0])
+    colours = mpl.colormaps[LEVEL_COLOURMAP](np.linspace(0, 1, len(level_names)))
+    picture = np.vstack([colours, [1, 1, 1, 1]]).astype(np.float32)[values[np.ix_(rows, columns)]]
+    axes.imshow(
+        picture, aspect="auto", interpolation="antialiased" if max(picture.shape) > 700 else "nearest"
+    )
+    label_ticks(axes, "y", codes.index[rows])
+    label_ticks(axes, "x", codes.columns[columns], most=60)
+    axes.set(ylabel=_shown("rows", rows, codes.index), xlabel=_shown("columns", columns, codes.columns))
+    handles = [
+        Patch(color=colour, label=as_text(name)) for name, colour in zip(level_names, colours, strict=True)
+    ]
+    handles = handles[:: -(-len(handles) // 12)]
+    if (values < 0).any():
+        handles.append(Patch(facecolor="white", edgecolor="grey", label="missing"))
+    figure.legend(handles=handles, title="level", loc="outside right center", frameon=False)
+    if not count:
+        axes.set_title("No bicluster")
+        return figure
+
+    for k in range(count):
+        _outline(axes, in_rows[rows, k], in_columns[columns, k], group_colour(k))
+    top, side = figure.add_subplot(grid[0, 0]), figure.add_subplot(grid[1, 1])
+    top.imshow(_tinted(column_chance[columns]).swapaxes(0, 1), aspect="auto", interpolation="nearest")
+    side.imshow(_tinted(row_chance[rows]), aspect="auto", interpolation="nearest")
+    label_ticks(top, "y", range(count), most=10)
+    label_ticks(side, "x", range(count), most=10)
+    top.set(xticks=[], title="Biclusters (bars: probability of membership, from white at 0)")
+    side.set(yticks=[])
+    side.tick_params(labelrotation=0)
+    return figure
+
+
+def member_order(chance: np.ndarray, threshold: float, within: np.ndarray | None = None) -> np.ndarray:
+    """Positions grouped by the biclusters that hold them, then an even sample of the rest, the likeliest first.
+
+    Without that sampling, a small bicluster in a large table would be a line.
+    """
+    member = chance > threshold
+    likeliest = -chance.max(axis=1, initial=0)
+    # Reflected binary order puts what two neighbouring biclusters share between them.
+    reflected = np.logical_xor.accumulate(member, axis=1)
+    order = np.lexsort([likeliest if within is None else within, *~reflected.T[::-1]])
+    inside = member.any(axis=1)
+    rest = np.flatnonzero(~inside)[np.argsort(likeliest[~inside], kind="stable")]
+    shown = min(len(rest), max(LEAST_SHOWN if inside.any() else 600, inside.sum()))
+    return np.concatenate([order[inside[order]], rest[np.arange(shown) * len(rest) // max(shown, 1)]])
+
+
+def _mean_level_inside(codes: np.ndarray, in_rows: np.ndarray, in_columns: np.ndarray) -> np.ndarray:
+    means = np.zeros(codes.shape[1])
+    for rows, columns in zip(in_rows.T[::-1], in_columns.T[::-1], strict=True):
+        block = codes[np.ix_(rows, columns)]
+        means[columns] = block.clip(0).sum(axis=0) / np.maximum((block >= 0).sum(axis=0), 1)
+    return means
+
+
+def _shown(name: str, positions: np.ndarray, labels: pd.Index) -> str:
+    if len(positions) == len(labels):
+        return f"{len(labels):,} {name}"
+    return f"{len(positions):,} of {len(labels):,} {name} (of those in no bicluster, a sample)"
+
+
+def _tinted(chance: np.ndarray) -> np.ndarray:
+    colours = np.array([to_rgb(group_colour(k)) for k in range(chance.shape[1])])
+    return 1 - chance.clip(0, 1)[:, :, None] * (1 - colours)
+
+
+def _outline(axes: Axes, in_rows: np.ndarray, in_columns: np.ndarray, colour: str) -> None:
+    """Box the bicluster's longer runs of rows and columns; the bars mark the rest."""
+    for top, height in _runs(in_rows):
+        for left, width in _runs(in_columns):
+            for edge, weight in (("white", 3.0), (colour, 1.6)):
+                axes.add_patch(
+                    Rectangle((left - 0.5, top - 0.5), width, height, fill=False, ec=edge, lw=weight)
+                )
+
+
+def _runs(inside: np.ndarray) -> list[tuple[int, int]]:
+    ends = np.flatnonzero(np.diff(inside, prepend=False, append=False)).reshape(-1, 2)
+    return [(start, stop - start) for start, stop in ends if stop - start >= 0.15 * inside.sum()]

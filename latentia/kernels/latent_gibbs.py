@@ -210,11 +210,11 @@ def run_chain(
     drawn: np.ndarray, stream: np.ndarray, entries: np.ndarray, record: np.ndarray,
 ) -> None:  # fmt: skip
     """Fill each row of `record` with those `entries` of the counts, after `sweeps` more sweeps."""
+    first: Any = np.int64(0)  # Literals would have `visit` compiled once more.
+    is_counted: Any = np.bool_(True)
     for draw in range(len(record)):
         for _ in range(sweeps):
-            visit(
-                sweep, codes, states, np.int64(0), len(states), np.bool_(True), counts, values, drawn, stream
-            )
+            visit(sweep, codes, states, first, len(states), is_counted, counts, values, drawn, stream)
         for entry in range(len(entries)):
             record[draw, entry] = counts[entries[entry]]
 

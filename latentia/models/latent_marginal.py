@@ -53,7 +53,8 @@ class LatentStructureRV(PlannedRV):
 
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
         *parameters, size = arguments
-        batch, shapes, tables = self.batch_shape(parameters, size), self.shapes, {}
+        batch, shapes = self.batch_shape(parameters, size), self.shapes
+        tables: dict[int, np.ndarray] = {}
         for nodes, stack in zip(self.stacks, parameters[1:], strict=True):
             core = (len(nodes), *shapes[nodes[0]])
             if stack.size == prod(core):

@@ -253,7 +253,8 @@ class LatentFit(Result):
         sweeps : int, optional
             Gibbs sweeps for each draw. By default, tuning chooses them from the autocorrelation.
         init : {"fit", "search"}
-            Gibbs chains start near the fit, or each searches by itself, which can reveal other modes.
+            A Gibbs chain starts near the fit, unless its search finds a clearly heavier mode; with "search",
+            wherever its search ends, which disperses the chains.
         target_accept : float
             For NUTS.
         log_likelihood : bool

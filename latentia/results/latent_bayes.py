@@ -1,6 +1,6 @@
 """The Bayesian model of a `LatentFit`: its respondents, its priors, and the names of its variables."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from math import prod
 from numbers import Real
@@ -15,6 +15,7 @@ from latentia.results.latent_network import Network
 from latentia.structure.collapsed import Collapsed, check_pseudocounts
 from latentia.structure.engine import Engine, describe_leaves, distinct_rows
 from latentia.structure.flat_tables import FlatTables
+from latentia.structure.plan import Plan
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -32,6 +33,19 @@ class BayesianFit:
     Every prior treats the states of a latent alike, so relabelling a draw leaves its density as it was.
     Nodes are numbered as in the plan: the latents, and then the items.
     """
+
+    fit: "LatentFit"
+    prior: float
+    plan: Plan
+    latents: tuple[Any, ...]
+    nodes: list[Any]
+    families: list[tuple[int, ...]]  # each node's parents
+    flat: FlatTables
+    start: Mapping[Any, np.ndarray]  # the fit's tables, without their zeros
+    frequencies: np.ndarray
+    ordered: list[int]  # the nodes that have a baseline and slopes
+    design: np.ndarray | None  # the user's design times `standardising`
+    standardising: np.ndarray
 
     def __init__(self, fit: "LatentFit", prior: float = 1.0) -> None:
         if not isinstance(prior, Real) or isinstance(prior, bool):
@@ -52,7 +66,7 @@ class BayesianFit:
             for node, shape in enumerate(self.flat.shapes)
             if self.nodes[node] in ordered and shape[-1] > 2 and prod(shape[:-1]) > 1
         ]
-        self.design: np.ndarray | None = None
+        self.design = None
         if fit.covariates is not None and self.plan.states[0] > 1:
             self.standardising = _standardising(fit.covariates.design, fit.frequencies)
             self.design = fit.covariates.design @ self.standardising

@@ -1,6 +1,6 @@
 """The posterior of a fit's tables, as a DataTree for ArviZ."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,14 +14,14 @@ from latentia.fitting.threads import available_cores, thread_map
 from latentia.kernels.random import new_stream
 from latentia.results.latent_bayes import ITEM, RESPONDENT, ROW, TERM, BayesianFit
 from latentia.results.latent_relabelling import Relabeller
+from latentia.structure.collapsed import STARTS
 
 if TYPE_CHECKING:
     from latentia.results.latent import LatentFit
 
-MOST_SWEEPS, WORK_PER_DRAW = 50, 1_000_000  # Thinning stops at about a millisecond a draw.
+MOST_SWEEPS, WORK_PER_DRAW = 50, 3_000_000  # Thinning stops at about four milliseconds a draw.
 LARGEST_BLOCK = 250
 WATCHED_COUNTS = 500
-SEARCH_STARTS = 16
 SAMPLE = ("chain", "draw")
 
 
@@ -115,9 +115,9 @@ class _Chain:
     def __init__(self, bayes: BayesianFit, init: str, rng: np.random.Generator) -> None:
         self.collapsed, self.rng, self.stream = bayes.collapsed, rng, new_stream(rng)
         if init == "search":
-            self.states = self.collapsed.search(SEARCH_STARTS, rng)
+            self.states = self.collapsed.search(STARTS, rng)
         else:
-            self.states = self.collapsed.states_given(bayes.flat_start, self.stream)[0]
+            self.states = _outcome(self.collapsed.challenge(bayes.flat_start, self.stream))
         self.counts = self.collapsed.count(self.states)
 
     def run(self, draws: int, sweeps: int, keep: Callable[["_Chain", np.ndarray], np.ndarray]) -> np.ndarray:
@@ -128,6 +128,14 @@ class _Chain:
 
     def log_tables(self, counts: np.ndarray) -> np.ndarray:
         return self.collapsed.flat.log_dirichlet(counts, self.rng)
+
+
+def _outcome[T](work: Generator[None, None, T]) -> T:
+    try:
+        while True:
+            next(work)
+    except StopIteration as stop:
+        return stop.value
 
 
 def _sample_gibbs(

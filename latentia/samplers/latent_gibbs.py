@@ -17,7 +17,14 @@ from ..models.graph import Expressions, uses
 from ..models.inputs import known_value
 from ..models.latent_collapsed import LatentItemsRV, LatentStatesRV
 from ..models.latent_inputs import check_item_codes, check_states
-from ..structure.collapsed import GREATEST_PSEUDOCOUNT, LEAST_PSEUDOCOUNT, STATE_DTYPE, Collapsed, best_match
+from ..structure.collapsed import (
+    GREATEST_PSEUDOCOUNT,
+    LEAST_PSEUDOCOUNT,
+    STARTS,
+    STATE_DTYPE,
+    Collapsed,
+    best_match,
+)
 from ..structure.plan import make_plan
 
 _log = logging.getLogger("pymc")
@@ -33,7 +40,8 @@ class LatentGibbs(BlockedStep):
 
     Where something besides `LatentItems` depends on the states, such as an outcome regressed on the class,
     the conditional serves as a proposal, which those other terms accept or reject. That is exact too, but
-    evaluates them once for each row that moves. The data are read when the step is built.
+    evaluates them once for each row that moves. The data are read when the step is built. The statistic `lp`
+    is the log density of the states and of the terms that read them.
 
     Parameters
     ----------
@@ -53,7 +61,7 @@ class LatentGibbs(BlockedStep):
         self,
         vars: list[Variable] | None = None,
         *,
-        starts: int = 16,
+        starts: int = STARTS,
         sweeps: int = 1,
         model: pm.Model | None = None,
         rng: Any = None,
@@ -72,7 +80,7 @@ class LatentGibbs(BlockedStep):
             for value in values
         ]
         self.stats_dtypes = [{"lp": np.float64}]
-        self.stats_dtypes_shapes = {"lp": (np.float64, [])}
+        self.stats_dtypes_shapes: dict[str, Any] = {"lp": (np.float64, [])}
         self.setup_chain(get_random_generator(rng), 0, 0)
 
     def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
@@ -102,7 +110,7 @@ class StatesBlock:
         readers = [term for term, _ in uses(states, model)]
         tables = [term for term in readers if readers.count(term) == 1 and _are_items_of(term, states, model)]
         n = int(known_value(states.shape[0]))
-        codes, shapes, item_parents = [np.empty((n, 0), np.int8)], op.shapes, []
+        codes, shapes, item_parents = [np.empty((n, 0), np.int8)], op.shapes, op.plan.item_parents
         for table in tables:
             items = table.owner.op
             codes.append(check_item_codes(model.rvs_to_values[table], range(len(items.levels)), items.levels))
@@ -110,7 +118,7 @@ class StatesBlock:
                 raise ValueError(
                     f"{table.name!r} has {len(codes[-1]):,} rows, but {states.name!r} has {n:,}."
                 )
-            shapes, item_parents = shapes + items.item_shapes, [*item_parents, *items.plan.item_parents]
+            shapes, item_parents = shapes + items.item_shapes, item_parents + items.plan.item_parents
         plan = make_plan(op.plan.states, op.plan.latent_parents, item_parents)
         self.name, self.starts = model.rvs_to_values[states].name, starts
         self.collapsed = Collapsed(plan, shapes, np.hstack(codes))

@@ -1,6 +1,6 @@
 """A plan bound to rows and Dirichlet priors: the model with its tables summed out."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Iterator, Sequence
 from math import prod
 from typing import Any
 
@@ -16,7 +16,9 @@ from latentia.structure.plan import Plan
 
 STATE_DTYPE = np.int16
 WORK_PER_CALL = 100_000_000  # About a tenth of a second, so that Ctrl-C is heard.
-FIRST_ROUND = 8
+STARTS, FIRST_ROUND = 16, 8  # A search takes 512 sweeps.
+LARGEST_CHALLENGED = 5_000_000  # work of one sweep
+CLEAR_LEAD = 5.0  # nats
 LEAST_PSEUDOCOUNT, GREATEST_PSEUDOCOUNT = 1e-6, 1e9  # Beyond these, a count and its pseudocount do not add.
 
 
@@ -124,16 +126,37 @@ class Collapsed:
 
     def search(self, starts: int, rng: np.random.Generator) -> np.ndarray:
         """The states that win a knockout of short chains, each begun by seating the rows one at a time."""
-        stream, sweeps, chains = new_stream(rng), FIRST_ROUND, []
-        for _ in range(starts):
-            chains.append((self.blank_states(), self.empty.copy()))
-            self.update(*chains[-1], stream, fresh=True)
+        *_, states = self._knockout(starts, new_stream(rng))
+        return states
+
+    def challenge(self, tables: np.ndarray, stream: np.ndarray) -> Generator[None, None, np.ndarray]:
+        """States near flat `tables`, unless a search finds a mode that is clearly heavier. It pauses often.
+
+        On a wide table, the maximum likelihood can lie hundreds of nats below the posterior's best mode.
+        """
+        states = self.states_given(tables, stream)[0]
+        if self.work * len(states) > LARGEST_CHALLENGED:
+            return states
+        counts, rival = self.count(states), states
+        self.run(states, counts, stream, 1, 2 * FIRST_ROUND)
+        for leader in self._knockout(STARTS, stream):
+            rival = leader
+            yield
+        lead = self._mass(self.count(rival), stream) - self._mass(counts, stream)
+        return rival if lead > CLEAR_LEAD else states
+
+    def _knockout(self, starts: int, stream: np.ndarray) -> Iterator[np.ndarray]:
+        """The leader so far, after each short chain."""
+        sweeps, chains = FIRST_ROUND, [(self.blank_states(), self.empty.copy()) for _ in range(starts)]
+        for states, counts in chains:
+            self.update(states, counts, stream, fresh=True)
         while len(chains) > 1:
             for states, counts in chains:
                 self.run(states, counts, stream, 1, sweeps)
+                yield chains[0][0]
             scores = [-self._mass(counts, stream) for _, counts in chains]
             chains, sweeps = [chains[best] for best in np.argsort(scores)[: len(chains) // 2]], 2 * sweeps
-        return chains[0][0]
+        yield chains[0][0]
 
     def _mass(self, counts: np.ndarray, stream: np.ndarray) -> float:
         """Roughly the log mass of a mode: the density of one draw says little without the states' entropy."""
@@ -163,7 +186,8 @@ def best_match(agreement: np.ndarray) -> np.ndarray:
 def _lay_out(plan: Plan, shapes: Sequence[tuple[int, ...]]) -> tuple[Sweep, int, list[np.ndarray], int]:
     """The sweep, its registers, each table's places in the counts (totals last), and their number."""
     places: list[np.ndarray] = [np.empty(0)] * len(shapes)
-    latents, groups, steps = [], [], []
+    latents, groups = [], []
+    steps: list[tuple[int, ...]] = []
     items: list[tuple[int, int]] = []
     digits: list[tuple[int, int]] = []
     maps: list[np.ndarray] = []
@@ -176,7 +200,7 @@ def _lay_out(plan: Plan, shapes: Sequence[tuple[int, ...]]) -> tuple[Sweep, int,
     for latent, (parents, states) in enumerate(zip(plan.latent_parents, plan.states, strict=True)):
         rows = prod(plan.shape(parents))
         latents.append((size, parents[0] if parents else -1, rows, states, register))
-        entries = np.arange(rows * states).reshape(rows, states)
+        entries: np.ndarray = np.arange(rows * states).reshape(rows, states)
         places[latent] = size + np.column_stack([entries, entries.size + np.arange(rows)])
         size, register = size + places[latent].size, register + entries.size
     for group in plan.groups:

@@ -33,14 +33,14 @@ def from_prior(bayes: BayesianFit, size: int, rng: np.random.Generator) -> Run:
 
 
 def from_mode(bayes: BayesianFit, size: int, rng: np.random.Generator) -> Run:
-    """Let the expected counts near the fit stand in for those who have yet to join.
+    """Let the expected counts at a mode stand in for those who have yet to join.
 
     The particles then keep to one labelling. So the run counts only the allocations that match the mode best
     as they are labelled, and multiplies by the number of labellings. That is unbiased whether or not labels
     switch.
     """
     particles, collapsed, n = Particles(bayes, size, rng), bayes.collapsed, bayes.n_respondents
-    states = collapsed.states_given(bayes.flat_start, particles.stream)[0]
+    states = yield from collapsed.challenge(bayes.flat_start, particles.stream)
     counts, mode = collapsed.count(states), np.zeros(bayes.flat.size)
     for sweep in range(BURN_IN):
         collapsed.update(states, counts, particles.stream)

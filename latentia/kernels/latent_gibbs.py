@@ -206,14 +206,13 @@ def visit(
 
 @lean_kernel
 def run_chain(
-    sweep: Sweep, codes: np.ndarray, states: np.ndarray, sweeps: int, counts: np.ndarray, values: np.ndarray,
-    drawn: np.ndarray, stream: np.ndarray, entries: np.ndarray, record: np.ndarray,
+    sweep: Sweep, codes: np.ndarray, states: np.ndarray, firsts: np.ndarray, counts: np.ndarray,
+    values: np.ndarray, drawn: np.ndarray, stream: np.ndarray, entries: np.ndarray, record: np.ndarray,
 ) -> None:  # fmt: skip
-    """Fill each row of `record` with those `entries` of the counts, after `sweeps` more sweeps."""
-    first: Any = np.int64(0)  # Literals would have `visit` compiled once more.
-    is_counted: Any = np.bool_(True)
+    """Fill each row of `record` with those `entries` of the counts, after a sweep from each of `firsts`."""
+    is_counted: Any = np.bool_(True)  # A literal would have `visit` compiled once more.
     for draw in range(len(record)):
-        for _ in range(sweeps):
+        for first in firsts:
             visit(sweep, codes, states, first, len(states), is_counted, counts, values, drawn, stream)
         for entry in range(len(entries)):
             record[draw, entry] = counts[entries[entry]]

@@ -1,6 +1,5 @@
 """The posterior of a fit's tables, as a DataTree for ArviZ."""
 
-from collections.abc import Callable, Generator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,17 +10,13 @@ from scipy.special import softmax
 from latentia.data.limits import check_count, check_trace
 from latentia.fitting.progress import progress_bar
 from latentia.fitting.threads import available_cores, thread_map
-from latentia.kernels.random import new_stream
 from latentia.results.latent_bayes import ITEM, RESPONDENT, ROW, TERM, BayesianFit
+from latentia.results.latent_chains import LARGEST_BLOCK, sample_gibbs
 from latentia.results.latent_relabelling import Relabeller
-from latentia.structure.collapsed import STARTS
 
 if TYPE_CHECKING:
     from latentia.results.latent import LatentFit
 
-MOST_SWEEPS, WORK_PER_DRAW = 50, 3_000_000  # Thinning stops at about four milliseconds a draw.
-LARGEST_BLOCK = 250
-WATCHED_COUNTS = 500
 SAMPLE = ("chain", "draw")
 
 
@@ -55,7 +50,7 @@ def sample_posterior(
     _check_size(bayes, chains * draws, log_likelihood)
     settings: dict[str, Any] = {"tuning_steps": tune, "prior": bayes.prior, "init": init}
     if bayes.is_conjugate:
-        parameters, sweeps = _sample_gibbs(
+        parameters, sweeps = sample_gibbs(
             bayes, draws, tune, sweeps, init, rng.spawn(chains), cores, progressbar
         )
         statistics = xr.Dataset(attrs={"sampler": "gibbs", "sweeps": sweeps})
@@ -73,7 +68,7 @@ def sample_posterior(
     pointwise = np.empty((chains, draws, bayes.n_respondents)) if log_likelihood else None
     totals, membership = _relabel(bayes, parameters, pointwise, cores, progressbar)
     if bayes.is_conjugate:
-        pseudocounts = bayes.collapsed.prior
+        pseudocounts = np.full(bayes.flat.size, bayes.prior)
         statistics["lp"] = (
             SAMPLE,
             totals + parameters @ (pseudocounts - 1) - bayes.flat.log_beta(pseudocounts),
@@ -109,77 +104,6 @@ def _check_size(bayes: BayesianFit, n_draws: int, log_likelihood: bool) -> None:
         check_trace(8.0 * n_draws * (bayes.flat.size + log_likelihood * bayes.n_respondents))
     except ValueError as error:
         raise ValueError(f"{error} Or pass log_likelihood=False: only LOO needs it.") from None
-
-
-class _Chain:
-    def __init__(self, bayes: BayesianFit, init: str, rng: np.random.Generator) -> None:
-        self.collapsed, self.rng, self.stream = bayes.collapsed, rng, new_stream(rng)
-        if init == "search":
-            self.states = self.collapsed.search(STARTS, rng)
-        else:
-            self.states = _outcome(self.collapsed.challenge(bayes.flat_start, self.stream))
-        self.counts = self.collapsed.count(self.states)
-
-    def run(self, draws: int, sweeps: int, keep: Callable[["_Chain", np.ndarray], np.ndarray]) -> np.ndarray:
-        return keep(self, self.collapsed.run(self.states, self.counts, self.stream, draws, sweeps))
-
-    def watched_counts(self, counts: np.ndarray) -> np.ndarray:
-        return counts[:, :WATCHED_COUNTS]
-
-    def log_tables(self, counts: np.ndarray) -> np.ndarray:
-        return self.collapsed.flat.log_dirichlet(counts, self.rng)
-
-
-def _outcome[T](work: Generator[None, None, T]) -> T:
-    try:
-        while True:
-            next(work)
-    except StopIteration as stop:
-        return stop.value
-
-
-def _sample_gibbs(
-    bayes: BayesianFit,
-    draws: int,
-    tune: int,
-    sweeps: int | None,
-    init: str,
-    rngs: list[np.random.Generator],
-    cores: int,
-    progressbar: bool,
-) -> tuple[np.ndarray, int]:
-    """Chains x draws x log tables, drawn given the states of a collapsed chain, and the sweeps per draw."""
-    collapsed = bayes.collapsed
-    with progress_bar("Gibbs sampling", show=progressbar, total=tune + draws) as bar:
-        chains = [_Chain(bayes, init, rng) for rng in rngs]
-
-        def run(length: int, sweeps: int, keep: Any, width: int) -> np.ndarray:
-            kept = np.empty((len(chains), length, width))
-            block = int(np.clip(collapsed.sweeps_per_call // sweeps, 1, LARGEST_BLOCK))
-            for first in range(
-                0, length, block
-            ):  # The rounds are short, so that Ctrl-C is heard between them.
-                size = min(block, length - first)
-                step = partial(_Chain.run, draws=size, sweeps=sweeps, keep=keep)
-                kept[:, first : first + size] = thread_map(step, chains, cores)
-                bar.advance(size)
-            return kept
-
-        watched = min(WATCHED_COUNTS, bayes.flat.size)
-        pilot = run(tune // 2, sweeps or 1, _Chain.watched_counts, watched)
-        most = int(np.clip(WORK_PER_DRAW // (collapsed.work * bayes.n_respondents), 1, MOST_SWEEPS))
-        sweeps = sweeps or int(np.clip(np.ceil(_autocorrelation_time(pilot) / 2), 1, most))
-        run(tune - tune // 2, sweeps, _Chain.watched_counts, watched)
-        return run(draws, sweeps, _Chain.log_tables, bayes.flat.size), sweeps
-
-
-def _autocorrelation_time(counts: np.ndarray) -> float:
-    """The longest AR(1) autocorrelation time among chains x draws x counts."""
-    if counts.shape[1] < 10:
-        return 1.0
-    variances, jumps = counts.var(axis=1).mean(axis=0), (np.diff(counts, axis=1) ** 2).mean(axis=(0, 1))
-    moving = jumps > 1e-9
-    return float((4 * variances[moving] / jumps[moving] - 1).max(initial=1))
 
 
 def _relabel(

@@ -89,28 +89,36 @@ class Collapsed:
         return total
 
     def run(
-        self, states: np.ndarray, counts: np.ndarray, stream: np.ndarray, draws: int, sweeps: int
+        self,
+        states: np.ndarray,
+        counts: np.ndarray,
+        stream: np.ndarray,
+        draws: int,
+        sweeps: int,
+        settled: int = 0,
     ) -> np.ndarray:
-        """Draws x flat tables: the counts plus pseudocounts after every `sweeps` sweeps."""
+        """Draws x flat tables: the counts plus pseudocounts after every `sweeps` sweeps.
+
+        The first `settled` rows are visited only in every fourth sweep, which the last of each draw is.
+        """
         record, block = np.empty((draws, len(self.entries))), self.sweeps_per_call // sweeps
-        for first in range(0, draws, max(block, 1)):
+        firsts = np.where(np.arange(sweeps)[::-1] % 4, settled, 0).astype(np.int64)
+        for draw in range(0, draws, max(block, 1)):
             if block:
-                part = record[first : first + block]
+                working = counts, *self.scratch(), stream
                 run_chain(
                     self.sweep,
                     self.codes,
                     states,
-                    sweeps,
-                    counts,
-                    *self.scratch(),
-                    stream,
+                    firsts,
+                    *working,
                     self.entries,
-                    part,
+                    record[draw : draw + block],
                 )
-                continue
-            for _ in range(sweeps):
-                self.update(states, counts, stream)
-            record[first] = counts[self.entries]
+            else:
+                for _ in range(sweeps):
+                    self.update(states, counts, stream)
+                record[draw] = counts[self.entries]
         return record
 
     @property

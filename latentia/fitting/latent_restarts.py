@@ -87,7 +87,7 @@ def _improve(engine: Engine, best: Run, trials: int, tolerance: float, rng: np.r
         converge(engine, runs, max(tolerance, RESEED_TOLERANCE))
         leader = max(runs, key=lambda run: run.log_likelihood)
         if leader.log_likelihood > best.log_likelihood - 20 * RESEED_TOLERANCE:
-            leader = engine.start(leader.parameters)
+            leader = Run.at(leader.parameters)
             converge(engine, [leader], tolerance)
         if leader.log_likelihood > best.log_likelihood + SAME_OPTIMUM:
             best = leader

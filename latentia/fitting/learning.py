@@ -18,6 +18,7 @@ from latentia.fitting.search.conversion import to_structure
 from latentia.fitting.search.fitter import Fitter
 from latentia.fitting.search.schedule import Search
 from latentia.results.latent import LatentFit
+from latentia.structure.engine import Run
 from latentia.structure.structure import Structure
 
 
@@ -107,7 +108,7 @@ def learn_structure(
 
     structure, tables = to_structure(search.best, sample.data.columns)
     engine = sample.engine(structure.plan(sample.data.columns.tolist()))
-    run = engine.advance(engine.start(engine.flatten(tables)), tol, max_passes=1)
+    run = engine.advance(Run.at(engine.flatten(tables)), tol, max_passes=1)
     run.converged = search.converged
     path = pd.DataFrame(search.path).rename_axis("step")
     return replace(as_fit(sample, structure, engine, [run]), search_path=path, finished=search.finished)

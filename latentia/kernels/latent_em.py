@@ -11,7 +11,8 @@ from latentia.kernels.latent_items import LOG_FLOOR
 from latentia.kernels.latent_program import Exports, Program, Rows
 from latentia.kernels.vector_math import exp, log
 
-ORDERED_CYCLES = 3
+ORDERED_CYCLES = 2
+DAMPING = 1e-7  # Stops a slope that separates its states perfectly from growing for no gain.
 ROUNDING = 4e-15  # Relative changes of the log likelihood below this are noise.
 LONGEST_LEAP = 2.0  # In one log probability. EM is slow to bring back one that was thrown towards zero.
 
@@ -55,33 +56,41 @@ def _maximise_ordered(
     parameters: np.ndarray, counts: np.ndarray, first: int, configurations: int, levels: int
 ) -> None:
     """Climb within log p(l | s) = intercept[l] + slope[s] l + constant[s]."""
-    totals = np.zeros(configurations)
+    table, totals = np.zeros((configurations, levels)), np.zeros(configurations)
     for s in range(configurations):
         for level in range(levels):
+            table[s, level] = exp(parameters[first + s * levels + level])
             totals[s] += counts[first + s * levels + level]
     for _ in range(ORDERED_CYCLES):
         for level in range(levels):
             seen = expected = 1e-12
             for s in range(configurations):
                 seen += counts[first + s * levels + level]
-                expected += totals[s] * exp(parameters[first + s * levels + level])
+                expected += totals[s] * table[s, level]
+            shift = log(seen / expected)
             for s in range(configurations):
-                parameters[first + s * levels + level] += log(seen / expected)
+                parameters[first + s * levels + level] += shift
+                table[s, level] *= seen / expected
         for s in range(configurations):
-            row = first + s * levels
-            _normalise(parameters, row, levels)
-            mean = square = gap = 0.0
+            row, mass, mean, square, gap = first + s * levels, 0.0, 0.0, 0.0, 0.0
             for level in range(levels):
-                mean += exp(parameters[row + level]) * level
+                mass += table[s, level]
+                mean += table[s, level] * level
             for level in range(levels):
-                square += exp(parameters[row + level]) * (level - mean) ** 2
-                gap += counts[row + level] * (level - mean)
-            newton = gap / (totals[s] * square + 1e-12)
+                square += table[s, level] * (level - mean / mass) ** 2
+                gap += counts[row + level] * (level - mean / mass)
+            newton = gap / (totals[s] * square / mass + DAMPING)
             # A tilt t changes the variance by at most exp(|t| range), so this shortened step always climbs.
-            tilt = log(1 + abs(newton) * (levels - 1)) / (levels - 1)
+            tilt = np.sign(newton) * log(1 + abs(newton) * (levels - 1)) / (levels - 1)
+            ratio, factor, mass = exp(tilt), 1.0, 0.0
             for level in range(levels):
-                parameters[row + level] += (tilt if newton > 0 else -tilt) * level
-            _normalise(parameters, row, levels)
+                table[s, level] *= factor
+                mass += table[s, level]
+                factor *= ratio
+            log_mass = log(mass)
+            for level in range(levels):
+                table[s, level] *= 1 / mass
+                parameters[row + level] += tilt * level - log_mass
 
 
 @kernel
@@ -108,6 +117,22 @@ def maximisation(
     # The design is orthonormal, so half the total weight bounds the logit's curvature (Böhning, 1992).
     for entry in range(end, len(before)):
         after[entry] += 2 * counts[entry] / total_weight
+
+
+@kernel
+def _shorten(tables: np.ndarray, origin: np.ndarray, leap: np.ndarray) -> None:
+    """Bound a leap: entry by entry, or for an ordered table as a whole, which keeps its form."""
+    for table in range(len(tables)):
+        first, end = tables[table, 0], tables[table, 0] + tables[table, 1] * tables[table, 2]
+        longest = LONGEST_LEAP * tables[table, 2]
+        for entry in range(first, end if tables[table, 3] else first):
+            longest = max(longest, abs(leap[entry] - origin[entry]))
+        for entry in range(first, end):
+            change = leap[entry] - origin[entry]
+            if tables[table, 3]:
+                leap[entry] = origin[entry] + change * LONGEST_LEAP * tables[table, 2] / longest
+            else:
+                leap[entry] = origin[entry] + max(-LONGEST_LEAP, min(change, LONGEST_LEAP))
 
 
 @kernel
@@ -148,12 +173,7 @@ def climb(
             leap[entry] = (
                 parameters[entry] + 2 * step * change + step * step * (twice[entry] - once[entry] - change)
             )
-        for table in range(len(tables)):
-            if not tables[table, 3]:
-                for entry in range(tables[table, 0], tables[table, 0] + tables[table, 1] * tables[table, 2]):
-                    leap[entry] = twice[entry] + max(
-                        -LONGEST_LEAP, min(leap[entry] - twice[entry], LONGEST_LEAP)
-                    )
+        _shorten(tables, twice, leap)
         make_proper(tables, leap)
         leaped = expectation(program, rows, leap, leap_counts, no_exports)
         used += 2

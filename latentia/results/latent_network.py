@@ -110,12 +110,11 @@ class Network:
         return table.T @ self._given_each_level.groups[group] * np.exp(self._given_each_level.log_prob)
 
     def smoothed(self, n_observations: float) -> "Network":
-        """Each row of each table with one more respondent, who follows the node's overall frequencies."""
+        """Each row of each table with one more respondent, spread evenly over its levels."""
         tables = {}
         for node, table in self.tables.items():
-            overall = (n_observations * self.marginals[node] + 1) / (n_observations + table.shape[-1])
             seen = n_observations * self.parent_marginals[node][..., None]
-            tables[node] = (seen * table + overall) / (seen + 1)
+            tables[node] = (seen * table + 1 / table.shape[-1]) / (seen + 1)
         return replace(self, tables=tables)
 
     def sorted_by_size(self) -> "Network":

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from latentia.kernels.lanes import LANES
-from latentia.kernels.latent_em import climb, make_proper
+from latentia.kernels.latent_em import climb, make_proper, maximisation
 from latentia.kernels.latent_inference import expectation
 from latentia.kernels.latent_program import Exports, Rows, number_rows, pack_codes
 from latentia.structure.layout import Leaf, lay_out, table_shapes
 from latentia.structure.plan import Plan
 
 WORK_PER_CALL = 3e8  # About a fifth of a second, so that Ctrl-C is heard.
+MATCHING_STEPS = 5
 SOFT_ROW = 8  # The column of `Program.steps`.
 _NOTHING = np.empty((0, 0))
 _NO_EXPORTS = Exports(np.empty(0), np.empty(0, np.int64), _NOTHING, _NOTHING)
@@ -40,6 +41,11 @@ class Run:
     passes: int = 0
     converged: bool = False
     longest_step: float = 1.0
+
+    @classmethod
+    def at(cls, parameters: np.ndarray) -> "Run":
+        """A run from tables that are proper already."""
+        return cls(parameters, np.zeros_like(parameters))
 
 
 class Engine:
@@ -161,9 +167,15 @@ class Engine:
         return Beliefs(exports.log_prob, posteriors[: len(latents)], posteriors[len(latents) :], evidences)
 
     def start(self, parameters: np.ndarray) -> Run:
-        """A run from the nearest proper tables: rows that sum to one, and ordered leaves that are ordered."""
-        make_proper(self.program.tables, parameters)
-        return Run(parameters, np.zeros_like(parameters))
+        """A run from the nearest proper tables: rows that sum to one, and ordered leaves of the ordered form."""
+        tables = self.program.tables
+        logs = parameters[: self.program.sizes[5]]
+        given = np.exp(logs)
+        make_proper(tables, parameters)
+        # Least squares in logarithms heeds the smallest probabilities most, so the moments are matched too.
+        for _ in range(MATCHING_STEPS if tables[:, 3].any() else 0):
+            maximisation(tables, logs, given, 1.0, logs)
+        return Run.at(parameters)
 
     def advance(self, run: Run, tolerance: float, max_passes: int) -> Run:
         """Take `run` a fraction of a second further, towards `max_passes` in all."""

@@ -15,7 +15,6 @@ from latentia.fitting.search.model import Model
 from latentia.fitting.threads import thread_map
 from latentia.results.latent_network import mutual_information
 
-LEAST_GAIN = 0.2
 NEAR_MISS = 4  # In parameters: a move that loses less than their penalty gets a wider refit.
 GROUPS_TRIED = 2
 CONFIRMATIONS = 10
@@ -92,7 +91,11 @@ class Climber:
         fitted = self.fitter.fit([fused] * 3, rng, core[:1], 0.5)
         fitted = Climber(self.fitter, fitted, rng, cores=1).climb(core[:1])
         gain = fitted.score - base.score
-        return Replacement("rebuild", region, fitted, gain, frozenset(core)) if gain > LEAST_GAIN else None
+        return (
+            Replacement("rebuild", region, fitted, gain, frozenset(core))
+            if gain > self.fitter.least_gain
+            else None
+        )
 
     def _unsettle(self, latents: Iterable[int]) -> None:
         model = self.model
@@ -116,7 +119,7 @@ class Climber:
                 continue
             trial.tidy()
             fitted = self.fitter.fit([trial], passes=WHOLE_PASSES, target=self.model.score)
-            if fitted.score > self.model.score + LEAST_GAIN / 2:
+            if fitted.score > self.model.score + self.fitter.least_gain / 2:
                 self.model = fitted
                 self._unsettle(latent for _, latents in made for latent in latents)
                 self.on_step(made[0][0].name, len(made), fitted)
@@ -125,13 +128,13 @@ class Climber:
                 waiting += [[change for change, _ in part] for part in (made[half:], made[:half])]
 
     def replace(self, found: Iterable[Replacement | None]) -> None:
-        batch, taken, self_model = [], set[int](), self.model
+        batch, taken = [], set[int]()
         for change in sorted(filter(None, found), key=lambda change: -change.gain):
             if change.region.isdisjoint(taken):
                 batch.append(change)
                 taken.update(change.region, change.local.soft)
             else:
-                self.unsettled.update(change.changed & set(self_model.editable))
+                self.unsettled.update(change.changed & set(self.model.editable))
         self._confirm(batch, lambda model, change: model.splice(change.region, change.local))
 
     def _reshape(self) -> None:
@@ -185,7 +188,7 @@ class Climber:
             [(name, model) for name, model in options if model], key=lambda option: -option[1].score
         )
         for name, model in ranked:
-            if model.score > base.score + LEAST_GAIN:
+            if model.score > base.score + self.fitter.least_gain:
                 return Replacement(name, region, model, model.score - base.score, frozenset(latents))
             wide = messages.widen(region)
             if model.score > bar and name != "restart" and wide != region:
@@ -202,7 +205,11 @@ class Climber:
         trial.tidy()
         fitted = self.fitter.fit([trial], target=base.score)
         gain = fitted.score - base.score
-        return Replacement(name, region, fitted, gain, frozenset(changed)) if gain > LEAST_GAIN else None
+        return (
+            Replacement(name, region, fitted, gain, frozenset(changed))
+            if gain > self.fitter.least_gain
+            else None
+        )
 
     def _rewire(self) -> None:
         messages = Messages(self.fitter, self.model)
@@ -213,7 +220,7 @@ class Climber:
         bar = -3 * NEAR_MISS * self.fitter.penalty
         found = [change for change in found if change.gain > bar and _is_affordable(before, change)]
         found.sort(key=lambda change: -change.gain)
-        self._confirm([change for change in found if change.gain > LEAST_GAIN], _apply)
+        self._confirm([change for change in found if change.gain > self.fitter.least_gain], _apply)
         if self.model is before:
             self.replace(self.map(lambda change, _: self._refit_rewiring(messages, change), found))
 

@@ -15,7 +15,7 @@ from latentia.structure.engine import Engine, Run
 from latentia.structure.layout import free_parameters
 from latentia.structure.plan import Plan, StructureTooLargeError, make_plan
 
-SEARCH_TOLERANCE = 0.02
+SEARCH_TOLERANCE, TOLERANCE_PER_RESPONDENT = 0.02, 2e-7
 HEAT_PASSES, LOCAL_PASSES, WHOLE_PASSES = 7, 60, 200
 SOFTENING = 0.02
 FLOOR = np.exp(LOG_FLOOR)
@@ -42,6 +42,8 @@ class Fitter:
 
     def __post_init__(self) -> None:
         self.penalty = float(np.log(self.sample.size)) / 2
+        self.tolerance = max(SEARCH_TOLERANCE, TOLERANCE_PER_RESPONDENT * self.sample.size)
+        self.least_gain = 10 * self.tolerance
 
     def check(self) -> None:
         if self.interrupted.is_set() or time.monotonic() > self.deadline:
@@ -55,11 +57,11 @@ class Fitter:
             total += free_parameters(prod(map(states, parents)), leaves[item].levels, leaves[item].ordered)
         return total
 
-    def advance(self, engine: Engine, run: Run, passes: int, tolerance: float = SEARCH_TOLERANCE) -> None:
+    def advance(self, engine: Engine, run: Run, passes: int, tolerance: float | None = None) -> None:
         limit = run.passes + passes
         while run.passes < limit and not run.converged:
             self.check()
-            engine.advance(run, tolerance, limit)
+            engine.advance(run, tolerance or self.tolerance, limit)
 
     def fit(
         self,

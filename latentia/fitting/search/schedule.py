@@ -12,6 +12,7 @@ from latentia.fitting.search.conversion import from_structure
 from latentia.fitting.search.fitter import WHOLE_PASSES, Bound, Fitter, Stopped
 from latentia.fitting.search.model import Model
 from latentia.fitting.threads import available_cores
+from latentia.structure.engine import Run
 from latentia.structure.structure import Structure
 
 MOST_EFFORT = 4
@@ -111,7 +112,7 @@ class Search:
     def _polish(self, tolerance: float) -> None:
         self.report("Final EM")
         bound = Bound(self.fitter, self.best)
-        run = bound.engine.start(np.log(bound.probabilities(self.best)))
+        run = Run.at(np.log(bound.probabilities(self.best)))
         try:
             self.fitter.advance(bound.engine, run, FINAL_PASSES, tolerance)
         finally:

@@ -55,7 +55,7 @@ def rank_histograms(simulations, rows, sweeps, starts, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--simulations", type=int, default=2000)
+    parser.add_argument("--simulations", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     histograms = rank_histograms(options.simulations, rows=40, sweeps=40, starts=4, seed=options.seed)

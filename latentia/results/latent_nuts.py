@@ -5,7 +5,6 @@ several variables for each item would take minutes to compile.
 """
 
 import multiprocessing
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -166,30 +165,43 @@ def sample_nuts(
     chains: int,
     cores: int,
     rng: np.random.Generator,
-    **options: Any,
+    *,
+    target_accept: float,
+    quiet: bool,
 ) -> tuple[np.ndarray, xr.Dataset]:
     """Chains x draws x the engine's parameters, and the sampler's statistics."""
     target = Whitened(Unconstrained(bayes))
-    target_accept = options.pop("target_accept")
+    cores = 1 if multiprocessing.current_process().daemon else min(cores, chains)
+    done = np.zeros(chains, int)
+
+    # PyMC swallows Ctrl-C: on one core it goes on to the next chain, and otherwise returns what it has.
+    def watch(trace: Any, draw: Any) -> None:
+        done[draw.chain] += 1
+        if cores == 1 and (done[: draw.chain] < tune + draws).any():
+            raise InterruptedError
+
     with pytensor.config.change_flags(mode="FAST_COMPILE"), pm.Model(model=None):
         white = pm.Flat("white", shape=len(target.mode))
         pm.Potential("density", target(white)[0])
-        idata = pm.sample(
-            draws,
-            tune=tune,
-            chains=chains,
-            cores=1 if multiprocessing.current_process().daemon else min(cores, chains),
-            blas_cores=min(cores, chains),
-            step=pm.NUTS(target_accept=target_accept),
-            initvals=[{"white": start} for start in rng.standard_normal((chains, len(target.mode)))],
-            random_seed=rng,
-            compute_convergence_checks=False,
-            **options,
-        )
-    drawn = idata["posterior"]["white"].to_numpy()
-    if drawn.shape[:2] != (chains, draws):
-        raise KeyboardInterrupt  # PyMC hears Ctrl-C, and returns what it has.
-    parameters = [
-        target.density.parameters(target.free(white)) for white in drawn.reshape(prod(drawn.shape[:2]), -1)
-    ]
+        try:
+            idata = pm.sample(
+                draws,
+                tune=tune,
+                chains=chains,
+                cores=cores,
+                blas_cores=cores,
+                step=pm.NUTS(target_accept=target_accept),
+                initvals=[{"white": start} for start in rng.standard_normal((chains, len(target.mode)))],
+                random_seed=rng,
+                compute_convergence_checks=False,
+                quiet=quiet,
+                callback=watch,
+            )
+        except (InterruptedError, ValueError) as error:
+            if isinstance(error, ValueError) and "Not enough samples" not in str(error):
+                raise
+    if (done < tune + draws).any():
+        raise KeyboardInterrupt
+    drawn = idata["posterior"]["white"].to_numpy().reshape(chains * draws, -1)
+    parameters = [target.density.parameters(target.free(white)) for white in drawn]
     return np.reshape(parameters, (chains, draws, -1)), idata["sample_stats"].to_dataset()

@@ -1,5 +1,6 @@
 import warnings
 from dataclasses import replace
+from itertools import count
 
 import arviz as az
 import matplotlib.pyplot as plt
@@ -11,7 +12,7 @@ import xarray as xr
 
 import latentia as lt
 from latentia.results.latent_bayes import BayesianFit
-from latentia.results.latent_nuts import Unconstrained, sample_nuts
+from latentia.results.latent_nuts import Unconstrained, Whitened, sample_nuts
 from latentia.results.latent_posterior import _relabel, _variables
 from tests import latent_reference as reference
 from tests.latent_reference import LOOP
@@ -28,7 +29,7 @@ def fit():
 
 @pytest.fixture(scope="module")
 def idata(fit):
-    return fit.sample(500, 2, **SEEDED)
+    return fit.sample(1000, 2, **SEEDED)
 
 
 @pytest.fixture(scope="module")
@@ -217,3 +218,18 @@ def test_chains_leave_a_fit_that_is_stuck_in_a_poor_mode():
     stuck = replace(fit, tables={"class": np.array([20, 5, 5]) / 30, **tables})
     found = stuck.sample(10, 1, tune=10, **SEEDED)["membership"]["class_probability"].values.argmax(axis=1)
     assert ((found[:, None] == found) == (truth[:, None] == truth)).all()
+
+
+@pytest.mark.parametrize("chains", [1, 3])
+def test_ctrl_c_stops_every_nuts_chain(loop_fit, monkeypatch, chains):
+    calls, evaluate = count(), Whitened.evaluate
+
+    def interrupted(self, white):
+        if next(calls) == 100:
+            raise KeyboardInterrupt
+        return evaluate(self, white)
+
+    monkeypatch.setattr(Whitened, "evaluate", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        loop_fit.sample(chains=chains, cores=1, **SEEDED)
+    assert next(calls) < 1200

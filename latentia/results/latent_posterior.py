@@ -61,7 +61,7 @@ def sample_posterior(
             raise ValueError(
                 "sweeps and init are for Gibbs sampling. Covariates and ordered leaves go to NUTS."
             )
-        options = {"target_accept": target_accept, "quiet": not progressbar}
+        options: dict[str, Any] = {"target_accept": target_accept, "quiet": not progressbar}
         parameters, statistics = sample_nuts(bayes, draws, tune, chains, cores, rng, **options)
         statistics.attrs = {"sampler": "nuts"}
 

@@ -93,7 +93,7 @@ def race(name):
     codes = pd.DataFrame({f"y{j}": pd.factorize(table[item], sort=True)[0] for j, item in enumerate(table)})
     value, seconds, cpu = clocked(ours, codes, classes)
     print(
-        f"{name}, {classes} classes\n  latentia {seconds:8.3f} s, {cpu:8.3f} s of CPU, log L {value:.2f}",
+        f"{name}, {classes} classes\n  latentia {seconds:8.3f} s, {cpu:8.3f} of CPU, log L {value:.2f}",
         flush=True,
     )
     for peer in (stepmix, polca):
@@ -111,7 +111,7 @@ def race(name):
                 continue
         ratios = f"{peer_seconds / seconds:.0f} times the time, {peer_cpu / cpu:.0f} times the CPU"
         print(
-            f"  {peer.__name__:8} {peer_seconds:8.3f} s, {peer_cpu:8.3f} s of CPU, log L {value:.2f}: {ratios}",
+            f"  {peer.__name__:8} {peer_seconds:8.3f} s, {peer_cpu:8.3f} of CPU, log L {value:.2f}: {ratios}",
             flush=True,
         )
 
@@ -145,9 +145,7 @@ def _million():
     fit, seconds = timed(lt.fit_latent_class, table, 5, random_seed=1, progressbar=False)
     fit.summary()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
-    print(
-        f"1,000,000 x 50 as int64, 5 classes, 20 restarts: {seconds:.1f} s, peak {peak:.2f} GiB with the table"
-    )
+    print(f"1,000,000 x 50 as int64, 5 classes: {seconds:.1f} s, peak {peak:.2f} GiB with the table")
 
 
 if __name__ == "__main__" and has_shared_data():

@@ -101,8 +101,9 @@ def _measure(n_rows, n_items, max_parents):
     fit, seconds = timed(lt.learn_structure, table, max_parents, effort=1, random_seed=1)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return (
-        f"{n_rows:,} x {n_items:,}, max_parents={max_parents}: {seconds:.1f} s ({time.process_time() - cpu:.1f} s of "
-        f"CPU), peak {peak:.0f} MiB, {len(fit.structure.states)} latents for {len(truth.states)}"
+        f"{n_rows:,} x {n_items:,}, max_parents={max_parents}: {seconds:.1f} s "
+        f"({time.process_time() - cpu:.1f} s of CPU), peak {peak:.0f} MiB, "
+        f"{len(fit.structure.states)} latents for {len(truth.states)}"
     )
 
 

@@ -73,7 +73,7 @@ def _ordered_columns(ordered: Any, data: Encoded) -> np.ndarray:
     if absent := [name for name in names if name not in data.columns]:
         raise ValueError(f"ordered names columns that the table lacks: {some(absent)}.")
     chosen = data.columns.isin(names)
-    for position in np.flatnonzero(chosen & ~encoding.ordered & (encoding.n_levels > 2)):
+    for position in np.flatnonzero(chosen & ~encoding.ordered & (encoding.n_levels > 2)).tolist():
         if any(isinstance(level, str) for level in encoding.level_names(position)):
             raise ValueError(
                 f"The order of the levels of {some(data.columns[[position]])} is unknown. Make it an ordered "
@@ -90,7 +90,7 @@ def _whitening(design: np.ndarray, frequencies: np.ndarray, terms: list[str]) ->
     fresh[: len(triangle)] = np.abs(triangle.diagonal())
     if (redundant := fresh <= 1e-10 * np.linalg.norm(weighted, axis=0)).any():
         raise ValueError(
-            f"The covariate {terms[redundant.argmax()]!r} is constant, or follows from those before it. Leave "
-            "it out; an intercept is always included."
+            f"The covariate {terms[redundant.argmax()]!r} is constant, or follows from those before it. "
+            "Leave it out; an intercept is always included."
         )
     return solve_triangular(triangle, np.eye(len(terms)))

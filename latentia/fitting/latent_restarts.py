@@ -95,7 +95,7 @@ def _improve(engine: Engine, best: Run, trials: int, tolerance: float, rng: np.r
 
 
 def _reseed(engine: Engine, run: Run, rng: np.random.Generator) -> Run:
-    """Give up one state of one latent, and split another in two. Every table is softened, to free its zeros."""
+    """Give up one state of one latent and split another. Every table is softened, to free its zeros."""
     plan = engine.plan
     latent = int(rng.choice(np.flatnonzero(np.array(plan.states) > 1)))
     lost, split = rng.choice(plan.states[latent], 2, replace=False)

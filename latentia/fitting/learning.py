@@ -82,13 +82,11 @@ def learn_structure(
         check_positive("time_limit", time_limit)
     sample = prepare(table, weights, None, ordered, levels=levels, kind=kind, missing=missing)
     if sample.size < 2:
-        raise ValueError(
-            f"A search needs at least two respondents, and the rows or weights count {sample.size:g}."
-        )
+        raise ValueError(f"A search needs at least two respondents, but the rows count {sample.size:g}.")
     _check_start(start, max_parents, sample.data.columns)
 
     fitter = Fitter(sample, began + (time_limit or np.inf))
-    # The search shares out the cores itself, and BLAS on one thread rounds the same way on any number of them.
+    # The search shares out the cores itself, and BLAS on one thread always rounds the same way.
     with (
         progress_bar("Searching", show=progressbar) as bar,
         threadpool_limits(1),
@@ -122,6 +120,4 @@ def _check_start(start: Any, max_parents: int, columns: pd.Index) -> None:
     start.plan(columns.tolist())
     for item in start.items:
         if len(start.parents[item]) > max_parents:
-            raise ValueError(
-                f"In start, {item!r} has {len(start.parents[item])} parents, but max_parents is {max_parents}."
-            )
+            raise ValueError(f"In start, {item!r} has more parents than max_parents={max_parents}.")

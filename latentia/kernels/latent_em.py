@@ -1,4 +1,4 @@
-"""EM on log tables, accelerated by SQUAREM (Varadhan and Roland, 2008).
+"""EM on log tables, accelerated by SQUAREM, the squared extrapolation of two EM steps.
 
 An ordered leaf is log-linear, so a step taken in logarithms keeps it ordered.
 """
@@ -114,7 +114,7 @@ def maximisation(
             if total > 1e-200:
                 for entry in range(row, row + levels):
                     after[entry] = max(log(counts[entry] / total), LOG_FLOOR)
-    # The design is orthonormal, so half the total weight bounds the logit's curvature (Böhning, 1992).
+    # The design is orthonormal, so half the total weight bounds the logit's curvature.
     for entry in range(end, len(before)):
         after[entry] += 2 * counts[entry] / total_weight
 

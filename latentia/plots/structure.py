@@ -40,7 +40,7 @@ def plot_structure(
             LineCollection(segments, linewidths=widths, colors=colour, alpha=0.8, capstyle="round")
         )
     for latent, n_states in states.items():
-        box = {"boxstyle": "round,pad=0.3", "facecolor": group_colour(0), "edgecolor": "none"}
+        box: dict[str, Any] = {"boxstyle": "round,pad=0.3", "facecolor": group_colour(0), "edgecolor": "none"}
         text = f"{as_text(latent)} ({n_states})"
         axes.text(*position[latent], text, ha="center", va="center", color="white", fontsize=8, bbox=box)
     for place, text in labels:

@@ -104,7 +104,7 @@ class LatentFit(Result):
 
     @property
     def g_squared(self) -> float:
-        """The deviance from the saturated model, within rows that share their covariates and missing cells."""
+        """The deviance from the model that is saturated for each pattern of covariates and missing cells."""
         return self._deviance[0]
 
     @property
@@ -114,7 +114,7 @@ class LatentFit(Result):
 
     @property
     def entropy(self) -> float:
-        """The root's relative entropy: 1 if every row's class is certain, 0 if the items say nothing of it."""
+        """The root's relative entropy: 1 if every row's class is certain, 0 if all are equally likely."""
         return self._entropies[self.structure.root]
 
     @property
@@ -243,7 +243,7 @@ class LatentFit(Result):
         random_seed: Any = None,
         progressbar: bool = True,
     ) -> "xr.DataTree":
-        """Draw the tables from their posterior, by collapsed Gibbs; with covariates or ordered leaves, by NUTS.
+        """Draw from the posterior by collapsed Gibbs, or by NUTS with covariates or ordered leaves.
 
         Parameters
         ----------

@@ -70,8 +70,8 @@ def _warnings(fit: "LatentFit") -> Iterator[str]:
         yield "EM had not met its tolerance when it stopped, so the likelihood may be below the maximum."
     if fit.identified is False:
         yield (
-            f"The model is not identified{' by its items alone' if fit.covariates else ''}: other tables give the "
-            "same likelihood, and AIC and BIC count too many parameters."
+            f"The model is not identified{' by its items alone' if fit.covariates else ''}: other tables "
+            "give the same likelihood, and AIC and BIC count too many parameters."
         )
     for latent in fit.structure.latents:
         if empty := fit.empty_classes(latent):

@@ -81,7 +81,7 @@ class Engine:
         self.program = program = lay_out(plan, leaves, len(codes), soft or (), design is not None)
         self.rows = Rows(
             self._pack(codes),
-            np.ones(len(codes)) if weights is None else np.require(weights, float, "CW"),
+            np.ones(len(codes)) if weights is None else np.require(weights, float, ["C", "W"]),
             _stack(list(soft.values())) if soft else _NOTHING,
             _NOTHING if design is None else np.array(design.T, float, order="C"),
         )
@@ -91,7 +91,7 @@ class Engine:
 
     def _pack(self, codes: np.ndarray) -> np.ndarray:
         packed = np.empty((len(codes), len(self.program.packs)), np.uint8)
-        pack_codes(np.require(codes, np.int8, "CW"), self.program.packs, self.program.members, packed)
+        pack_codes(np.require(codes, np.int8, ["C", "W"]), self.program.packs, self.program.members, packed)
         return packed
 
     def on(self, codes: np.ndarray, weights: np.ndarray) -> "Engine":
@@ -101,7 +101,7 @@ class Engine:
         return other
 
     def fixing(self, states: Mapping[int, int]) -> "Engine":
-        """The same model and rows, with some of the latents that have soft evidence known to be in these states."""
+        """The same model and rows, given the states of some latents that have soft evidence."""
         other, soft = copy(self), self.rows.soft.copy()
         for step, first in zip(self.plan.steps, self.program.steps[:, SOFT_ROW].tolist(), strict=True):
             if step.latent in states:
@@ -167,7 +167,7 @@ class Engine:
         return Beliefs(exports.log_prob, posteriors[: len(latents)], posteriors[len(latents) :], evidences)
 
     def start(self, parameters: np.ndarray) -> Run:
-        """A run from the nearest proper tables: rows that sum to one, and ordered leaves of the ordered form."""
+        """A run from the nearest proper tables: rows that sum to one, and ordered leaves in form."""
         tables = self.program.tables
         logs = parameters[: self.program.sizes[5]]
         given = np.exp(logs)

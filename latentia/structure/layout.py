@@ -44,7 +44,7 @@ def free_parameters(configurations: int, levels: int, ordered: bool = False) -> 
 def lay_out(
     plan: Plan, leaves: Sequence[Leaf], n_rows: int, soft_latents: Collection[int], has_covariates: bool
 ) -> Program:
-    """`soft_latents` take soft evidence, stacked in that order. With covariates the root's table is unused."""
+    """`soft_latents` take soft evidence, in that order. With covariates the root's table is unused."""
     shapes = table_shapes(plan, leaves)
     starts = [0, *accumulate(map(prod, shapes))]
     if starts[-1] > MAX_PARAMETERS:

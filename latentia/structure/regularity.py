@@ -1,4 +1,4 @@
-"""Regular latent trees (Zhang, JMLR 5, 2004): no latent has more states than its neighbours can use."""
+"""Regular latent trees: no latent has more states than its neighbours can use."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from math import prod

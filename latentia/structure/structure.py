@@ -60,7 +60,8 @@ class Structure:
 
     Examples
     --------
-    >>> Structure(states={"X1": 2, "X2": 3}, parents={"X2": ["X1"], "a": ["X1"], "b": ["X1", "X2"], "c": ["X2"]})
+    >>> parents = {"X2": ["X1"], "a": ["X1"], "b": ["X1", "X2"], "c": ["X2"]}
+    >>> Structure(states={"X1": 2, "X2": 3}, parents=parents)
     Structure of 2 latents and 3 items
     X1 (2 states): a, b*
     └─ X2 (3 states): b*, c
@@ -138,7 +139,7 @@ class Structure:
         """The structure without the states and latents that cannot change the items' distribution.
 
         A latent has at most (product of its neighbours' states) / (the largest of them) states, and a latent
-        between two neighbours must have fewer (Zhang, 2004). Parents of shared items are left as they are.
+        between two neighbours must have fewer. Parents of shared items are left as they are.
 
         Parameters
         ----------
@@ -161,7 +162,7 @@ class Structure:
     def effective_dimension(self, levels: Levels, ordered: Collection[Any] = ()) -> int:
         """The rank of the Jacobian of the items' distribution, at generic tables.
 
-        Where it is below `dimension`, different tables give the same distribution: the model is not identified.
+        Where it is below `dimension`, other tables give the same distribution: the model is not identified.
         The time grows with the cube of the dimension.
         """
         sizes, ordered = self._levels(levels), set(ordered)

@@ -1,6 +1,6 @@
 """The moves that change arrows: relocate an item or a subtree, give an item a parent, or take one away.
 
-Each is scored by refitting the one table that it changes, against the exact posterior of the new parents
+Each is scored by refitting the one table that it changes, against the posterior of the new parents
 given everything else in the row.
 """
 
@@ -21,6 +21,7 @@ from latentia.structure.layout import free_parameters
 
 TARGETS = 4
 TABLE_ITERATIONS = 8
+SPARE_ENTRIES, ENTRIES_PER_TREE_ENTRY = 2000, 30
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,21 @@ class Rewiring:
     def latents(self) -> set[int]:
         return {*self.old, *self.new, *([] if self.is_item else [self.node])}
 
-    def apply(self, model: Model) -> bool:
-        """Make the change, unless an earlier one has ruled it out."""
+    def apply(self, model: Model) -> set[int]:
+        """Make the change and return the latents that it touches, unless an earlier one has ruled it out."""
+        return self.latents if self.is_affordable(model) and self._edit(model) else set()
+
+    def is_affordable(self, model: Model) -> bool:
+        """Whether the loops would leave a pass through the model within a multiple of its tree's cost."""
+        if len(self.new) < 2 and (self.is_item or model.is_tree):
+            return True
+        trial = model.copy()
+        if not self._edit(trial):
+            return False
+        tree, loops = trial.inference_cost()
+        return loops <= SPARE_ENTRIES + ENTRIES_PER_TREE_ENTRY * tree or loops <= model.inference_cost()[1]
+
+    def _edit(self, model: Model) -> bool:
         if self.is_item:
             if model.parents[self.node] != self.old:
                 return False
@@ -116,7 +130,7 @@ class Arrows:
     def _screen(
         self, parents: tuple[int, ...], is_item: bool, node: int, table: np.ndarray, seen: np.ndarray
     ) -> list[int]:
-        """The latents that say most of a node, or that say most of what its parents leave unexplained."""
+        """The latents that say most of a node, or of what its parents leave unexplained."""
         excluded = set(parents) if is_item else {*parents, *self.model.rooted(node, parents)}
         allowed = [position for position, latent in enumerate(self.targets) if latent not in excluded]
         if len(allowed) <= TARGETS:
@@ -139,7 +153,7 @@ class Arrows:
     def _posteriors(
         self, parents: tuple[int, ...], targets: Sequence[int]
     ) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-        """The posterior of the parents, and of them with each target, by fixing each of their states in turn."""
+        """The posterior of the parents, alone and with each target, by fixing their states in turn."""
         skeleton = self.messages.skeleton([*parents, *targets])
         bound = Bound(self.messages.fitter, skeleton)
         parameters = np.log(bound.probabilities(skeleton))

@@ -63,7 +63,7 @@ class Messages:
         return ((codes == np.arange(levels)[:, None]) | (codes < 0)).astype(float)
 
     def evidence(self, latent: int, without: Iterable[int] = ()) -> np.ndarray:
-        """The likelihood of each state of a latent, from all but what lies behind the neighbours `without`."""
+        """The likelihood of a latent's states, from all but what lies behind the neighbours `without`."""
         likelihood = self.posterior[latent] / np.maximum(self._prior[latent], FLOOR)[:, None]
         for other in without:
             likelihood = _scaled(likelihood / (self.transition(latent, other) @ self.beyond(latent, other)))

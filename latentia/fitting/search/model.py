@@ -123,7 +123,7 @@ class Model:
         del self.sizes[latent]
 
     def map_states(self, latent: int, matrix: np.ndarray) -> None:
-        """Share out each state of a latent among new ones: `matrix` is old states x new, with rows of sum one."""
+        """Share out each state of a latent among new ones, by a matrix of P(new | old)."""
         self.sizes[latent] = self.sizes[latent] @ matrix
         for other, joint in self.links[latent].items():
             self.link(latent, other, matrix.T @ joint)

@@ -34,7 +34,7 @@ def add_state(fitter: Fitter, model: Model, latent: int, rng: Rng, target: float
     chances = conditional(np.sqrt(model.sizes[latent]))
     for state in np.resize(rng.choice(states, states, replace=False, p=chances), SPLITS):
         matrix = np.eye(states, states + 1)
-        matrix[state, [state, states]] = 0.5
+        matrix[state, state] = matrix[state, states] = 0.5
         starts.append(model.copy())
         starts[-1].map_states(latent, matrix)
     return fitter.fit(starts, rng, [latent], 0.7, target=target)
@@ -72,7 +72,7 @@ def restart(fitter: Fitter, model: Model, latent: int, states: int, rng: Rng, ta
     return fitter.fit([fresh] * FRESH_STARTS, rng, [latent], 1.0, target=target)
 
 
-def delete_latent(fitter: Fitter, model: Model, a: int, b: int, rng: Rng, target: float) -> tuple[Model, int]:
+def delete_latent(fitter: Fitter, model: Model, a: int, b: int, target: float) -> tuple[Model, int]:
     """Make one latent of two adjacent ones, and return it too."""
     old, new = sorted((a, b), key=model.states)
     starts = [model.copy()]
@@ -115,9 +115,9 @@ def fuse(model: Model, old: int, new: int, states: int) -> Model:
 
 
 def introduce_latent(
-    fitter: Fitter, model: Model, latent: int, group: tuple[list[int], list[int]], rng: Rng, target: float
+    fitter: Fitter, model: Model, latent: int, group: tuple[list[int], list[int]], rng: Rng
 ) -> tuple[Model, int]:
-    """Put a new latent between a latent and some of its neighbours (items, then latents), and return it too."""
+    """Put a new latent between a latent and a group of its items and latents, and return it too."""
     split = model.copy()
     new = split.add_latent(model.sizes[latent])
     split.link(latent, new, np.diag(model.sizes[latent]))
@@ -125,10 +125,10 @@ def introduce_latent(
     while split.states(new) > max(2, state_limit(split, new)):
         split.map_states(new, _cheapest_merges(split, new)[0])
     if split.states(new) == 1:
-        return restart(fitter, split, new, 2, rng, target), new
+        return restart(fitter, split, new, 2, rng, -np.inf), new
     fresh = split.copy()
     fresh.map_states(new, np.full((split.states(new),) * 2, 1 / split.states(new)))
-    return fitter.fit([split, split, fresh, fresh, fresh], rng, [new], 0.8, target=target), new
+    return fitter.fit([split, split, fresh, fresh, fresh], rng, [new], 0.8), new
 
 
 def adjust_states(fitter: Fitter, model: Model, latents: list[int], rng: Rng) -> Model:

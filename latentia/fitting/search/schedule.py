@@ -65,7 +65,7 @@ class Search:
             if self.max_parents > 1:
                 self.stage = "Shared items"
                 leader.share_items(self.max_parents)
-                # A tree may have mimicked shared items by extra states and latents, which no single move undoes.
+                # The tree may mimic shared items by extra states, in ways that no single move undoes.
                 for name, model in begun[: effort - 1]:
                     self._climber(name, model, shared=True).climb()
             self._polish(tolerance)

@@ -1,0 +1,65 @@
+"""In a tree, what a move gains locally is exactly what it gains in the whole model."""
+
+from itertools import chain
+
+import numpy as np
+import pytest
+
+from benchmarks.structure_search import draw, random_tree
+from latentia.fitting.latent_data import prepare
+from latentia.fitting.search import moves, start
+from latentia.fitting.search.arrows import Arrows
+from latentia.fitting.search.fitter import Bound, Fitter
+from latentia.fitting.search.messages import Messages
+
+
+@pytest.fixture(scope="module")
+def messages():
+    rng = np.random.default_rng(0)
+    table = draw(random_tree(24, rng), 500, rng)
+    table = table.mask(rng.random(table.shape) < 0.1)
+    fitter = Fitter(prepare(table, rng.integers(1, 4, 500), None, False))
+    return Messages(fitter, start.islands(fitter, 3, rng))
+
+
+def score(fitter, model):
+    bound = Bound(fitter, model)
+    return bound.engine.expected_counts(np.log(bound.probabilities(model)))[0] - bound.cost
+
+
+def rooted_at(messages, latent):
+    """The same distribution, read outwards from one latent."""
+    model = messages.model.copy()
+    sizes = model.marginals()
+    for child, parent in model.rooted(latent).items():
+        if child != parent:
+            model.link(parent, child, sizes[parent][:, None] * messages.transition(parent, child))
+    model.sizes = {latent: sizes[latent], **sizes}
+    return model
+
+
+def test_a_region_scores_like_the_whole(messages):
+    fitter, rng = messages.fitter, np.random.default_rng(0)
+    for latent in messages.model.sizes:
+        base = messages.local(frozenset([latent]))
+        changed = moves.restart(fitter, base, latent, 3, rng, -np.inf)
+        scores = []
+        for local in (base, changed):
+            whole = rooted_at(messages, latent)
+            whole.splice([latent], local)
+            whole.sizes = {latent: local.sizes[latent], **whole.sizes}
+            scores.append(score(fitter, whole))
+        assert scores[1] - scores[0] == pytest.approx(changed.score - base.score, abs=1e-4)
+
+
+def test_a_rewiring_gains_what_it_says(messages):
+    kinds = set()
+    for arrows in (Arrows(messages, max_parents=1), Arrows(messages, max_parents=2)):
+        for change in chain.from_iterable(map(arrows.propose, arrows.dependents)):
+            whole = rooted_at(messages, change.old[0])
+            assert change.apply(whole)
+            assert score(messages.fitter, whole) - messages.model.score == pytest.approx(
+                change.gain, abs=1e-4
+            )
+            kinds.add((change.name, change.is_item))
+    assert kinds == {("relocate", True), ("relocate", False), ("add arrow", True)}

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from latentia.plots.style import as_text, group_colour, new_figure
 
 MOST_LINES = 300
+BEND = 0.4
 LINE_HEIGHT, COLUMN_WIDTH, WIDEST_EDGE = 0.2, 1.05, 5.0
 
 
@@ -35,7 +37,7 @@ def plot_structure(
             if node in position and (parent == main[node]) == is_main
         ]
         widths = [0.3 + WIDEST_EDGE * weight[arrow] / strongest if weight else 1 for arrow in arrows]
-        segments = [(position[parent], position[node]) for parent, node in arrows]
+        segments = [_arc(position[parent], position[node], 0 if is_main else BEND) for parent, node in arrows]
         axes.add_collection(
             LineCollection(segments, linewidths=widths, colors=colour, alpha=0.8, capstyle="round")
         )
@@ -54,6 +56,12 @@ def plot_structure(
 
 
 type _Place = tuple[float, float]
+
+
+def _arc(start: _Place, end: _Place, bend: float) -> np.ndarray:
+    """A line that bows to the left, so that it misses the latents that share a column with its ends."""
+    along = np.linspace(0, 1, 25)[:, None]
+    return (1 - along) * start + along * end - 4 * along * (1 - along) * [bend, 0]
 
 
 def _place(

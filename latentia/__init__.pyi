@@ -18,6 +18,7 @@ from .models.predictive import sample_posterior_predictive as sample_posterior_p
 from .results.biclusters import BiclusterResult as BiclusterResult
 from .results.latent import LatentFit as LatentFit
 from .results.matching import match_biclusters as match_biclusters
+from .results.saving import load as load
 from .samplers.bicluster_gibbs import BiclusterGibbs as BiclusterGibbs
 from .samplers.latent_gibbs import LatentGibbs as LatentGibbs
 from .structure.structure import Structure as Structure

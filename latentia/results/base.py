@@ -1,5 +1,6 @@
-"""What every result shares: how it shows itself."""
+"""What every result shares: how it shows and saves itself."""
 
+import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from html import escape
@@ -48,6 +49,15 @@ class Result(ABC):
     @abstractmethod
     def summary(self) -> Summary:
         """What was found, and what was done to the table."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole result to one netCDF file, which `lt.load` and `az.from_netcdf` open.
+
+        A file already at `path` is replaced, but only once the new one is complete.
+        """
+        from .saving import save
+
+        save(self, path)
 
     def __repr__(self) -> str:
         return repr(self.summary())

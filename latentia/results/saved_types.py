@@ -1,0 +1,25 @@
+"""The only classes that a saved file can name. To make a new result savable, list its dataclass here."""
+
+from importlib import import_module
+
+# The names are part of the file format: a class may move to another module, but keeps its name.
+SAVED_TYPES = {
+    "BiclusterResult": "latentia.results.biclusters",
+    "Covariates": "latentia.data.respondents",
+    "Encoded": "latentia.data.encoding",
+    "Encoding": "latentia.data.encoding",
+    "FoundBicluster": "latentia.results.biclusters",
+    "LatentFit": "latentia.results.latent",
+    "LevelFingerprint": "latentia.results.fingerprints",
+    "NormalFingerprint": "latentia.results.fingerprints",
+    "Structure": "latentia.structure.structure",
+    "Summary": "latentia.results.base",
+}
+
+
+def is_saved_type(cls: type) -> bool:
+    return SAVED_TYPES.get(cls.__name__) == cls.__module__
+
+
+def saved_type(name: str) -> type:
+    return getattr(import_module(SAVED_TYPES[name]), name)

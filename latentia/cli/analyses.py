@@ -1,0 +1,90 @@
+"""From a command's arguments to its table, and on to its result."""
+
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import latentia as lt
+
+from ..data.cells import as_categories, parse_number
+from ..data.table import some
+from ..results.base import Summary
+from .messages import with_flags
+from .tables import fit_figures
+
+_READING = ("index_col", "header", "skip_lines", "sep", "decimal", "categorical", "sheet", "encoding")
+
+
+class Outcome(NamedTuple):
+    """The result to keep and, for latent models, every fit that was tried."""
+
+    result: Any
+    fits: list[Any]
+
+    def summary(self) -> Summary:
+        summary = self.result.summary()
+        tables, notes = summary.tables, tuple(map(with_flags, summary.notes))
+        if len(self.fits) > 1:
+            tables = {"comparison": fit_figures(self.fits, self.result).set_index("classes"), **tables}
+            notes = ("Of the numbers of classes compared, this has the lowest BIC.", *notes)
+        return replace(summary, tables=tables, notes=notes)
+
+
+def analyse(arguments: Namespace) -> Outcome:
+    table = read(arguments)
+    options = _given(arguments, "levels") | {"kind": _kinds(arguments.kind, table)}
+    options |= {"random_seed": arguments.seed, "progressbar": not arguments.quiet}
+    if arguments.command == "biclusters":
+        options |= _given(arguments, "max_biclusters", "threshold", "likelihood", "background")
+        labels = {str(label): label for label in table.index} if arguments.query else {}
+        query = arguments.query and [labels.get(name, name) for name in arguments.query]
+        return Outcome(lt.find_biclusters(table, query=query, **options), [])
+    options |= _given(arguments, "weights", "ordered")
+    if arguments.command == "structure":
+        fit = lt.learn_structure(table, **_given(arguments, "max_parents", "effort", "time_limit"), **options)
+        return Outcome(fit, [fit])
+    options |= _given(arguments, "restarts", "covariates")
+    # The largest goes first, so that too many classes are refused at once.
+    fits = [lt.fit_latent_class(table, classes, **options) for classes in reversed(arguments.classes)][::-1]
+    return Outcome(min(fits, key=lambda fit: fit.bic), fits)
+
+
+def read(arguments: Namespace) -> pd.DataFrame:
+    options, dropped = _given(arguments, *_READING), arguments.drop or []
+    # A column that is to be dropped is taken as typed, so that nothing in it can be refused.
+    options["categorical"] = [*options.get("categorical", ()), *dropped]
+    texts = arguments.missing or []
+    numbers = [
+        number for text in texts if not np.isnan(number := parse_number(text, arguments.decimal or "."))
+    ]
+    table = lt.read_table(arguments.file, missing=[*texts, *numbers], **options)
+    table = table.drop(columns=dropped, errors="ignore")
+    return _transposed(table) if arguments.transpose else table
+
+
+def _transposed(table: pd.DataFrame) -> pd.DataFrame:
+    words = table.columns[[dtype.kind not in "iufb" for dtype in table.dtypes]]
+    if 0 < 2 * len(words) <= len(table.columns):
+        raise ValueError(
+            f"With --transpose, the file's columns of words would become rows among numbers: {some(words)}. "
+            "Leave each out with --drop."
+        )
+    table = table.T
+    if len(words):  # spellings are merged along each item, and the items have only now become columns
+        table = table.apply(lambda item: as_categories(item).astype("str"))
+    return table
+
+
+def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def _kinds(stated: list[tuple[str, str]] | None, table: pd.DataFrame) -> Any:
+    by_column = dict(stated or ())
+    overall = by_column.pop("", None)
+    if not by_column:
+        return overall
+    return dict.fromkeys(table.select_dtypes("number").columns if overall else (), overall) | by_column

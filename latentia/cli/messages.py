@@ -1,0 +1,56 @@
+"""The library's messages in the words of the command line: flags where they name Python arguments."""
+
+import ast
+import re
+import shlex
+
+_FLAGS = (
+    "index_col|header|skip_lines|sep|decimal|missing|categorical|sheet|encoding|levels|kind|max_biclusters|query"
+    "|threshold|likelihood|background|classes|restarts|covariates|weights|ordered|max_parents|effort|time_limit"
+)
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_VALUE = rf"{_QUOTED}|True|False|-?\d+(?:\.\d+)?(?:e-\d+)?|\[[\d, ]+\]|\{{(?:{_QUOTED}|column): '\w+'\}}"
+_ADVICE = {
+    "make it the index": "pass --index-col",
+    "Give each row a label of its own.": "Rename them, or pass --no-index-col to number the file's rows.",
+    "Make it an ordered categorical: pd.Categorical(column, categories=[...], ordered=True).": (
+        "Write them as numbers."
+    ),
+    "raise restarts": "raise --restarts",
+    "search_path lists them": "search_path.csv lists them",
+    "--decimal . or ','": "--decimal . or --decimal ,",
+}
+# Quoted text is the user's own, and is matched first so that it stays as it is.
+_PYTHON = re.compile(
+    rf"(?<![\w=]){_QUOTED}"
+    rf"|(?<![\w-])(?P<name>{_FLAGS})(?:=(?P<value>{_VALUE})?|(?P<subject>(?= (?:must|names|is empty))))"
+)
+
+
+def with_flags(message: str) -> str:
+    message = _PYTHON.sub(_as_flag, message)
+    for python, shell in _ADVICE.items():
+        message = message.replace(python, shell)
+    return message
+
+
+def _as_flag(match: re.Match[str]) -> str:
+    if not match["name"]:
+        return match[0]
+    name, written = match["name"].replace("_", "-"), match["value"]
+    if written in (None, "True", "False"):
+        return f"--no-{name}" if written == "False" else f"--{name}"
+    value = ast.literal_eval(written.replace("{column:", "{'COLUMN':"))
+    if isinstance(value, dict):
+        value = "=".join(*value.items())
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    return f"--{name}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, so that no label can steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def one_line(message: str) -> str:
+    return printable(" ".join(message.splitlines()))

@@ -1,0 +1,92 @@
+"""A result as tidy tables: one observation to a line, under headers that never depend on the data."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+type Tables = Iterator[tuple[str, pd.DataFrame]]
+
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I | re.A)
+
+
+def bicluster_tables(found: Any) -> Tables:
+    yield "biclusters", found.summary()["Biclusters"].reset_index()
+    yield "labels", pd.DataFrame({"row": found.data.rows, "bicluster": found.labels.to_numpy()})
+    for name, chances in (("row", found.membership), ("column", found.column_membership)):
+        long = _long(chances.T, "bicluster", name)
+        yield f"{name}s", long.assign(member=long["probability"] > found.settings["threshold"])
+    level = "statistic" if found.settings["likelihood"] == "normal" else "level"
+    patterns = [
+        _long(one.pattern, "column", level, "pattern").assign(
+            background=one.background.to_numpy().ravel(), bicluster=number
+        )
+        for number, one in enumerate(found)
+    ]
+    yield "patterns", _joined(patterns, ["bicluster", "column", level, "pattern", "background"])
+
+
+def latent_tables(fit: Any, fits: list[Any]) -> Tables:
+    labels, membership, sizes, profiles = [], [], [], []
+    for latent in fit.structure.latents:
+        chances = fit.predict_proba(latent=latent)
+        likeliest = {"state": chances.idxmax(axis=1).array, "probability": chances.max(axis=1).array}
+        labels.append(pd.DataFrame({"row": chances.index, "latent": latent, **likeliest}))
+        membership.append(_long(chances, "row", "state").assign(latent=latent))
+        sizes.append(fit.class_sizes(latent).rename_axis("state").reset_index().assign(latent=latent))
+        shares = fit.profiles(latent)
+        shares = shares[shares.index.isin(fit.structure.children[latent], level="item")]
+        for state, column in shares.items():
+            profiles.append(column.reset_index(name="probability").assign(latent=latent, state=state))
+    yield "fit", fit_figures(fits, fit)
+    yield "labels", _joined(labels, ["row", "latent", "state", "probability"])
+    yield "membership", _joined(membership, ["row", "latent", "state", "probability"])
+    yield "sizes", _joined(sizes, ["latent", "state", "size"])
+    yield "profiles", _joined(profiles, ["latent", "state", "item", "level", "probability"])
+    if fit.search_path is None:
+        effects = [] if fit.coefficients is None else [_long(fit.coefficients, "term", "state", "log_odds")]
+        yield "coefficients", _joined(effects, ["term", "state", "log_odds"])
+    else:
+        yield "edges", fit.edges().rename(columns={"mutual information": "mutual_information"})
+        yield "search_path", fit.search_path.reset_index()
+
+
+def fit_figures(fits: list[Any], kept: Any) -> pd.DataFrame:
+    names = ("log_likelihood", "n_parameters", "aic", "bic", "entropy")
+    figures = pd.DataFrame([{name: getattr(fit, name) for name in names} for fit in fits])
+    if kept.search_path is not None:
+        return figures.assign(latents=len(kept.structure.states), finished=kept.finished)
+    figures.insert(0, "classes", [fit.structure.states[fit.structure.root] for fit in fits])
+    return figures.assign(kept=[fit is kept for fit in fits])
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    text = {
+        name: column.map({label: _as_text(label) for label in column.unique()})
+        for name, column in table.items()
+        if column.dtype == "str"
+    }
+    # Mixed columns go cell by cell, since a dict would take True and 1 for one label.
+    text |= {name: column.map(_as_text) for name, column in table.items() if column.dtype == object}
+    table.assign(**text).to_csv(path, index=False, lineterminator="\n")
+
+
+def _as_text(label: Any) -> str:
+    text = str(label)
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def _long(wide: pd.DataFrame, rows: str, columns: str, values: str = "probability") -> pd.DataFrame:
+    down, across = np.indices(wide.shape).reshape(2, -1)
+    return pd.DataFrame(
+        {rows: wide.index[down], columns: wide.columns[across], values: wide.to_numpy().ravel()}
+    )
+
+
+def _joined(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
+    return pd.concat(parts)[columns].reset_index(drop=True) if parts else pd.DataFrame(columns=columns)

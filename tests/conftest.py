@@ -22,5 +22,5 @@ def uncompiled_graphs():
     """Run PyTensor graphs in Python: compiling a tiny model takes far longer than sampling it."""
     import pytensor
 
-    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+    with pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
         yield

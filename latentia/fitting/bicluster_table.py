@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.class_scale import ClassScale
 from ..data.encoding import Encoded, encode
 from ..data.normal_scores import normal_scores
 from ..data.table import some
@@ -30,6 +31,7 @@ class Part:
     parameters: dict[str, np.ndarray]
     row_chance: np.ndarray
     row_rate: tuple[float, float] = RATE_PRIOR
+    scale: ClassScale | None = None
 
     def target(self) -> tuple[Target, float]:
         """The posterior, and the log density with no bicluster."""

@@ -8,19 +8,18 @@ import numpy as np
 from ..data.encoding import Kind, encode
 from ..data.limits import MAX_BICLUSTERS, check_count, check_trace
 from ..kernels.bicluster_chain import log_bayes_factor
-from ..kernels.joint_chain import JointTarget
 from ..kernels.parameters import check_choice, single_kind
 from ..results.biclusters import BiclusterResult, FoundBicluster
 from .bicluster_table import BiclusterTable, Part, bicluster_table
 from .joint_chains import sample_jointly
-from .joint_setup import on_background, without_background
+from .joint_setup import joint_target, on_background, without_background
+from .layouts import Layout
 from .masking import check_effort
-from .peeling import peel
 from .progress import progress_bar
 from .reporting import found_biclusters, trace_tree
 
 MOST_INFERRED = 20
-LEAST_BACKGROUND = 0.15
+LEAST_SOUGHT = 8
 
 
 def fit_biclusters(
@@ -56,9 +55,9 @@ def fit_biclusters(
     likelihood : {"categorical", "normal"}, optional
         By default "normal" for a table of measurements, and "categorical" for any other.
     unassigned : bool, optional
-        Whether a row may be in no bicluster. By default it may, unless the table divides into classes: `biclusters`
-        is given, `overlap` is off, and a search for any number of biclusters finds another number and takes up at
-        least 85% of the rows.
+        Whether a row may be in no bicluster. By default it may, unless `overlap` is off and the columns stay
+        correlated after the biclusters are taken out, as in most patient data. Such a table has no plain
+        background, and is divided into classes instead.
     threshold, levels, kind, missing, pattern_prior, chains, draws, starts
         As for `find_biclusters`.
 
@@ -73,10 +72,8 @@ def fit_biclusters(
     encoding: dict[str, Any] = {"levels": levels, "kind": kind, "missing": missing}
     effort = check_effort(threshold, chains=chains, draws=draws, starts=starts)
     asked = None if biclusters is None else check_count("biclusters", biclusters, 1, MAX_BICLUSTERS)
-    if unassigned is False and (overlap or asked is None):
-        raise ValueError(
-            "unassigned=False divides the rows into classes: give biclusters=, and leave overlap off."
-        )
+    if unassigned is False and overlap:
+        raise ValueError("unassigned=False divides the rows into classes: it needs overlap=False.")
     if likelihood is None:
         measured = encode(table, pooled=True, **encoding).encoding.measured.all()
         likelihood = "normal" if measured and pattern_prior is None else "categorical"
@@ -98,7 +95,7 @@ def fit_biclusters(
                 found = _sample(source, whole, part, start, rng, overlap, threshold, effort)
     if asked is not None and len(found) < asked:
         notes.append(f"The data support {len(found)} of the {asked} biclusters asked for.")
-    settings = {
+    settings: dict[str, Any] = {
         "analysis": "fit_biclusters",
         "biclusters": asked,
         "overlap": bool(overlap),
@@ -125,24 +122,23 @@ def _set_up(
     starts: int,
 ) -> tuple[Part, tuple[np.ndarray, np.ndarray], list[str]]:
     """The joint model, the labels to start from, and what to tell the user."""
-    may_divide = asked is not None and asked > 1 and not overlap and unassigned is None
     if unassigned is not False:
-        most = MOST_INFERRED if asked is None else max(MOST_INFERRED, asked + 1) if may_divide else asked + 1
-        peeled = peel(source, rng, bar, overlap=overlap, expected=asked or 0, most=most, starts=starts)
-        rows, columns = peeled.rows[:, whole.rows], peeled.columns[:, whole.columns]
-        if not (may_divide and len(rows) != asked and rows.any(axis=0).mean() >= 1 - LEAST_BACKGROUND):
-            rest_is_noise = peeled.exhausted and len(rows) <= (asked or len(rows))
+        most = MOST_INFERRED if asked is None else min(max(asked + 3, LEAST_SOUGHT), MAX_BICLUSTERS)
+        layout = Layout(source, whole, rng, bar, overlap, asked or 0, most, starts)
+        layout.grow()
+        layout.refine()
+        rows, columns = layout.labels()
+        may_divide = (
+            unassigned is None and not overlap and (asked > 1 if asked else rows.any(axis=0).mean() > 0.5)
+        )
+        if not (may_divide and len(rows) and not layout.leaves_noise):
+            rest_is_noise = layout.exhausted and len(rows) <= (asked or len(rows))
             start = rows[:asked], columns[:asked]
             notes = [] if rest_is_noise else [f"The table holds more than these {len(start[0])} biclusters."]
             return on_background(source, whole, *start, rest_is_noise), start, notes
-    part, start = without_background(source, whole, min(asked or 1, len(whole.rows)), rng)
-    return (
-        part,
-        start,
-        [
-            "The table divides into classes, so every row is given a bicluster; unassigned=True lets rows stay out."
-        ],
-    )
+    part, start = without_background(source, whole, asked and min(asked, len(whole.rows)), rng)
+    note = "The table has no plain background, so every row is given a bicluster; unassigned=True lets rows stay out."
+    return part, start, [note] if unassigned is None else []
 
 
 def _sample(
@@ -155,8 +151,7 @@ def _sample(
     threshold: float,
     effort: dict[str, int],
 ) -> list[FoundBicluster]:
-    alone, null_log_density = part.target()
-    target = JointTarget(alone.cells, alone.row_prior, alone.column_prior, not overlap)
+    target, null_log_density = joint_target(part, overlap)
     chains = sample_jointly(target, *start, rng, chains=effort["chains"], draws=effort["draws"])
     rows = np.mean([chain.row_probability for chain in chains], axis=0).reshape(len(start[0]), -1)
     columns = np.mean([chain.column_probability for chain in chains], axis=0).reshape(len(rows), -1)

@@ -4,14 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..data.class_scale import ClassScale
+from ..kernels.joint_chain import JointTarget
 from ..kernels.level_tables import level_totals
 from ..kernels.parameters import level_shares
 from .bicluster_table import RATE_PRIOR, BiclusterTable, Part
-from .partitions import spectral_partition
+from .partitions import is_structured, spectral_partition
 
 PRIOR_CELLS = 5  # the weight of a whole column's distribution in an estimate of its background
 CLASS_NOISE = 0.7  # the share of a typical column's variance that is taken to lie within classes
-GREATEST_WEIGHT = 2.0
+WIDE = 50
+
+
+def joint_target(part: Part, overlap: bool) -> tuple[JointTarget, float]:
+    """The posterior, and the log density with no bicluster."""
+    alone, null_log_density = part.target()
+    return JointTarget(alone.cells, alone.row_prior, alone.column_prior, not overlap), null_log_density
 
 
 def on_background(
@@ -37,22 +45,26 @@ def on_background(
 
 
 def without_background(
-    table: BiclusterTable, whole: Part, classes: int, rng: np.random.Generator
+    table: BiclusterTable, whole: Part, classes: int | None, rng: np.random.Generator
 ) -> tuple[Part, tuple[np.ndarray, np.ndarray]]:
     """The model in which every row has a bicluster, and the labels to start from."""
-    columns = np.ones((classes, len(whole.columns)), dtype=bool)
-    part = on_background(table, whole, np.zeros((classes, len(whole.rows)), dtype=bool), columns, False)
+    n, m = whole.observed.shape
+    part = on_background(table, whole, np.zeros((1, n), dtype=bool), np.zeros((1, m), dtype=bool), False)
     if table.kind == "normal":
-        # A column that varies more than most says more about the classes, within limits, as units may differ.
         values = table.values[np.ix_(whole.rows, whole.columns)]
-        mean, spread = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
-        weight = np.clip(spread / np.median(spread), 1 / GREATEST_WEIGHT, GREATEST_WEIGHT)
-        part = replace(part, parameters={**part.parameters, "sigma": np.sqrt(CLASS_NOISE) / weight})
-        standard = np.clip(np.nan_to_num((values - mean) / spread), -4, 4)
-        features = standard * weight + (mean - np.median(mean)) / np.median(spread)
+        scale = ClassScale.of(table.data.encoding.take(whole.columns), values)
+        # A row's overall level is a nuisance, such as an array's brightness, unless nothing else is there.
+        if m >= WIDE and is_structured(scale.levelled().transform(values)):
+            scale = scale.levelled()
+        parameters = {**part.parameters, "sigma": np.full(m, np.sqrt(CLASS_NOISE)), "mean": np.zeros(m)}
+        part = replace(
+            part, observed=np.ascontiguousarray(scale.transform(values)), parameters=parameters, scale=scale
+        )
+        features = np.nan_to_num(part.observed)
     else:
         cells = whole.observed[:, :, None]
         features = (
             (cells == np.arange(table.levels)) - (cells >= 0) * part.parameters["background_shares"]
-        ).reshape(len(cells), -1)
-    return replace(part, row_rate=(RATE_PRIOR[0], 0.0)), (spectral_partition(features, classes, rng), columns)
+        ).reshape(n, -1)
+    rows = spectral_partition(features, classes, rng)
+    return replace(part, row_rate=(RATE_PRIOR[0], 0.0)), (rows, np.ones((len(rows), m), dtype=bool))

@@ -56,7 +56,7 @@ def find_biclusters(
     max_biclusters : int, optional
     query : list of row labels, optional
         Find only the bicluster around these rows, each of which has a prior probability of 0.9. One that does not
-        fit drops out; unless more than half stay in, nothing is found.
+        fit drops out; unless more than half stay in, in a bicluster of at most 70% of the rows, nothing is found.
     threshold : float
         Members are the rows and columns whose probability is above this.
     likelihood : {"categorical", "normal"}
@@ -124,7 +124,11 @@ def find_biclusters(
                 if wanted is None
                 else "This is the bicluster around the query."
             )
-    settings = {"analysis": "find_biclusters", "background": background, "likelihood": likelihood}
+    settings: dict[str, Any] = {
+        "analysis": "find_biclusters",
+        "background": background,
+        "likelihood": likelihood,
+    }
     settings |= {
         "max_biclusters": most,
         "query": None if wanted is None else source.data.rows[wanted].tolist(),

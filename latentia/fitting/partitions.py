@@ -1,29 +1,44 @@
-"""A start for tables that divide into classes with no background: a spectral cut of the nearest-neighbour graph.
+"""Tables that divide into classes with no background: telling them, and starting from a spectral cut.
 
 Correlated columns count the same evidence many times, so the densest mode of such a table tends to halve a large
-class along a gradient. A cut through the sparsest part of the graph follows the gaps between classes instead.
+class along a gradient. A cut through the sparsest part of the nearest-neighbour graph follows the gaps between classes instead.
 """
 
 import numpy as np
 from scipy.linalg import eigh, qr, svd
 
 MOST_ROWS = 1500
+MOST_CLASSES = 10
+CLEAR_STRUCTURE = 1.5
 NEIGHBOURS = (5, 7, 10)
 
 
-def spectral_partition(features: np.ndarray, classes: int, rng: np.random.Generator) -> np.ndarray:
-    """Classes x rows booleans. Of a tall table only a sample of the rows is placed; a sweep places the rest."""
+def is_structured(values: np.ndarray) -> bool:
+    """Whether the first principal axis has clearly more variance than independent columns would give it."""
+    lines = values[:: -(-len(values) // MOST_ROWS)].astype(float)
+    seen = ~np.isnan(lines)
+    centred = np.nan_to_num(lines - np.nansum(lines, axis=0) / np.maximum(seen.sum(axis=0), 1))
+    standard = _unit(centred.T)
+    gram = standard @ standard.T if len(standard) < len(lines) else standard.T @ standard
+    largest = eigh(gram, eigvals_only=True, subset_by_index=[len(gram) - 1] * 2)[0]
+    return bool(largest > CLEAR_STRUCTURE * (1 + np.sqrt(len(standard) / len(lines))) ** 2)
+
+
+def spectral_partition(features: np.ndarray, classes: int | None, rng: np.random.Generator) -> np.ndarray:
+    """Classes x rows booleans. Of a tall table only a sample of the rows is placed; a sweep places the rest.
+
+    Without a number of classes, the widest gap in the graph's spectrum gives it.
+    """
     sample = np.sort(rng.permutation(len(features))[:MOST_ROWS])
-    profiles = features[sample] - features[sample].mean(axis=1, keepdims=True)
-    centred = profiles - profiles.mean(axis=0)
-    graph = sum(
-        _neighbour_graph(view) for view in (features[sample], centred, _unit(profiles), _unit(centred))
-    )
-    scale = np.sum(graph, axis=1) ** -0.5
-    n = len(sample)
-    vectors = eigh(graph * np.outer(scale, scale), subset_by_index=[n - classes, n - 1])[1]
+    n, points = len(sample), features[sample]
+    graph = _neighbour_graph(points) + _neighbour_graph(_unit(points))
+    scale = graph.sum(axis=1) ** -0.5
+    count = min(n, classes or MOST_CLASSES + 1)
+    spectrum, vectors = eigh(graph * np.outer(scale, scale), subset_by_index=[n - count, n - 1])
+    if classes is None:
+        classes = 2 + int(np.argmax(-np.diff(spectrum[::-1])[1:]))
     labels = np.full(len(features), -1)
-    labels[sample] = _round(_unit(vectors), vectors)
+    labels[sample] = _round(_unit(vectors[:, -classes:]), vectors[:, -classes:])
     return labels == np.arange(classes)[:, None]
 
 

@@ -34,7 +34,7 @@ def trace_tree(
 
     rows, columns = stack("rows", n), stack("columns", m)
     draws, moments = rows.shape[1], ("chain", "moment")
-    groups = {
+    groups: dict[str, dict[str, Any]] = {
         "posterior": {
             "rows": ((*sample, *row_dims), rows),
             "columns": ((*sample, *column_dims), columns),
@@ -124,5 +124,5 @@ def _fingerprint(
         part.parameters["mean"][columns] if joint else -inside * seen[rows].sum(axis=0) / seen.sum(axis=0)
     )
     return NormalFingerprint(
-        encoding, outside + inside, outside, part.parameters["sigma"][columns], reference, rows
+        encoding, outside + inside, outside, part.parameters["sigma"][columns], reference, rows, part.scale
     )

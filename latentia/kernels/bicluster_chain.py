@@ -20,6 +20,7 @@ from .level_tables import SharedBackground
 
 CLIMB_STEPS = 14
 FINALISTS = 6
+LARGEST_ANSWER = 0.7
 CELLS_PER_CALL = 30_000_000  # keeps a kernel call short enough for Ctrl-C
 
 
@@ -33,7 +34,11 @@ class Target(NamedTuple):
     query: np.ndarray = np.empty(0, dtype=np.int64)
 
     def answers_query(self, row_probability: np.ndarray) -> bool:
-        return not self.query.size or bool((row_probability[self.query] > 0.5).mean() > 0.5)
+        """All that another bicluster leaves out would hold any query, so a mode of most rows is no answer."""
+        inside = row_probability > 0.5
+        return not self.query.size or bool(
+            inside[self.query].mean() > 0.5 and inside.mean() <= LARGEST_ANSWER
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -93,8 +98,10 @@ def search(target: Target, state: State, rng: np.random.Generator, starts: int) 
     """Leave `state` at the best of many climbs towards random sizes, each from one row or from the query."""
     n, _ = target.shape
     heights, widths = _schedules(target, rng, starts)
-    entries = []
-    for row, height, width in zip(np.resize(rng.permutation(n), starts), heights, widths, strict=True):
+    eligible, entries = np.flatnonzero(target.row_prior.log_odds > -np.inf), []
+    if not eligible.size:
+        return
+    for row, height, width in zip(np.resize(rng.permutation(eligible), starts), heights, widths, strict=True):
         seed = np.zeros(n, dtype=np.int8)
         seed[target.query[rng.random(len(target.query)) < 0.85] if target.query.size else row] = 1
         move_to(target.cells, state, seed)
@@ -104,7 +111,14 @@ def search(target: Target, state: State, rng: np.random.Generator, starts: int) 
     for _, rows, columns in sorted(entries, key=lambda entry: -entry[0])[:FINALISTS]:
         place(target, state, rows, columns)
         finalists.append(_settle(target, state, sweeps=12, sum_out_period=4))
-    place(target, state, *max(finalists, key=lambda entry: entry[0])[1:])
+    _, rows, columns = max(finalists, key=lambda entry: entry[0])
+    # The rows left out draw the same line through the table, and no sweep leads from one side to the other.
+    place(target, state, (rows == 0) & (target.row_prior.log_odds > -np.inf), columns)
+    other_side = rows_log_ratio(target, state) if target.answers_query(state.rows) else -np.inf
+    mirrored = state.rows.copy()
+    place(target, state, rows, columns)
+    if other_side > rows_log_ratio(target, state):
+        place(target, state, mirrored, columns)
 
 
 def rows_log_ratio(target: Target, state: State) -> float:
@@ -154,7 +168,8 @@ def _schedules(target: Target, rng: np.random.Generator, starts: int) -> tuple[n
     """Sizes for each step of each climb. The long side starts broad and narrows; a short side of rows grows."""
     n, m = target.shape
     least_height = max(2, len(target.query) or math.sqrt(n) / 3)
-    height = least_height * max(1, n / 2 / least_height) ** rng.random(starts)
+    most_height = min(n / 2, int((target.row_prior.log_odds > -np.inf).sum()))
+    height = least_height * max(1, most_height / least_height) ** rng.random(starts)
     width = m / math.sqrt(m) ** rng.random(starts) / (2 if m > n else 1)
     first_height = np.maximum(2, height / 4) if m > n else np.sqrt(height * np.maximum(height, n / 4))
     first_width = np.full(starts, m)

@@ -1,6 +1,5 @@
 """Collapsed Gibbs sweeps for one bicluster (Sheng, Moreau and De Moor 2003), on running counts."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np

@@ -31,11 +31,11 @@ def place_all(target: JointTarget, state: JointState, rows: np.ndarray, columns:
     recount(target.cells, state)
 
 
-def advance(target: JointTarget, state: JointState, index: int) -> float:
-    """One draw. Returns the log density over the background's."""
+def advance(target: JointTarget, state: JointState, index: int, reorder: bool = True) -> float:
+    """One draw. Returns the log density over the background's. Without `reorder`, no two biclusters swap places."""
     (biclusters, n), m = state.rows.shape, state.columns.shape[1]
     free = target.row_prior.free and target.column_prior.free
-    if free and not target.exclusive and biclusters > 1 and index % SUM_OUT_PERIOD == 0:
+    if reorder and free and not target.exclusive and biclusters > 1 and index % SUM_OUT_PERIOD == 0:
         first = below(state.stream, biclusters - 1)
         _try_swap(target, state, first, first + 1, np.log1p(-uniform(state.stream)))
     return joint_sweep(*target, state, free and target.exclusive and m > n and index % SUM_OUT_PERIOD == 0)
@@ -72,12 +72,12 @@ def improve_order(target: JointTarget, state: JointState) -> None:
 
 
 def draw_all(target: JointTarget, state: JointState, draws: int) -> Draws:
-    """Draws whose labels run over bicluster and row, or bicluster and column, flattened."""
+    """Draws whose labels run over bicluster and row, or bicluster and column, flattened, in one order of biclusters."""
     n, m = state.rows.size, state.columns.size
     trace, previous = Draws.empty(draws, n, m), np.empty(n + m)
     for index in range(draws):
         check_interrupt()
-        trace.log_ratio[index] = advance(target, state, index)
+        trace.log_ratio[index] = advance(target, state, index, reorder=False)
         note_draw(
             state.rows.ravel(),
             state.row_probability.ravel(),

@@ -11,7 +11,8 @@ from .labels import Labels
 
 
 def bicluster_model(idata: xr.DataTree) -> pm.Model:
-    kind, constants, table = idata.attrs["likelihood"], idata["constant_data"], idata["observed_data"]["x"]
+    kind, table = idata.attrs["likelihood"], idata["observed_data"]["x"]
+    constants, posterior = idata["constant_data"].to_dataset(), idata["posterior"].to_dataset()
     options: dict[str, Any] = {name: constants[name].to_numpy() for name in LIKELIHOODS[kind].parameters}
     if kind.endswith("normal"):
         options["likelihood"] = "normal"
@@ -19,7 +20,6 @@ def bicluster_model(idata: xr.DataTree) -> pm.Model:
         options["levels"] = constants.sizes["level"]
     if kind in ("totals", "column", "shared"):
         options["background"] = kind
-    posterior = idata["posterior"]
     lines = posterior["rows"].dims[2:-1]
     row_options = (
         {"exclusive": True}

@@ -54,7 +54,7 @@ def sample_posterior_predictive(
     for rv in ours:
         data = known_value(model.rvs_to_values[rv])
         dims = model.named_vars_to_dims.get(rv.name) or [f"{rv.name}_dim_{axis}" for axis in range(rv.ndim)]
-        coords = {
+        coords: dict[str, Any] = {
             dim: list(model.coords.get(dim) or range(size))
             for dim, size in zip(dims, data.shape, strict=True)
         }

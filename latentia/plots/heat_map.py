@@ -77,7 +77,7 @@ def member_order(chance: np.ndarray, threshold: float, within: np.ndarray | None
     order = np.lexsort([likeliest if within is None else within, *~reflected.T[::-1]])
     inside = member.any(axis=1)
     rest = np.flatnonzero(~inside)[np.argsort(likeliest[~inside], kind="stable")]
-    shown = min(len(rest), max(LEAST_SHOWN if inside.any() else 600, inside.sum()))
+    shown = min(len(rest), max(LEAST_SHOWN if inside.any() else 600, int(inside.sum())))
     return np.concatenate([order[inside[order]], rest[np.arange(shown) * len(rest) // max(shown, 1)]])
 
 

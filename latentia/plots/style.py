@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import matplotlib.pyplot as plt
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -35,7 +34,7 @@ def as_text(label: Any) -> str:
 
 def label_ticks(axes: Axes, axis: Literal["x", "y"], labels: Sequence[Any], most: int = 40) -> None:
     """Name positions 0, 1, ... along an axis, skipping evenly where there are more than `most`."""
-    positions = np.arange(0, len(labels), max(1, -(-len(labels) // most)))
+    positions = range(0, len(labels), max(1, -(-len(labels) // most)))
     names = [as_text(labels[position]) for position in positions]
     if axis == "x":
         axes.set_xticks(positions, names, rotation=90, fontsize=7)

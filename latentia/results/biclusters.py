@@ -136,12 +136,12 @@ class BiclusterResult(Result):
     @property
     def rows_(self) -> np.ndarray:
         """Biclusters x rows booleans, as in scikit-learn."""
-        return self.membership.to_numpy().T > self.settings["threshold"]
+        return self.settings["threshold"] < self.membership.to_numpy().T
 
     @property
     def columns_(self) -> np.ndarray:
         """Biclusters x columns booleans, as in scikit-learn."""
-        return self.column_membership.to_numpy().T > self.settings["threshold"]
+        return self.settings["threshold"] < self.column_membership.to_numpy().T
 
     @property
     def biclusters_(self) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.class_scale import ClassScale
 from ..data.encoding import Encoding
 from ..data.normal_scores import normal_scores
 
@@ -42,6 +43,7 @@ class NormalFingerprint:
     """Mean normal scores inside the bicluster and in the background, with the noise around them.
 
     `reference` holds the measurements that the scores rank against, and `members` marks the bicluster's rows.
+    Where a table was divided into classes, `scale` takes the place of ranks.
     """
 
     encoding: Encoding
@@ -50,6 +52,7 @@ class NormalFingerprint:
     sigma: np.ndarray
     reference: np.ndarray
     members: np.ndarray
+    scale: ClassScale | None = None
 
     @property
     def pattern(self) -> pd.DataFrame:
@@ -61,13 +64,17 @@ class NormalFingerprint:
 
     def score(self, table: Any) -> pd.Series:
         values, rows = self.encoding.measurements(table)
-        scores = normal_scores(values, self.reference)
+        scores = (
+            normal_scores(values, self.reference)
+            if self.scale is None
+            else self.scale.apply(table, self.encoding.columns)
+        )
         ratios = ((scores - self.outside) ** 2 - (scores - self.inside) ** 2) / (2 * self.sigma**2)
         return pd.Series(np.nansum(ratios, axis=1), index=rows, name="score")
 
     def _frame(self, rows: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
         cells = pd.DataFrame(self.reference[rows], columns=self.encoding.columns)
-        return pd.DataFrame({"mean": cells.mean(), "sd": cells.std(), "normal_score": scores})
+        return pd.DataFrame({"mean": cells.mean(), "sd": cells.std(), "score": scores})
 
 
 Fingerprint = LevelFingerprint | NormalFingerprint

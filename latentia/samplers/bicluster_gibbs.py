@@ -78,7 +78,9 @@ class BiclusterGibbs(BlockedStep):
             )
         statistics = {"lp": np.float64, "height": np.int64, "width": np.int64}
         self.stats_dtypes = [dict(statistics) for _ in self.blocks] or [{}]
-        self.stats_dtypes_shapes = {name: (dtype, []) for name, dtype in self.stats_dtypes[0].items()}
+        self.stats_dtypes_shapes: dict[str, Any] = {
+            name: (dtype, []) for name, dtype in self.stats_dtypes[0].items()
+        }
         self.setup_chain(get_random_generator(rng), 0, 0)
 
     def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:

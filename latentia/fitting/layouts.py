@@ -1,0 +1,189 @@
+"""Count and place a table's biclusters by births, splits, merges and deaths.
+
+Each move is decided by the calibrated one-bicluster test, on the cells that the other biclusters leave.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+
+from ..kernels.bicluster_chain import log_bayes_factor
+from ..kernels.joint_chain import draw_all, improve_order, place_all
+from ..kernels.joint_sweep import empty_joint_state
+from ..kernels.likelihoods import LIKELIHOODS
+from .bicluster_table import BiclusterTable, Part
+from .joint_setup import joint_target, on_background
+from .modes import LEAST_BAYES_FACTOR, best_mode
+from .partitions import is_structured
+from .progress import Bar
+
+DOUBTFUL = 0.1  # cells this likely go with a bicluster, so that what is left of it does not count as another
+REFINEMENTS = 4
+
+
+@dataclass
+class Layout:
+    """Biclusters as pairs of membership probabilities, over the table's rows and over its columns.
+
+    The first `expected` need only be likelier than not; the rest need strong evidence.
+    """
+
+    table: BiclusterTable
+    whole: Part
+    rng: np.random.Generator
+    bar: Bar
+    overlap: bool
+    expected: int
+    most: int
+    starts: int
+    biclusters: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+    odd_rows: list[int] = field(default_factory=list)
+
+    def labels(self) -> tuple[np.ndarray, np.ndarray]:
+        """Biclusters x rows and biclusters x columns booleans, over `whole`."""
+        count, (n, m) = len(self.biclusters), self.whole.observed.shape
+        rows = np.reshape([rows[self.whole.rows] > 0.5 for rows, _ in self.biclusters], (count, n))
+        columns = np.reshape(
+            [columns[self.whole.columns] > 0.5 for _, columns in self.biclusters], (count, m)
+        )
+        return rows.astype(bool), columns.astype(bool)
+
+    @property
+    def exhausted(self) -> bool:
+        return len(self.biclusters) < self.most
+
+    @property
+    def leaves_noise(self) -> bool:
+        """Whether the columns look independent among the rows of each bicluster, and among the rest."""
+        cells = pd.DataFrame(self.whole.observed)
+        cells = cells.where(cells != LIKELIHOODS[self.whole.kind].missing)
+        groups = np.unique(self.labels()[0].T, axis=0, return_inverse=True)[1]
+        return not is_structured((cells - cells.groupby(groups).transform("mean")).to_numpy())
+
+    def grow(self) -> bool:
+        """Add biclusters until only noise is left. Says whether any was added."""
+        before = len(self.biclusters)
+        while self.exhausted:
+            self.bar.describe(f"Searching for bicluster {len(self.biclusters)}")
+            if (found := self._search(self._residual(), self._needed(len(self.biclusters)))) is None:
+                break
+            if (members := np.flatnonzero(found[0] > 0.5)).size == 1:
+                self.odd_rows.append(members[0])
+            else:
+                self.biclusters.append(found)
+        return len(self.biclusters) > before
+
+    def refine(self) -> None:
+        """Undo what finding them one at a time gets wrong."""
+        if not self.biclusters or not self.exhausted:
+            return
+        self.bar.describe(f"Refining {len(self.biclusters)} biclusters")
+        for _ in range(REFINEMENTS):
+            self._polish()
+            if not self.exhausted or not (self._split() or self._merge() or self._prune() or self.grow()):
+                return
+        self._polish()
+
+    def _needed(self, count: int) -> float:
+        return 1 if count < self.expected else LEAST_BAYES_FACTOR
+
+    def _residual(self, *spared: int, within: np.ndarray | None = None) -> Part | None:
+        """The table without the cells of the biclusters, but for those `spared`.
+
+        With no overlap their rows cannot join another bicluster, but still show what the background is.
+        """
+        masked = np.zeros(len(self.table.values), dtype=bool) if within is None else ~within
+        masked[self.odd_rows] = True
+        hidden, taken = np.zeros(self.table.values.shape, dtype=bool), np.zeros(len(masked), dtype=bool)
+        for k, (rows, columns) in enumerate(self.biclusters):
+            if k not in spared:
+                hidden[np.ix_(rows > DOUBTFUL, columns > DOUBTFUL)] = True
+                taken |= (rows > 0.5) & (not self.overlap)
+        part = self.table.part(masked, hidden)
+        if part is None or (~taken[part.rows]).sum() < 2:
+            return None
+        return replace(part, row_chance=np.where(taken[part.rows], 0.0, np.nan))
+
+    def _search(self, part: Part | None, needed: float) -> tuple[np.ndarray, np.ndarray] | None:
+        if part is None:
+            return None
+        starts = min(self.starts, 2 * int(np.isnan(part.row_chance).sum()) + 16)
+        mode = best_mode(
+            part.target()[0], self.rng, chains=2, starts=starts, draws=0, least_bayes_factor=needed
+        )
+        if mode is None or min(mode.row_probability.max(), mode.column_probability.max()) <= 0.5:
+            return None
+        return self._spread(part, mode.row_probability, mode.column_probability)
+
+    def _spread(
+        self, part: Part, row_chances: np.ndarray, column_chances: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        rows, columns = map(np.zeros, self.table.values.shape)
+        rows[part.rows], columns[part.columns] = row_chances, column_chances
+        return rows, columns
+
+    def _polish(self) -> None:
+        """Let the biclusters trade rows and columns under the joint model, and then fix its background anew."""
+        for _ in range(2):
+            if not (count := len(self.biclusters)):
+                return
+            rows, columns = self.labels()
+            target, _ = joint_target(on_background(self.table, self.whole, rows, columns, True), self.overlap)
+            state = empty_joint_state(target.cells, count, self.rng)
+            place_all(target, state, rows, columns)
+            for _ in range(2):
+                draw_all(target, state, 8)
+                improve_order(target, state)
+            trace = draw_all(target, state, 20)
+            lines = zip(
+                trace.row_probability.reshape(count, -1),
+                trace.column_probability.reshape(count, -1),
+                strict=True,
+            )
+            self.biclusters = [self._spread(self.whole, *line) for line in lines if min(map(max, line)) > 0.5]
+
+    def _split(self) -> bool:
+        """Divide each bicluster whose own rows hold a bicluster."""
+        before = len(self.biclusters)
+        for k in range(before):
+            rows, columns = self.biclusters[k]
+            found = (
+                self._search(self._residual(k, within=rows > 0.5), LEAST_BAYES_FACTOR)
+                if self.exhausted
+                else None
+            )
+            if found is not None and 1 < (found[0] > 0.5).sum() < (rows > 0.5).sum() - 1:
+                self.biclusters[k] = rows * (found[0] <= 0.5), columns
+                self.biclusters.append((found[0], np.maximum(columns, found[1])))
+        return len(self.biclusters) > before
+
+    def _merge(self) -> bool:
+        """Fold a bicluster into one that has most of its columns, if their rows together hold no bicluster."""
+        rows, columns = self.labels()
+        for small, large in permutations(range(len(rows)), 2):
+            if rows[small].sum() <= rows[large].sum() and columns[large, columns[small]].mean() > 0.6:
+                together = np.maximum(self.biclusters[small][0], self.biclusters[large][0])
+                if (
+                    self._search(self._residual(small, large, within=together > 0.5), LEAST_BAYES_FACTOR)
+                    is None
+                ):
+                    self.biclusters[large] = together, self.biclusters[large][1]
+                    del self.biclusters[small]
+                    return True
+        return False
+
+    def _prune(self) -> bool:
+        """Drop the weakest bicluster, if the others leave too little evidence for it. The strongest go first."""
+        evidence = np.full(len(self.biclusters), -np.inf)
+        for k, (rows, _) in enumerate(self.biclusters):
+            if (part := self._residual(k)) is not None:
+                evidence[k] = log_bayes_factor(part.target()[0], rows[part.rows].clip(0, 1), self.rng, 100)
+        if not evidence.size:
+            return False
+        doomed = evidence.min() < math.log(self._needed(len(evidence) - 1))
+        if doomed or not self.overlap or 0 < self.expected < len(evidence):
+            self.biclusters = [self.biclusters[k] for k in np.argsort(-evidence)[: len(evidence) - doomed]]
+        return bool(doomed)

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from sklearn.metrics import adjusted_rand_score, consensus_score
+
+import latentia as lt
+
+planted_biclusters = lt.datasets.planted_biclusters
+
+
+def fit(table, *arguments, **options):
+    return lt.fit_biclusters(table, *arguments, **{"random_seed": 1, "draws": 100, "starts": 64} | options)
+
+
+@pytest.mark.usefixtures("uncompiled_graphs")
+@pytest.mark.parametrize("likelihood", ["categorical", "normal"])
+def test_overlapping_biclusters_are_counted_and_keep_their_shared_rows(likelihood):
+    truth = planted_biclusters(
+        (300, 60), [(40, 12)] * 3, shared=(10, 3), likelihood=likelihood, favoured=0.95, random_seed=1
+    )
+    joint = fit(truth.table, overlap=True)
+    consensus = consensus_score(joint.biclusters_, (truth.rows_, truth.columns_))
+    assert consensus > 0.8
+    assert lt.match_biclusters(joint, truth).consensus == pytest.approx(consensus)
+    assert (joint.rows_.sum(axis=0)[truth.rows_.sum(axis=0) == 2] == 2).mean() > 0.8
+    point = {name: joint.idata["posterior"][name].to_numpy()[1, 7] for name in ("rows", "columns")}
+    assert joint.model.compile_logp()(point) == pytest.approx(float(joint.idata["sample_stats"]["lp"][1, 7]))
+
+
+def test_without_overlap_a_row_is_in_one_bicluster_or_none_in_every_chain():
+    truth = planted_biclusters((200, 60), [(40, 15)] * 3, likelihood="normal", random_seed=1)
+    joint = fit(truth.table, 3)
+    rows = joint.idata["posterior"]["rows"]
+    assert rows.sum("bicluster").max() == 1
+    assert rows.mean("draw").std("chain").max() < 0.2
+    assert adjusted_rand_score(np.arange(1, 4) @ truth.rows_, joint.labels) > 0.95
+
+
+def test_asking_for_fewer_keeps_the_strongest_and_asking_for_more_invents_none():
+    truth = planted_biclusters((200, 60), [(25, 10), (50, 20)], likelihood="normal", random_seed=1)
+    assert lt.match_biclusters(fit(truth.table, 1), truth).jaccard.iloc[0, 1] > 0.8
+    assert "support 2 of the 4" in repr(fit(truth.table, 4))
+
+
+@pytest.mark.parametrize("overlap", [False, True])
+def test_noise_has_no_bicluster(overlap):
+    noise = np.random.default_rng(1).normal(size=(60, 80))
+    assert [len(fit(table, overlap=overlap)) for table in (noise, noise.clip(0.5), noise > 1)] == [0, 0, 0]
+
+
+@pytest.mark.usefixtures("uncompiled_graphs")
+def test_patient_data_divides_into_classes_whose_fingerprints_place_new_patients():
+    table, diagnoses = lt.datasets.armstrong()
+    logs = np.log(table)
+    logs = logs[lt.top_variable(logs, 500)]
+    new = np.arange(72) % 6 == 0
+    joint = fit(logs[~new], 3)
+    assert (joint.labels >= 0).all()
+    assert adjusted_rand_score(diagnoses[~new], joint.labels) > 0.7
+    assert adjusted_rand_score(diagnoses[new], joint.score(logs[new]).idxmax(axis=1)) > 0.7
+    point = {name: joint.idata["posterior"][name].to_numpy()[0, 0] for name in ("rows", "columns")}
+    assert joint.model.compile_logp()(point) == pytest.approx(float(joint.idata["sample_stats"]["lp"][0, 0]))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"biclusters": 0}, "biclusters must be a whole number"),
+        ({"biclusters": 9}, "more than the table's 5 rows"),
+        ({"likelihood": "poisson"}, "got 'poisson'"),
+        ({"overlap": True, "unassigned": False}, "needs overlap=False"),
+    ],
+)
+def test_bad_arguments_name_their_cause(options, message):
+    with pytest.raises(ValueError, match=message):
+        lt.fit_biclusters(np.eye(5), **options)
+
+
+def test_match_measures():
+    found = [[1, 1, 0, 0], [0, 0, 0, 1]], [[1, 1, 0], [0, 0, 1]]
+    match = lt.match_biclusters(found, ([[1, 1, 1, 0]], [[1, 1, 0]]))
+    assert (match.recovery, match.relevance, match.consensus) == pytest.approx((2 / 3, 1 / 3, 1 / 3))
+    with pytest.raises(ValueError, match="different shapes"):
+        lt.match_biclusters(found, ([[1, 0]], [[1]]))

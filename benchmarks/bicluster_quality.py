@@ -37,7 +37,8 @@ def planted():
                 scores.append(lt.match_biclusters(found, truth).recovery)
                 counts.append(len(found))
             print(
-                f"{size} in {shape}, {background}: median Jaccard {np.median(scores):.2f}; tables with 0, 1, ... biclusters {np.bincount(counts)}"
+                f"{size} in {shape}, {background}: median Jaccard {np.median(scores):.2f}; "
+                f"tables with 0, 1, ... biclusters {np.bincount(counts)}"
             )
     counts, scores = [], []
     for seed in seeds(20):
@@ -107,7 +108,8 @@ def joint():
             scores.append(consensus_score(fit.biclusters_, (truth.rows_, truth.columns_)))
             in_both.append((fit.rows_.sum(axis=0)[truth.rows_.sum(axis=0) == 2] == 2).mean())
         print(
-            f"three overlapping, {likelihood}: consensus median {np.median(scores):.2f}, least {min(scores):.2f}; shared rows in both {np.mean(in_both):.0%}"
+            f"three overlapping, {likelihood}: consensus median {np.median(scores):.2f}, least {min(scores):.2f}; "
+            f"shared rows in both {np.mean(in_both):.0%}"
         )
         for overlap in (False, True):
             for count in (1, 3, 6):
@@ -133,7 +135,8 @@ def query():
         kept_wrong += found.labels[outsiders[0]] >= 0
         incoherent += len(lt.find_biclusters(truth.table, query=outsiders[:6], random_seed=seed, **QUIET))
     print(
-        f"query: Jaccard median {np.median(scores):.2f}, all {np.round(scores, 2)}; wrong row kept in {kept_wrong} of 10"
+        f"query: Jaccard median {np.median(scores):.2f}, all {np.round(scores, 2)}; "
+        f"wrong row kept in {kept_wrong} of 10"
     )
     print(f"incoherent query: a bicluster in {incoherent} of 10")
 

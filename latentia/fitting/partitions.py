@@ -1,7 +1,8 @@
 """Tables that divide into classes with no background: telling them, and starting from a spectral cut.
 
-Correlated columns count the same evidence many times, so the densest mode of such a table tends to halve a large
-class along a gradient. A cut through the sparsest part of the nearest-neighbour graph follows the gaps between classes instead.
+Correlated columns count the same evidence many times, so the densest mode of such a table tends to halve a
+large class along a gradient. A cut through the sparsest part of the nearest-neighbour graph follows the gaps
+between classes instead.
 """
 
 import numpy as np

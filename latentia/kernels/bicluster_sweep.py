@@ -173,7 +173,7 @@ def _draw_rows(
         if shared is not None:
             part[:] = 0
             for j in selected:
-                part[cells.codes[i, j]] += 1
+                part[cells[0][i, j]] += 1
             log_odds += coupling_gain(shared, inside, part, member)
         probability[i] = sigmoid(log_odds)
         label = np.int64(uniform(stream) < probability[i])

@@ -133,7 +133,7 @@ class JointNormal(Normal):
     parameters: ClassVar = ("sigma", "shift", "mean")  # type: ignore[assignment]
     signature: ClassVar = "(k,n),(k,m),(n,m),(m),(m),(m)->(n,m)"
 
-    def update(self, rows: Array, columns: Array, values: Array, *parameters: Array) -> Any:  # type: ignore[override]
+    def update(self, rows: Array, columns: Array, values: Array, *parameters: Array) -> Any:
         sigma, shift, mean = parameters
         owned, centred = owned_cells(rows, columns) & ~np.isnan(values), np.nan_to_num(values - mean)
         variance = 1 / (1 / shift**2 + owned.sum(axis=1))

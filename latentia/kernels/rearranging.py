@@ -22,9 +22,17 @@ def draw_codes(
     rows, columns = rows.astype(bool), columns.astype(bool)
     if background == "totals":
         codes = np.array(template.T, dtype=np.int8, order="C")
-        priors = (np.array(prior, dtype=float, order="C") for prior in (pattern_prior, background_prior))
+        pattern, outside = (
+            np.array(prior, dtype=float, order="C") for prior in (pattern_prior, background_prior)
+        )
         _rearrange(
-            codes, level_totals(template, pattern_prior.shape[1]), rows, columns, *priors, new_stream(rng)
+            codes,
+            level_totals(template, pattern_prior.shape[1]),
+            rows,
+            columns,
+            pattern,
+            outside,
+            new_stream(rng),
         )
         return codes.T
     outside = draw_dirichlet(rng, background_prior[:1] if background == "shared" else background_prior)

@@ -82,7 +82,8 @@ class FoundBicluster:
     def __repr__(self) -> str:
         return (
             f"Bicluster of {len(self.rows):,} rows x {len(self.columns):,} columns, "
-            f"log Bayes factor {self.log_bayes_factor:.1f}\nrows: {some(self.rows, 8)}\ncolumns: {some(self.columns, 8)}"
+            f"log Bayes factor {self.log_bayes_factor:.1f}\n"
+            f"rows: {some(self.rows, 8)}\ncolumns: {some(self.columns, 8)}"
         )
 
 

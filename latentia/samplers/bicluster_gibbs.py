@@ -22,9 +22,9 @@ _log = logging.getLogger("pymc")
 class BiclusterGibbs(BlockedStep):
     """Draw the labels of a `Bicluster` or `Biclusters` from their exact collapsed conditionals.
 
-    `pm.sample` picks it by itself. A draw is one sweep over every row and column. Tuning begins with a search for a good start, unless the
-    chain was given a start that already beats having no bicluster. In a wide table, every eighth sweep moves the
-    rows with the column labels summed out.
+    `pm.sample` picks it by itself. A draw is one sweep over every row and column. Tuning begins with a search
+    for a good start, unless the chain was given a start that already beats having no bicluster. In a wide
+    table, every eighth sweep moves the rows with the column labels summed out.
 
     The conditionals hold only where nothing but the `Bicluster` depends on the labels. Any other labels are
     handed to `pm.BinaryGibbsMetropolis` on the full density, which is exact too, but far slower, and does not

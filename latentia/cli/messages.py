@@ -18,7 +18,7 @@ _ADVICE = {
     ),
     "raise restarts": "raise --restarts",
     "search_path lists them": "search_path.csv lists them",
-    "--decimal . or ','": "--decimal . or --decimal ,",
+    "--decimal . or ','": "--decimal '.' or --decimal ','",
 }
 # Quoted text is the user's own, and is matched first so that it stays as it is.
 _PYTHON = re.compile(

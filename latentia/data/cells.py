@@ -26,6 +26,12 @@ _NUMBER = {
 }
 _DECORATED = re.compile(r"[-+(<>$€£ ]*\d+([,. ']\d{3})*([.,]\d+)?( ?[-)%€]| [^\d\s]{1,6})?")
 _BAND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?[+%]|\d+ ?(-|\N{EN DASH}|to) ?\d+|\d+ (or|and) \w+|\d+ ?[-=:(] ?\D+")
+_TYPED = str.maketrans(
+    dict.fromkeys("\u2018\u2019\u201a\u02bc\u00b4`", "'")
+    | dict.fromkeys("\u201c\u201d\u201e\u00ab\u00bb", '"')
+    | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014", "-")
+    | dict.fromkeys("\u00ad\u200b\u200e\u200f\u2060\ufeff")  # invisible
+)
 _GENOTYPE = re.compile(r"(([a-z])/?\2)+")
 
 
@@ -117,7 +123,7 @@ def as_categories(column: pd.Series, missing: Collection[Any] = (), *, merge: bo
     counts: Counter[str] = Counter()
     for text, count in zip(texts, np.bincount(found[found >= 0], minlength=len(texts)), strict=True):
         counts[text] += int(count)
-    keys = {text: _plain(text).casefold().rstrip(".") for text in counts if text not in gaps}
+    keys = {text: _spelling(text) for text in counts if text not in gaps}
     kinds = set(keys.values())
     # In Aa beside aa, and in A beside a alone, the case is the value.
     if not merge or all(map(_GENOTYPE.fullmatch, kinds)) or sum(map(len, kinds)) == 1:
@@ -129,6 +135,11 @@ def as_categories(column: pd.Series, missing: Collection[Any] = (), *, merge: bo
 
 def _plain(text: str) -> str:
     return unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-").strip()
+
+
+def _spelling(text: str) -> str:
+    """What is left of an answer without its case, its full stop, and a word processor's punctuation."""
+    return _plain(text.translate(_TYPED)).casefold().rstrip(".")
 
 
 def _mostly_numbers(texts: np.ndarray, counts: np.ndarray, words: np.ndarray) -> bool:

@@ -117,6 +117,13 @@ def test_column_names_stay_text_and_repeats_are_not_renamed(read):
     assert (list(table.columns), list(table.index)) == (["a", "a"], ["X", "X", "Y"])
 
 
+def test_a_word_processors_punctuation_makes_no_new_answer(read):
+    text = (
+        "a,b\n" + "Don't know,18-24\n" * 3 + "Don\u2019t know,18\u201324\nDon't know\u200b,18-24\nNo,25-34\n"
+    )
+    assert read(text).nunique().tolist() == [2, 2]
+
+
 def test_spellings_of_one_answer_are_merged_but_genotypes_are_not(read):
     table = read("q,type,flag\nYes,AA,TRUE\nyes ,Aa,false\nYes,aa,True\nYES.,Aa,FALSE\nno,AA,TRUE\n")
     assert table.to_dict("list") == {

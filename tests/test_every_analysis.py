@@ -17,6 +17,8 @@ from scipy import sparse
 import latentia as lt
 from tests.same_values import assert_same
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*lt.diagnose")  # the chains are short on purpose
+
 QUICK = {"draws": 10, "chains": 2, "starts": 32, "random_seed": 1}
 
 
@@ -140,6 +142,9 @@ def test_limits_are_refused_under_a_cap_on_memory_and_time():
         "lt.find_biclusters(small, draws=10**9)": "fewer draws",
         "lt.fit_biclusters(small, draws=10**9)": "fewer draws",
         "lt.fit_biclusters(small, biclusters=63)": "from 1 to 62",
+        "lt.find_biclusters(huge[:20_000])": "limit of 1,000,000,000",
+        "lt.fit_biclusters(huge[:5000], likelihood='normal')": "limit of 400,000,000",
+        "lt.learn_structure(np.random.default_rng(1).random((20, 7000)))": "limit of 20,000 for a structure",
         "fit.sample(10**9)": "fewer draws",
         "fit.simulate(10**10)": "over the limit",
         "lt.fit_latent_class(small, classes=10**9)": "more classes than rows",

@@ -38,7 +38,7 @@ def analyse(arguments: Namespace) -> Outcome:
     options = _given(arguments, "levels") | {"kind": _kinds(arguments.kind, table)}
     options |= {"random_seed": arguments.seed, "progressbar": not arguments.quiet}
     if arguments.command == "biclusters":
-        options |= _given(arguments, "max_biclusters", "threshold", "likelihood", "background")
+        options |= _given(arguments, "max_biclusters", "draws", "threshold", "likelihood", "background")
         labels = {str(label): label for label in table.index} if arguments.query else {}
         query = arguments.query and [labels.get(name, name) for name in arguments.query]
         return Outcome(lt.find_biclusters(table, query=query, **options), [])

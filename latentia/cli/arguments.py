@@ -39,6 +39,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     add = command("biclusters", "groups of rows that behave alike on some of the columns")
     add("--max-biclusters", type=_count, metavar="N", help="stop after this many")
+    add("--draws", type=_count, metavar="N", help="of each chain, for each bicluster (default: 500)")
     add("--query", action="append", metavar="ROW", help="search only around this row; repeat for more")
     add("--threshold", type=float, metavar="P", help="members have a probability above this (default: 0.5)")
     add(

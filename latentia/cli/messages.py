@@ -6,7 +6,7 @@ import shlex
 
 _FLAGS = (
     "index_col|header|skip_lines|sep|decimal|missing|categorical|sheet|encoding|levels|kind|max_biclusters|query"
-    "|threshold|likelihood|background|classes|restarts|covariates|weights|ordered|max_parents|effort|time_limit"
+    "|draws|threshold|likelihood|background|classes|restarts|covariates|weights|ordered|max_parents|effort|time_limit"
 )
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _VALUE = rf"{_QUOTED}|True|False|-?\d+(?:\.\d+)?(?:e-\d+)?|\[[\d, ]+\]|\{{(?:{_QUOTED}|column): '\w+'\}}"
@@ -16,6 +16,7 @@ _ADVICE = {
     "Make it an ordered categorical: pd.Categorical(column, categories=[...], ordered=True).": (
         "Write them as numbers."
     ),
+    "times the draws.": "times the --draws.",
     "raise restarts": "raise --restarts",
     "search_path lists them": "search_path.csv lists them",
     "--decimal . or ','": "--decimal '.' or --decimal ','",

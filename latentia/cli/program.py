@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     try:
         with warnings.catch_warnings(), _on_stop(_leave_at_once):
-            warnings.showwarning = lambda message, *_: _say(f"warning: {with_flags(str(message))}")
+            warnings.showwarning = _warn
             _run(arguments)
     except BrokenPipeError:  # whoever reads the summary, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -72,6 +72,10 @@ def _write(outcome: "Outcome", summary: str, folder: Path) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # one for each letter that the font lacks
         result.plot().savefig(folder / "figure.png", dpi=150)
+
+
+def _warn(message: Any, *where: Any, **stream: Any) -> None:
+    _say(f"warning: {with_flags(str(message))}")
 
 
 def _say(message: str, status: int = 0) -> int:

@@ -6,6 +6,9 @@ from typing import Any
 MAX_LEVELS = 127  # codes are held in one signed byte
 MAX_BICLUSTERS = 62  # sampled together: a row's memberships are the bits of one integer
 MAX_CELLS = 2_000_000_000
+MAX_BICLUSTER_CELLS = 1_000_000_000  # about 18 bytes each while the chains run
+MAX_NORMAL_CELLS = 400_000_000  # about 50
+MAX_SEARCH_LEVELS = 20_000  # of all the items together: the search counts every pair
 MAX_TRACE_BYTES = 8 * 2**30
 MAX_FILE_BYTES = 2 * 2**30  # unpacked
 MAX_FILE_CELLS = 500_000_000  # eight bytes each once read
@@ -23,11 +26,23 @@ def check_count(name: str, value: Any, least: int = 1, most: int | None = None) 
     return int(value)
 
 
-def check_cells(n_rows: int, n_columns: int) -> None:
-    if n_rows * n_columns > MAX_CELLS:
+def check_cells(n_rows: int, n_columns: int, most: int = MAX_CELLS) -> None:
+    if n_rows * n_columns > most:
         raise ValueError(
-            f"The table has {n_rows:,} x {n_columns:,} cells, over the limit of {MAX_CELLS:,}. "
+            f"The table has {n_rows:,} x {n_columns:,} cells, over the limit of {most:,}. "
             "Keep fewer columns or rows."
+        )
+
+
+def check_bicluster_cells(n_rows: int, n_columns: int, likelihood: str) -> None:
+    check_cells(n_rows, n_columns, MAX_NORMAL_CELLS if likelihood == "normal" else MAX_BICLUSTER_CELLS)
+
+
+def check_search_levels(n_levels: int) -> None:
+    if n_levels > MAX_SEARCH_LEVELS:
+        raise ValueError(
+            f"The items have {n_levels:,} levels in all, over the limit of {MAX_SEARCH_LEVELS:,} for a "
+            "structure search. Keep fewer columns, for instance with lt.top_variable or lt.select_genes."
         )
 
 

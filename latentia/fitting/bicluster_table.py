@@ -7,8 +7,9 @@ import numpy as np
 
 from ..data.class_scale import ClassScale
 from ..data.encoding import Encoded, encode
+from ..data.limits import check_bicluster_cells
 from ..data.normal_scores import normal_scores
-from ..data.table import some
+from ..data.table import as_table, some
 from ..kernels.bicluster_chain import Target
 from ..kernels.label_prior import label_prior
 from ..kernels.level_tables import level_totals
@@ -112,6 +113,8 @@ def bicluster_table(
     table: Any, kind: str, priors: dict[str, Any], encoding: dict[str, Any]
 ) -> BiclusterTable:
     """`encoding` holds the arguments of `encode`."""
+    n_rows, n_columns = (table.codes if isinstance(table, Encoded) else as_table(table)).shape
+    check_bicluster_cells(n_rows, n_columns, kind)
     data = encode(table, pooled=True, **encoding)
     if len(data.rows) == 1:
         raise ValueError("The table has one row; a bicluster sets some rows apart from others.")

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from latentia.data.limits import check_count
+from latentia.data.limits import check_count, check_search_levels
 from latentia.fitting.latent import as_fit, check_positive
 from latentia.fitting.latent_data import prepare
 from latentia.fitting.progress import progress_bar
@@ -83,6 +83,7 @@ def learn_structure(
     sample = prepare(table, weights, None, ordered, levels=levels, kind=kind, missing=missing)
     if sample.size < 2:
         raise ValueError(f"A search needs at least two respondents, but the rows count {sample.size:g}.")
+    check_search_levels(int(sample.data.encoding.n_levels.sum()))
     _check_start(start, max_parents, sample.data.columns)
 
     fitter = Fitter(sample, began + (time_limit or np.inf))

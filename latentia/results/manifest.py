@@ -94,7 +94,8 @@ class Packer:
             return self._pool(np.asarray(value))
         if isinstance(value, xr.DataTree):
             self._place_trace(value)
-        if name := _form_name(type(value)):
+        cls: type = type(value)
+        if name := _form_name(cls):
             return {name: [self.pack(part) for part in FORMS[name].parts(value)]}
         if isinstance(value, str | int):  # members of a StrEnum or an IntEnum equal their values
             return value

@@ -1,7 +1,9 @@
 """Arrays into and out of a netCDF-4 file, a slab at a time so that Ctrl-C is heard."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import h5netcdf
@@ -9,10 +11,24 @@ import h5py
 import numpy as np
 import xarray as xr
 
+from ..kernels.interrupts import check_interrupt, stop_on
 from .manifest import is_native, stored_type
 
-_SLAB_BYTES, _CHUNK_BYTES = 2**23, 2**20
+_SLAB_BYTES, _CHUNK_BYTES = 2**22, 2**20
 _BEST_COMPRESSION = 1032  # of deflate
+
+
+def interruptibly[T](function: Callable[..., T], *arguments: Any) -> T:
+    """Run in another thread. In the main one, Ctrl-C tends to land in a clean-up of h5py's, and is lost."""
+    over = threading.Event()
+    with ThreadPoolExecutor(1, initializer=stop_on, initargs=(over,)) as pool:
+        try:
+            running = pool.submit(function, *arguments)
+            while wait([running], timeout=0.2).not_done:
+                pass
+            return running.result()
+        finally:
+            over.set()
 
 
 def write_pool(group: h5netcdf.Group, name: str, pieces: Sequence[np.ndarray]) -> None:
@@ -22,6 +38,7 @@ def write_pool(group: h5netcdf.Group, name: str, pieces: Sequence[np.ndarray]) -
     variable = _create(group, name, (f"n_{name}",), (length,), pieces[0].dtype)
     start = 0
     for slab in _joined(pieces):
+        check_interrupt()
         variable[start : start + len(slab)] = slab
         start += len(slab)
 
@@ -84,6 +101,7 @@ def _slabs(shape: tuple[int, ...], itemsize: int) -> Iterator[tuple[Any, ...]]:
         return
     block = _block(shape, _CHUNK_BYTES // itemsize)
     for corner in np.ndindex(*(math.ceil(length / side) for length, side in zip(shape, block, strict=True))):
+        check_interrupt()
         yield tuple(slice(n * side, (n + 1) * side) for n, side in zip(corner, block, strict=True)) or (...,)
 
 

@@ -5,7 +5,9 @@ from importlib import import_module
 # The names are part of the file format: a class may move to another module, but keeps its name.
 SAVED_TYPES = {
     "BiclusterResult": "latentia.results.biclusters",
+    "Comparison": "latentia.studies.comparing",
     "Covariates": "latentia.data.respondents",
+    "Diagnosis": "latentia.results.diagnostics",
     "Encoded": "latentia.data.encoding",
     "Encoding": "latentia.data.encoding",
     "FoundBicluster": "latentia.results.biclusters",

@@ -17,7 +17,7 @@ import numpy as np
 from .. import __version__
 from .base import Result
 from .manifest import OWN_GROUP, Packer, UnknownPartError, unpack
-from .netcdf import read_flat, write_group, write_pool
+from .netcdf import interruptibly, read_flat, write_group, write_pool
 
 FORMAT = 1
 _BYTES_PER_SYNC = 2**25  # a sync does not hear Ctrl-C
@@ -31,7 +31,11 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
         packer = Packer(lambda number: f"/trace_{number}")
         packer.pack(result)
     manifest = json.dumps(packer.objects, allow_nan=False, separators=(",", ":")).encode()
-    # HDF5 crashes the process if the disk fills up under it, so it only ever writes to memory.
+    _replace(Path(path).expanduser(), interruptibly(_in_memory, packer, manifest, type(result).__name__))
+
+
+def _in_memory(packer: Packer, manifest: bytes, kind: str) -> io.BytesIO:
+    """HDF5 crashes the process if the disk fills up under it, so it never writes there itself."""
     content = io.BytesIO()
     with h5netcdf.File(content, "w") as file:
         for name, data in packer.groups.items():
@@ -39,11 +43,9 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
         own = file.create_group(OWN_GROUP)
         for name, pieces in {"manifest": [np.frombuffer(manifest, np.uint8)], **packer.pools}.items():
             write_pool(own, name, pieces)
-        file.attrs.update(
-            latentia_format=FORMAT, latentia_version=__version__, latentia_result=type(result).__name__
-        )
+        file.attrs.update(latentia_format=FORMAT, latentia_version=__version__, latentia_result=kind)
     content.seek(0)
-    _replace(Path(path).expanduser(), content)
+    return content
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -70,8 +72,7 @@ def load(path: str | os.PathLike[str]) -> Any:
                 f"{path.name} is not a saved latentia result. To read a table, use lt.read_table."
             )
     try:
-        with h5py.File(path, "r") as file:
-            result = _read(file) if "latentia_format" in file.attrs else None
+        result = interruptibly(_read, path)
     except UnknownPartError as error:
         raise ValueError(
             f"{path.name} holds {error}, which latentia {__version__} does not know. It was saved by a newer "
@@ -89,11 +90,14 @@ def load(path: str | os.PathLike[str]) -> Any:
     return result
 
 
-def _read(file: h5py.File) -> Any:
-    if (number := np.asarray(file.attrs["latentia_format"]).item()) > FORMAT:
-        raise UnknownPartError(f"file format {number}")
-    read = cache(partial(read_flat, file))
-    return unpack(json.loads(read(f"{OWN_GROUP}/manifest").tobytes()), read)
+def _read(path: Path) -> Any:
+    with h5py.File(path, "r") as file:
+        if "latentia_format" not in file.attrs:
+            return None
+        if (number := np.asarray(file.attrs["latentia_format"]).item()) > FORMAT:
+            raise UnknownPartError(f"file format {number}")
+        read = cache(partial(read_flat, file))
+        return unpack(json.loads(read(f"{OWN_GROUP}/manifest").tobytes()), read)
 
 
 def _replace(path: Path, content: io.BytesIO) -> None:

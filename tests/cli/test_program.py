@@ -79,7 +79,6 @@ def test_a_range_of_classes_keeps_the_lowest_bic(run):
     status, out, _ = run("classes ratings.csv --classes 2-4 --out out")
     fit, csv = written("out", "classes")
     assert status == 0 and out.startswith("Latent class model with 3 classes")
-    # Agresti (2002), table 13.2.
     assert csv["fit"]["log_likelihood"].round(1).tolist() == [-317.3, -293.7, -289.3]
     assert csv["fit"]["kept"].tolist() == [False, True, False]
     assert csv["labels"]["state"].tolist() == fit.predict().tolist()

@@ -22,6 +22,8 @@ import latentia as lt
 from latentia.results import saving
 from tests.same_values import assert_same
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*lt.diagnose")  # the chains are short on purpose
+
 N = 60
 DAYS = pd.date_range("2020-03-01", periods=N)
 LABELS = {

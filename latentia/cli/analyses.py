@@ -62,7 +62,16 @@ def read(arguments: Namespace) -> pd.DataFrame:
     ]
     table = lt.read_table(arguments.file, missing=[*texts, *numbers], **options)
     table = table.drop(columns=dropped, errors="ignore")
+    if arguments.number_repeats:
+        table = table.set_axis(_numbered(table.index)).set_axis(_numbered(table.columns), axis=1)
     return _transposed(table) if arguments.transpose else table
+
+
+def _numbered(labels: pd.Index) -> pd.Index:
+    if labels.is_unique:
+        return labels
+    turns = labels.to_series().groupby(level=0).cumcount() + 1
+    return pd.Index([f"{name} ({n})" if n > 1 else name for name, n in turns.items()], name=labels.name)
 
 
 def _transposed(table: pd.DataFrame) -> pd.DataFrame:

@@ -128,6 +128,7 @@ def _add_reading_flags(group: Any) -> None:
     add("--missing", action="append", metavar="VALUE", help="marks a missing cell; repeat for more")
     add("--categorical", action="append", metavar="COLUMN", help="take a column as typed; repeat for more")
     add("--drop", action="append", metavar="COLUMN", help="leave a column out; repeat for more")
+    add("--number-repeats", action="store_true", help="tell repeated names apart as NAME, NAME (2), ...")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add("--encoding", type=_encoding, metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
 

@@ -10,16 +10,18 @@ _FLAGS = (
 )
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _VALUE = rf"{_QUOTED}|True|False|-?\d+(?:\.\d+)?(?:e-\d+)?|\[[\d, ]+\]|\{{(?:{_QUOTED}|column): '\w+'\}}"
+_REPEATS = "Rename them, or pass --number-repeats to keep them all."
 _ADVICE = {
     "make it the index": "pass --index-col",
-    "Give each row a label of its own.": "Rename them, or pass --no-index-col to number the file's rows.",
+    "Give each row a label of its own.": _REPEATS,
+    "Give each column a label of its own.": _REPEATS,
     "Make it an ordered categorical: pd.Categorical(column, categories=[...], ordered=True).": (
         "Write them as numbers."
     ),
     "times the draws.": "times the --draws.",
     "raise restarts": "raise --restarts",
     "search_path lists them": "search_path.csv lists them",
-    "--decimal . or ','": "--decimal '.' or --decimal ','",
+    "decimal='.' or ','": "--decimal '.' or --decimal ','",
 }
 # Quoted text is the user's own, and is matched first so that it stays as it is.
 _PYTHON = re.compile(
@@ -29,10 +31,9 @@ _PYTHON = re.compile(
 
 
 def with_flags(message: str) -> str:
-    message = _PYTHON.sub(_as_flag, message)
     for python, shell in _ADVICE.items():
         message = message.replace(python, shell)
-    return message
+    return _PYTHON.sub(_as_flag, message)
 
 
 def _as_flag(match: re.Match[str]) -> str:

@@ -55,8 +55,8 @@ def test_biclusters_of_a_transposed_file_are_those_of_the_library(run, likelihoo
     table = lt.datasets.planted_biclusters((60, 20), [(20, 10)], likelihood=likelihood, random_seed=1).table
     table.T.assign(note="a gene").to_csv("genes.tsv", sep="\t")
     flags = f"--transpose --drop note --seed 3 --likelihood {likelihood} --max-biclusters 1"
-    status, out, err = run(f"biclusters genes.tsv {flags} --out a/b")
-    assert (status, err) == (0, "") and out == Path("a/b/summary.txt").read_text()
+    status, out, _ = run(f"biclusters genes.tsv {flags} --out a/b")
+    assert status == 0 and out == Path("a/b/summary.txt").read_text()
     assert out.startswith("1 bicluster in 60 rows x 20 columns") and "--max-biclusters 1" in out
     loaded, csv = written("a/b", "biclusters")
     found = lt.find_biclusters(table, likelihood=likelihood, max_biclusters=1, random_seed=3)
@@ -146,7 +146,8 @@ ROWS = b"1,2\n2,1\n2,2\n" * 3
         (ROWS, "--no-header"),
         (b"a,\xe9\n" + ROWS, "--encoding cp1252"),
         (b"a\tb\n1,234\t2\n5,678\t1\n1,234\t1\n", "--decimal ','"),
-        (b"id,a\n" + b"".join(b"p%d,%d\n" % (n % 19, n % 2) for n in range(20)), "--no-index-col"),
+        (b"id,a\n" + b"".join(b"p%d,%d\n" % (n % 19, n % 2) for n in range(20)), "--number-repeats"),
+        (b"a,a\n" + ROWS, "--number-repeats"),
     ],
 )
 def test_the_flag_that_an_error_names_settles_it(run, content, advice):

@@ -68,7 +68,8 @@ def calls():
         truth = planted_biclusters((200, 2000), [(30, 100)] * 5, likelihood=likelihood, random_seed=1)
         fit, seconds = timed(lt.fit_biclusters, truth.table, 5, random_seed=1, **QUIET)
         print(
-            f"fit_biclusters (200, 2000), five, {likelihood}: {seconds:.1f} s, consensus {lt.match_biclusters(fit, truth).consensus:.2f}"
+            f"fit_biclusters (200, 2000), five, {likelihood}: {seconds:.1f} s, "
+            f"consensus {lt.match_biclusters(fit, truth).consensus:.2f}"
         )
     if has_shared_data():
         yeast = lt.read_table(SHARED_DATA / "expression" / "gasch_yeast.csv.gz")

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data.encoding import Kind, encode
 from ..data.limits import MAX_BICLUSTERS, check_count, check_trace
+from ..data.table import as_table
 from ..kernels.bicluster_chain import log_bayes_factor
 from ..kernels.parameters import check_choice, single_kind
 from ..results.biclusters import BiclusterResult, FoundBicluster
@@ -16,7 +17,7 @@ from .joint_setup import joint_target, on_background, without_background
 from .layouts import Layout
 from .masking import check_effort
 from .progress import progress_bar
-from .reporting import found_biclusters, trace_tree
+from .reporting import checked, found_biclusters, trace_tree
 
 MOST_INFERRED = 20
 LEAST_SOUGHT = 8
@@ -53,7 +54,7 @@ def fit_biclusters(
     overlap : bool
         Whether a row may be in several biclusters. A cell in several follows the first of them.
     likelihood : {"categorical", "normal"}, optional
-        By default "normal" for a table of measurements, and "categorical" for any other.
+        By default "normal" for measurements, and "categorical" for codes, categories and tables of mostly zeros.
     unassigned : bool, optional
         Whether a row may be in no bicluster. By default it may, unless `overlap` is off and the columns stay
         correlated after the biclusters are taken out, as in most patient data. Such a table has no plain
@@ -75,8 +76,9 @@ def fit_biclusters(
     if unassigned is False and overlap:
         raise ValueError("unassigned=False divides the rows into classes: it needs overlap=False.")
     if likelihood is None:
-        measured = encode(table, pooled=True, **encoding).encoding.measured.all()
-        likelihood = "normal" if measured and pattern_prior is None else "categorical"
+        likelihood = (
+            "normal" if pattern_prior is None and _is_dense_measurements(table, encoding) else "categorical"
+        )
     check_choice("likelihood", likelihood, "categorical", "normal")
     source = bicluster_table(
         table, single_kind(likelihood, "totals"), {"pattern_prior": pattern_prior}, encoding
@@ -108,7 +110,16 @@ def fit_biclusters(
         **encoding,
         **effort,
     }
-    return BiclusterResult(source.data, tuple(found), settings, (*notes, source.describe()))
+    return checked(BiclusterResult(source.data, tuple(found), settings, (*notes, source.describe())))
+
+
+def _is_dense_measurements(table: Any, encoding: dict[str, Any]) -> bool:
+    data = encode(table, pooled=True, **encoding)
+    if not data.encoding.measured.all():
+        return False
+    source = as_table(table).select(data.columns)
+    zeros = sum(int((block == 0).sum()) for _, block in source.blocks(np.flatnonzero(source.numeric)))
+    return zeros <= data.codes.size / 2
 
 
 def _set_up(
@@ -136,7 +147,7 @@ def _set_up(
             start = rows[:asked], columns[:asked]
             notes = [] if rest_is_noise else [f"The table holds more than these {len(start[0])} biclusters."]
             return on_background(source, whole, *start, rest_is_noise), start, notes
-    part, start = without_background(source, whole, asked and min(asked, len(whole.rows)), rng)
+    part, start = without_background(source, whole, asked)
     note = "The table has no plain background, so every row is given a bicluster; unassigned=True lets rows stay out."
     return part, start, [note] if unassigned is None else []
 
@@ -152,10 +163,10 @@ def _sample(
     effort: dict[str, int],
 ) -> list[FoundBicluster]:
     target, null_log_density = joint_target(part, overlap)
-    chains = sample_jointly(target, *start, rng, chains=effort["chains"], draws=effort["draws"])
+    chains, record = sample_jointly(target, *start, rng, chains=effort["chains"], draws=effort["draws"])
     rows = np.mean([chain.row_probability for chain in chains], axis=0).reshape(len(start[0]), -1)
     columns = np.mean([chain.column_probability for chain in chains], axis=0).reshape(len(rows), -1)
     single = whole.target()[0]
     evidence = [log_bayes_factor(single, chances.clip(0, 1), rng, 64) for chances in rows]
-    idata = trace_tree(source, part, chains, null_log_density, exclusive=int(not overlap))
+    idata = trace_tree(source, part, chains, null_log_density, exclusive=int(not overlap), **record)
     return found_biclusters(source, part, rows, columns, evidence, threshold, idata)

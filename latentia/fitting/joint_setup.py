@@ -9,7 +9,7 @@ from ..kernels.joint_chain import JointTarget
 from ..kernels.level_tables import level_totals
 from ..kernels.parameters import level_shares
 from .bicluster_table import RATE_PRIOR, BiclusterTable, Part
-from .partitions import is_structured, spectral_partition
+from .partitions import is_structured, row_sample, spectral_partition
 
 PRIOR_CELLS = 5  # the weight of a whole column's distribution in an estimate of its background
 CLASS_NOISE = 0.7  # the share of a typical column's variance that is taken to lie within classes
@@ -45,26 +45,27 @@ def on_background(
 
 
 def without_background(
-    table: BiclusterTable, whole: Part, classes: int | None, rng: np.random.Generator
+    table: BiclusterTable, whole: Part, classes: int | None
 ) -> tuple[Part, tuple[np.ndarray, np.ndarray]]:
     """The model in which every row has a bicluster, and the labels to start from."""
-    n, m = whole.observed.shape
+    (n, m), sample = whole.observed.shape, row_sample(len(whole.rows))
     part = on_background(table, whole, np.zeros((1, n), dtype=bool), np.zeros((1, m), dtype=bool), False)
     if table.kind == "normal":
         values = table.values[np.ix_(whole.rows, whole.columns)]
         scale = ClassScale.of(table.data.encoding.take(whole.columns), values)
         # A row's overall level is a nuisance, such as an array's brightness, unless nothing else is there.
-        if m >= WIDE and is_structured(scale.levelled().transform(values)):
+        if m >= WIDE and is_structured(scale.levelled().transform(values[sample])):
             scale = scale.levelled()
         parameters = {**part.parameters, "sigma": np.full(m, np.sqrt(CLASS_NOISE)), "mean": np.zeros(m)}
         part = replace(
             part, observed=np.ascontiguousarray(scale.transform(values)), parameters=parameters, scale=scale
         )
-        features = np.nan_to_num(part.observed)
+        features = np.nan_to_num(part.observed[sample])
     else:
-        cells = whole.observed[:, :, None]
-        features = (
-            (cells == np.arange(table.levels)) - (cells >= 0) * part.parameters["background_shares"]
-        ).reshape(n, -1)
-    rows = spectral_partition(features, classes, rng)
+        cells = whole.observed[sample, :, None]
+        centred = (cells == np.arange(table.levels)) - (cells >= 0) * part.parameters["background_shares"]
+        features = centred.reshape(len(cells), -1)
+    placed = spectral_partition(features, classes and min(classes, len(features)))
+    rows = np.zeros((len(placed), n), dtype=bool)
+    rows[:, sample] = placed  # the first sweep places the other rows of a tall table
     return replace(part, row_rate=(RATE_PRIOR[0], 0.0)), (rows, np.ones((len(rows), m), dtype=bool))

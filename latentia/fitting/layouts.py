@@ -17,7 +17,7 @@ from ..kernels.likelihoods import LIKELIHOODS
 from .bicluster_table import BiclusterTable, Part
 from .joint_setup import joint_target, on_background
 from .modes import LEAST_BAYES_FACTOR, best_mode
-from .partitions import is_structured
+from .partitions import is_structured, row_sample
 from .progress import Bar
 
 DOUBTFUL = 0.1  # cells this likely go with a bicluster, so that what is left of it does not count as another
@@ -58,9 +58,10 @@ class Layout:
     @property
     def leaves_noise(self) -> bool:
         """Whether the columns look independent among the rows of each bicluster, and among the rest."""
-        cells = pd.DataFrame(self.whole.observed)
+        sample = row_sample(len(self.whole.rows))
+        cells = pd.DataFrame(self.whole.observed[sample])
         cells = cells.where(cells != LIKELIHOODS[self.whole.kind].missing)
-        groups = np.unique(self.labels()[0].T, axis=0, return_inverse=True)[1]
+        groups = np.unique(self.labels()[0].T[sample], axis=0, return_inverse=True)[1]
         return not is_structured((cells - cells.groupby(groups).transform("mean")).to_numpy())
 
     def grow(self) -> bool:

@@ -14,32 +14,31 @@ CLEAR_STRUCTURE = 1.5
 NEIGHBOURS = (5, 7, 10)
 
 
+def row_sample(n_rows: int) -> slice:
+    """Few enough rows for the functions here. Rows come in an order that is as good as random."""
+    return slice(None, None, -(-n_rows // MOST_ROWS))
+
+
 def is_structured(values: np.ndarray) -> bool:
     """Whether the first principal axis has clearly more variance than independent columns would give it."""
-    lines = values[:: -(-len(values) // MOST_ROWS)].astype(float)
-    seen = ~np.isnan(lines)
-    centred = np.nan_to_num(lines - np.nansum(lines, axis=0) / np.maximum(seen.sum(axis=0), 1))
+    seen = ~np.isnan(values)
+    centred = np.nan_to_num(values - np.nansum(values, axis=0) / np.maximum(seen.sum(axis=0), 1))
     standard = _unit(centred.T)
-    gram = standard @ standard.T if len(standard) < len(lines) else standard.T @ standard
+    gram = standard @ standard.T if len(standard) < len(values) else standard.T @ standard
     largest = eigh(gram, eigvals_only=True, subset_by_index=[len(gram) - 1] * 2)[0]
-    return bool(largest > CLEAR_STRUCTURE * (1 + np.sqrt(len(standard) / len(lines))) ** 2)
+    return bool(largest > CLEAR_STRUCTURE * (1 + np.sqrt(len(standard) / len(values))) ** 2)
 
 
-def spectral_partition(features: np.ndarray, classes: int | None, rng: np.random.Generator) -> np.ndarray:
-    """Classes x rows booleans. Of a tall table only a sample of the rows is placed; a sweep places the rest.
-
-    Without a number of classes, the widest gap in the graph's spectrum gives it.
-    """
-    sample = np.sort(rng.permutation(len(features))[:MOST_ROWS])
-    n, points = len(sample), features[sample]
+def spectral_partition(points: np.ndarray, classes: int | None) -> np.ndarray:
+    """Classes x rows booleans. Without a number of classes, the widest gap in the graph's spectrum gives it."""
+    n = len(points)
     graph = _neighbour_graph(points) + _neighbour_graph(_unit(points))
     scale = graph.sum(axis=1) ** -0.5
     count = min(n, classes or MOST_CLASSES + 1)
     spectrum, vectors = eigh(graph * np.outer(scale, scale), subset_by_index=[n - count, n - 1])
     if classes is None:
         classes = 2 + int(np.argmax(-np.diff(spectrum[::-1])[1:]))
-    labels = np.full(len(features), -1)
-    labels[sample] = _round(_unit(vectors[:, -classes:]), vectors[:, -classes:])
+    labels = _round(_unit(vectors[:, -classes:]), vectors[:, -classes:])
     return labels == np.arange(classes)[:, None]
 
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 # Okabe and Ito's palette.
 GROUP_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442", "#000000")
 LEVEL_COLOURMAP = "cividis"
-LONGEST_LABEL = 28
+LONGEST_LABEL = 22
 
 
 def group_colour(group: int) -> str:

@@ -16,7 +16,7 @@ from ..results.biclusters import BiclusterResult, FoundBicluster
 from .bicluster_table import bicluster_table
 from .modes import LEAST_BAYES_FACTOR, best_mode
 from .progress import progress_bar
-from .reporting import found_biclusters, trace_tree
+from .reporting import checked, found_biclusters, trace_tree
 
 
 def find_biclusters(
@@ -68,7 +68,8 @@ def find_biclusters(
     pattern_prior, background_prior : float or array, optional
         Pseudocounts; see `Bicluster`.
     chains, draws : int
-        For each bicluster.
+        For each bicluster. If the ESS of its size falls short of 400, the chains run on, within a bound, and are
+        thinned back to `draws`. A warning gives the verdict of `diagnose` if it finds a problem.
     starts : int
         Climbs in each round's search. More can find a weaker bicluster in a large table.
 
@@ -101,13 +102,13 @@ def find_biclusters(
             target, null_log_density = part.target()
             if (mode := best_mode(target, rng, **effort)) is None:
                 break
+            sweeps = mode.sample_on()
             members = part.rows[mode.row_probability > threshold]
             if len(members) == 1:  # an odd row is no group, but would hide the groups behind it
                 masked[members] = True
                 continue
-            idata = trace_tree(
-                source, part, [chain.draws for chain in mode.chains], null_log_density, rivals=mode.rivals
-            )
+            traces = [chain.draws for chain in mode.chains]
+            idata = trace_tree(source, part, traces, null_log_density, rivals=mode.rivals, sweeps=sweeps)
             chances = mode.row_probability[None], mode.column_probability[None]
             if not (
                 new := found_biclusters(source, part, *chances, [mode.log_bayes_factor], threshold, idata)
@@ -135,7 +136,7 @@ def find_biclusters(
     }
     settings |= {"threshold": threshold, **encoding, **priors, **effort}
     stop = stop if found else stop.replace("further ", "")
-    return BiclusterResult(source.data, tuple(found), settings, (stop, source.describe()))
+    return checked(BiclusterResult(source.data, tuple(found), settings, (stop, source.describe())))
 
 
 def check_effort(threshold: Any, **counts: Any) -> dict[str, Any]:

@@ -6,19 +6,24 @@ different ones. They are never averaged: the best is sampled, and the others wai
 
 import math
 from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 
-from ..kernels.bicluster_chain import Draws, Target, draw, log_bayes_factor, place, search
+from ..kernels.bicluster_chain import Draws, Target, draw, log_bayes_factor, place, search, try_jump
 from ..kernels.bicluster_sweep import empty_state
+from .sampling_on import sample_on
 from .threads import thread_map
 
 LEAST_BAYES_FACTOR = 20
 SURVEY_SWEEPS = 60
 LEAST_AGREEMENT = 0.5
 LAG_ALLOWED = 10.0  # a chain this far below the best one's log evidence sits in a lesser mode
+HELD_APART, LIGHTER = 0.8, 3.0  # in one row's probability, and in log evidence
 SUM_OUT_PERIOD = 4
 ATTEMPTS = 3
+JUMP_PERIOD, JUMP_GAP = 12, 0.25
 
 
 class Chain:
@@ -26,23 +31,31 @@ class Chain:
 
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
         self.target, self.rng, self.state = target, rng, empty_state(target.cells, rng)
+        self.jumps: list[np.ndarray] = []  # sets of rows to flip together
 
     def survey(self) -> None:
         """Burn in, and weigh the place where the chain now is."""
-        draw(self.target, self.state, SURVEY_SWEEPS // 2, SUM_OUT_PERIOD)
+        self.more(SURVEY_SWEEPS // 2)
         self.sample(SURVEY_SWEEPS)
 
     def sample(self, draws: int) -> None:
-        self.draws = draw(self.target, self.state, draws, SUM_OUT_PERIOD)
-        chances = self.draws.row_probability
+        self.draws = self.more(draws)
+        self.row_probability = chances = self.draws.row_probability
         self.evidence = (
             log_bayes_factor(self.target, chances, self.rng, 16)
             if self.target.answers_query(chances)
             else -np.inf
         )
 
-    def extend(self, draws: int) -> None:
-        self.draws = self.draws.followed_by(draw(self.target, self.state, draws, SUM_OUT_PERIOD))
+    def more(self, draws: int) -> Draws:
+        if not self.jumps:
+            return draw(self.target, self.state, draws, SUM_OUT_PERIOD)
+        stretches = []
+        for first in range(0, draws, JUMP_PERIOD):
+            try_jump(self.target, self.state, self.jumps[self.rng.integers(len(self.jumps))], self.rng)
+            stretches.append(draw(self.target, self.state, min(JUMP_PERIOD, draws - first), SUM_OUT_PERIOD))
+        fields = list(zip(*stretches, strict=True))
+        return Draws(*map(np.concatenate, fields[:3]), *(np.sum(parts, axis=0) for parts in fields[3:]))
 
     def restart_near(self, leader: Draws) -> None:
         """Start from a rough copy of another chain's bicluster, so that agreeing with it still means something."""
@@ -63,6 +76,26 @@ class Mode:
     chains: list[Chain]
     log_bayes_factor: float
     rivals: int
+
+    def sample_on(self) -> int:
+        """Lengthen the chains if they need it. Returns the sweeps for each draw."""
+        self._bridge()
+        traces, sweeps = sample_on(
+            [chain.draws for chain in self.chains], [chain.more for chain in self.chains]
+        )
+        for chain, trace in zip(self.chains, traces, strict=True):
+            chain.draws = trace
+        return sweeps
+
+    def _bridge(self) -> None:
+        """Where chains differ on a few rows that can only move together, sample again with jumps that move them."""
+        gaps = [np.abs(a.row_probability - b.row_probability) for a, b in combinations(self.chains, 2)]
+        sets = [gap > gap.max() / 2 for gap in gaps if gap.max() > JUMP_GAP]
+        if sets and self.chains[0].target.shared is None:
+            for chain in self.chains:
+                chain.jumps = list(np.unique(np.array(sets, dtype=np.int8), axis=0))
+                chain.more(SURVEY_SWEEPS)
+            thread_map(lambda chain: chain.sample(len(chain.draws.rows)), self.chains)
 
     @property
     def row_probability(self) -> np.ndarray:
@@ -90,7 +123,7 @@ def best_mode(
         chain.survey()
 
     thread_map(explore, team)
-    leader, enough = _leader(team), math.log(least_bayes_factor)
+    leader, enough = _leader(team), math.log(least_bayes_factor) if least_bayes_factor else -np.inf
     if leader.evidence == -np.inf:
         return None
     # The best of several estimates is biased upwards, so the decision rests on a fresh one.
@@ -108,7 +141,7 @@ def best_mode(
         thread_map(lambda chain: chain.restart_near(lead), strays)  # noqa: B023
         thread_map(lambda chain: chain.sample(draws), unsampled)
         leader = _leader(team)
-        unsampled = strays = [chain for chain in team if not _agree(chain, leader)]
+        unsampled = strays = [chain for chain in team if lags(chain, leader) or not _agree(chain, leader)]
         if not strays:
             break
     return (
@@ -116,6 +149,12 @@ def best_mode(
         if leader.evidence > -np.inf
         else None
     )
+
+
+def lags(chain: Any, leader: Any) -> bool:
+    """Whether a chain is held in a neighbouring mode that is too light to count."""
+    apart = np.abs(chain.row_probability - leader.row_probability).max() > HELD_APART
+    return bool(apart and chain.evidence < leader.evidence - LIGHTER)
 
 
 def _leader(team: list[Chain]) -> Chain:

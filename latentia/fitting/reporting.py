@@ -1,6 +1,7 @@
 """Turn chains on a part of a table into a DataTree and biclusters under the table's labels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,18 @@ import xarray as xr
 
 from ..kernels.bicluster_chain import Draws
 from ..kernels.likelihoods import LIKELIHOODS
-from ..results.biclusters import FoundBicluster
+from ..results.biclusters import BiclusterResult, FoundBicluster
+from ..results.diagnostics import diagnose, warn_of_problems
 from ..results.fingerprints import Fingerprint, LevelFingerprint, NormalFingerprint
-from .bicluster_table import RATE_PRIOR, BiclusterTable, Part
+from .bicluster_table import BiclusterTable, Part
+
+
+def checked(result: BiclusterResult) -> BiclusterResult:
+    """Warn of any problem with the chains, and keep it among the result's notes."""
+    if (diagnosis := diagnose(result)).ok:
+        return result
+    warn_of_problems(diagnosis)
+    return replace(result, notes=(f"Warning: {diagnosis.verdict}", *result.notes))
 
 
 def trace_tree(
@@ -51,7 +61,7 @@ def trace_tree(
             **{name: (("column", "level")[: value.ndim], value) for name, value in part.parameters.items()},
             "row_chance": ("row", part.row_chance[order]),
             "row_rate": ("outcome", np.array(part.row_rate)),
-            "column_rate": ("outcome", np.array(RATE_PRIOR)),
+            "column_rate": ("outcome", np.array(part.column_rate)),
         },
     }
     coords = {
@@ -71,7 +81,7 @@ def trace_tree(
             for name, data in datasets.items()
         }
     )
-    tree.attrs = {"likelihood": part.kind, **attributes}
+    tree.attrs = {"likelihood": part.kind, "starts": "dispersed", **attributes}
     return tree
 
 

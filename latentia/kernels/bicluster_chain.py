@@ -73,10 +73,6 @@ class Draws(NamedTuple):
     def column_probability(self) -> np.ndarray:
         return self.column_moments[0] / len(self.rows)
 
-    def followed_by(self, later: "Draws") -> "Draws":
-        traces = (np.concatenate(pair) for pair in zip(self[:3], later[:3], strict=True))
-        return Draws(*traces, *(first + second for first, second in zip(self[3:], later[3:], strict=True)))
-
 
 def draw(target: Target, state: State, draws: int, sum_out_period: int | None = None) -> Draws:
     n, m = target.shape
@@ -157,11 +153,26 @@ def _coupling_of_drawn_columns(
     shared: SharedBackground, prior: LabelPrior, state: State, rng: np.random.Generator
 ) -> float:
     """Draw the columns from the sum that `rows_log_ratio` took; their coupling is what that sum left out."""
-    by_rate = log_evidence_by_rate(prior, state.log_ratios)
-    rate = prior.rates[np.argmax(by_rate + rng.gumbel(size=len(by_rate)))]
-    log_odds = state.log_ratios + prior.log_odds + prior.shares_rate * math.log(rate / (1 - rate))
-    count_inside(state.sums, (rng.logistic(size=len(log_odds)) < log_odds).view(np.int8), state.inside)
+    count_inside(state.sums, draw_columns(prior, state.log_ratios, rng), state.inside)
     return coupling(shared, state.inside)
+
+
+def draw_columns(prior: LabelPrior, log_ratios: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """All the column labels at once, given their log ratios."""
+    by_rate = log_evidence_by_rate(prior, log_ratios)
+    rate = prior.rates[np.argmax(by_rate + rng.gumbel(size=len(by_rate)))]
+    log_odds = log_ratios + prior.log_odds + prior.shares_rate * math.log(rate / (1 - rate))
+    return (rng.logistic(size=len(log_odds)) < log_odds).view(np.int8)
+
+
+def try_jump(target: Target, state: State, flips: np.ndarray, rng: np.random.Generator) -> None:
+    """A Metropolis step that flips several rows together, with the columns summed out. No shared background."""
+    rows, before = state.rows.copy(), rows_log_ratio(target, state)
+    move_to(target.cells, state, rows ^ flips)
+    if rows_log_ratio(target, state) - before > -rng.standard_exponential():
+        state.columns[:] = draw_columns(target.column_prior, state.log_ratios, rng)
+    else:
+        move_to(target.cells, state, rows)
 
 
 def _schedules(target: Target, rng: np.random.Generator, starts: int) -> tuple[np.ndarray, np.ndarray]:
@@ -173,7 +184,8 @@ def _schedules(target: Target, rng: np.random.Generator, starts: int) -> tuple[n
     width = m / math.sqrt(m) ** rng.random(starts) / (2 if m > n else 1)
     first_height = np.maximum(2, height / 4) if m > n else np.sqrt(height * np.maximum(height, n / 4))
     first_width = np.full(starts, m)
-    if target.query.size:  # several rows already tell the columns apart
+    if target.query.size:  # several rows already tell the columns apart, and sweeps can grow a small start
+        height, width = np.sqrt(least_height * height), np.maximum(2, width / 2)
         first_height, first_width = np.full(starts, least_height), width
     heights, widths = (
         np.geomspace(first_height, height, CLIMB_STEPS),

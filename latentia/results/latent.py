@@ -251,7 +251,8 @@ class LatentFit(Result):
         prior : float
             The Dirichlet pseudocount of every probability.
         sweeps : int, optional
-            Gibbs sweeps for each draw. By default, tuning chooses them from the autocorrelation.
+            Gibbs sweeps for each draw. By default, tuning chooses them from the autocorrelation, and
+            sampling is repeated with more if the ESS falls short. A warning tells of any problem left.
         init : {"fit", "search"}
             A Gibbs chain starts near the fit, unless its search finds a clearly heavier mode; with "search",
             wherever its search ends, which disperses the chains.
@@ -268,10 +269,13 @@ class LatentFit(Result):
             `posterior` holds ``<latent>_size`` and the tables ``p_<node>``, with the states of every draw
             numbered as in the fit. `membership` holds each row's posterior state probabilities.
         """
-        from latentia.results.latent_posterior import sample_posterior
+        from latentia.results.diagnostics import warn_of_problems
+        from latentia.results.latent_posterior import sample_checked
 
         sampler = draws, chains, tune, prior, sweeps, init, target_accept
-        return sample_posterior(self, *sampler, log_likelihood, cores, random_seed, progressbar)
+        idata, diagnosis = sample_checked(self, *sampler, log_likelihood, cores, random_seed, progressbar)
+        warn_of_problems(diagnosis)
+        return idata
 
     def summary(self) -> Summary:
         """The fit's figures, its classes or latents, and anything that is wrong with it."""

@@ -65,10 +65,14 @@ def sample_gibbs(
 
         watched = min(WATCHED_COUNTS, bayes.flat.size)
         pilot = run(Chain.watched_counts, watched, tune // 2, 1)
-        most = int(np.clip(WORK_PER_DRAW // (collapsed.work * bayes.n_respondents), 1, MOST_SWEEPS))
+        most = most_sweeps(bayes)
         sweeps = sweeps or int(np.clip(round(0.7 * _autocorrelation_time(pilot)), 1, most))
         run(Chain.watched_counts, watched, tune - tune // 2, -(-sweeps // 3))
         return run(Chain.log_tables, bayes.flat.size, draws, sweeps), sweeps
+
+
+def most_sweeps(bayes: BayesianFit) -> int:
+    return int(np.clip(WORK_PER_DRAW // (bayes.collapsed.work * bayes.n_respondents), 1, MOST_SWEEPS))
 
 
 def _settled(bayes: BayesianFit) -> np.ndarray:

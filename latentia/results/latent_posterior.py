@@ -10,14 +10,57 @@ from scipy.special import softmax
 from latentia.data.limits import check_count, check_trace
 from latentia.fitting.progress import progress_bar
 from latentia.fitting.threads import available_cores, thread_map
+from latentia.results.diagnostics import Diagnosis, diagnose
 from latentia.results.latent_bayes import ITEM, RESPONDENT, ROW, TERM, BayesianFit
-from latentia.results.latent_chains import LARGEST_BLOCK, sample_gibbs
+from latentia.results.latent_chains import LARGEST_BLOCK, most_sweeps, sample_gibbs
 from latentia.results.latent_relabelling import Relabeller
+from latentia.results.mixing import LEAST_DRAWS
+from latentia.results.verdicts import GOOD_RHAT, falls_short
 
 if TYPE_CHECKING:
     from latentia.results.latent import LatentFit
 
 SAMPLE = ("chain", "draw")
+MORE_SWEEPS, CAREFUL_ACCEPT = 6, 0.95
+
+
+def sample_checked(
+    fit: "LatentFit",
+    draws: int = 1000,
+    chains: int = 4,
+    tune: int = 500,
+    prior: float = 1.0,
+    sweeps: int | None = None,
+    init: str = "fit",
+    target_accept: float = 0.8,
+    log_likelihood: bool = True,
+    cores: int | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+) -> tuple[xr.DataTree, Diagnosis]:
+    """Sample, and diagnose. Where more work for each draw would help, sample once more with it."""
+    rest = log_likelihood, cores, np.random.default_rng(random_seed), progressbar
+    idata = sample_posterior(fit, draws, chains, tune, prior, sweeps, init, target_accept, *rest)
+    if draws < LEAST_DRAWS:
+        return idata, Diagnosis({"too few draws": "There are too few draws to check."}, ())
+    first, settings = diagnose(idata), idata["posterior"].attrs
+    table = first.quantities
+    short = falls_short(
+        table["r_hat"].clip(upper=GOOD_RHAT) if first.ok else np.inf, table["ess"], chains * draws
+    )
+    if not short or "different modes" in first.problems or sweeps is not None:
+        return idata, first
+    if settings["sampler"] == "gibbs":
+        sweeps = min(
+            MORE_SWEEPS * settings["sweeps"], MORE_SWEEPS * most_sweeps(BayesianFit(fit, prior)) // 2
+        )
+    elif "divergences" in first.problems and target_accept < CAREFUL_ACCEPT:
+        target_accept = CAREFUL_ACCEPT
+    else:
+        return idata, first
+    del idata
+    idata = sample_posterior(fit, draws, chains, tune, prior, sweeps, init, target_accept, *rest)
+    return idata, diagnose(idata)
 
 
 def sample_posterior(
@@ -75,18 +118,20 @@ def sample_posterior(
         )
     statistics["total_log_likelihood"] = SAMPLE, totals
     names = bayes.names
-    by_latent = np.split(membership, np.cumsum(bayes.plan.states)[:-1])
+    by_latent = np.split(membership, np.cumsum(bayes.plan.states)[:-1], axis=1)
+    by_chain = xr.Dataset(
+        {
+            name: (("chain", ROW, dim), part.swapaxes(1, 2))
+            for name, dim, part in zip(names.membership, names.latent, by_latent, strict=True)
+        }
+    )
     groups = {
         "posterior": xr.Dataset(_variables(bayes, parameters)),
         "sample_stats": statistics,
         "observed_data": xr.Dataset({"y": ((RESPONDENT, ITEM), bayes.codes)}),
         "constant_data": xr.Dataset({ROW: (RESPONDENT, names.rows[bayes.respondents])}),
-        "membership": xr.Dataset(
-            {
-                name: ((ROW, dim), part.T)
-                for name, dim, part in zip(names.membership, names.latent, by_latent, strict=True)
-            }
-        ),
+        "membership": by_chain.mean("chain"),
+        "chain_membership": by_chain,
     }
     if pointwise is not None:
         groups["log_likelihood"] = xr.Dataset({"y": ((*SAMPLE, RESPONDENT), pointwise)})
@@ -94,7 +139,7 @@ def sample_posterior(
     settings |= {"inference_library": "latentia", "sample_dims": list(SAMPLE), **statistics.attrs}
     for name, group in groups.items():
         groups[name] = group.assign_coords({dim: coords[str(dim)] for dim in group.dims})
-        groups[name].attrs = dict(settings) if "chain" in group.dims else {}
+        groups[name].attrs = dict(settings) if "draw" in group.dims else {}
     return xr.DataTree.from_dict(groups)
 
 
@@ -109,7 +154,7 @@ def _check_size(bayes: BayesianFit, n_draws: int, log_likelihood: bool) -> None:
 def _relabel(
     bayes: BayesianFit, parameters: np.ndarray, pointwise: np.ndarray | None, cores: int, progressbar: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Align the draws in place. Returns their log likelihoods, and each row's mean state probabilities."""
+    """Align the draws in place. Returns their log likelihoods, and each chain's mean state probabilities."""
     relabeller, (chains, draws, _) = Relabeller(bayes), parameters.shape
     block = int(np.clip(1e8 // relabeller.engine.work, 1, LARGEST_BLOCK))
     totals, membership = np.empty((chains, draws)), np.zeros(())
@@ -123,9 +168,9 @@ def _relabel(
     with progress_bar("Relabelling", show=progressbar, total=draws) as bar:
         for first in range(0, draws, block):
             sums = thread_map(partial(align, part=slice(first, first + block)), range(chains), cores)
-            membership = membership + np.sum(sums, axis=0)
+            membership = membership + np.array(sums)
             bar.advance(block)
-    return totals, membership[:, relabeller.kinds] / (chains * draws)
+    return totals, membership[..., relabeller.kinds] / draws
 
 
 def _variables(bayes: BayesianFit, parameters: np.ndarray) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:

@@ -60,7 +60,7 @@ class Block(ABC):
         self.reset(0)
 
     def reset(self, starts: int) -> None:
-        self.starts, self.sweeps = starts, 0
+        self.starts, self.sweeps, self.searched = starts, 0, False
         self.written: dict[str, bytes] = {}
 
     def step(self, point: Point, rng: np.random.Generator) -> dict[str, Any]:
@@ -87,7 +87,8 @@ class Block(ABC):
             if name:
                 point[name] = labels.astype(point[name].dtype)
                 self.written[name] = point[name].tobytes()
-        return {"lp": log_ratio + self.null_log_density, "height": height, "width": width}
+        sizes = {"height": height, "width": width}
+        return {"lp": log_ratio + self.null_log_density, **sizes, "searched": self.searched}
 
     @abstractmethod
     def aim(self, cells: Any, shared: Any, row_prior: LabelPrior, column_prior: LabelPrior) -> None: ...
@@ -120,6 +121,7 @@ class SingleBlock(Block):
     def search(self, rng: np.random.Generator) -> None:
         if rows_log_ratio(self.target, self.state) <= 0:
             search(self.target, self.state, rng, self.starts)
+            self.searched = True
 
     def sweep(self) -> tuple[float, int, int]:
         return sweep(*self.target[:4], self.state, self.period > 0 and self.sweeps % self.period == 0)
@@ -142,6 +144,7 @@ class JointBlock(Block):
     def search(self, rng: np.random.Generator) -> None:
         if joint_log_ratio(*self.target, self.state) <= 0:
             search_all(self.target, self.state, rng, self.starts)
+            self.searched = True
 
     def sweep(self) -> tuple[float, int, int]:
         return advance(self.target, self.state, self.sweeps), self.state.rows.sum(), self.state.columns.sum()

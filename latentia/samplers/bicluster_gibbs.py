@@ -76,7 +76,7 @@ class BiclusterGibbs(BlockedStep):
             self.delegate = pm.BinaryGibbsMetropolis(
                 entangled, model=model, initial_point=initial_point, compile_kwargs=compile_kwargs
             )
-        statistics = {"lp": np.float64, "height": np.int64, "width": np.int64}
+        statistics = {"lp": np.float64, "height": np.int64, "width": np.int64, "searched": bool}
         self.stats_dtypes = [dict(statistics) for _ in self.blocks] or [{}]
         self.stats_dtypes_shapes: dict[str, Any] = {
             name: (dtype, []) for name, dtype in self.stats_dtypes[0].items()

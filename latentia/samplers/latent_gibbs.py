@@ -79,8 +79,8 @@ class LatentGibbs(BlockedStep):
             StatesBlock(model.values_to_rvs[value], model, check_count("starts", starts, 0))
             for value in values
         ]
-        self.stats_dtypes = [{"lp": np.float64}]
-        self.stats_dtypes_shapes: dict[str, Any] = {"lp": (np.float64, [])}
+        self.stats_dtypes = [{"lp": np.float64, "searched": bool}]
+        self.stats_dtypes_shapes: dict[str, Any] = {"lp": (np.float64, []), "searched": (bool, [])}
         self.setup_chain(get_random_generator(rng), 0, 0)
 
     def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
@@ -92,7 +92,7 @@ class LatentGibbs(BlockedStep):
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         point = dict(point)
         log_density = sum(block.step(point, self.sweeps, self.rng) for block in self.blocks)
-        return point, [{"lp": log_density}]
+        return point, [{"lp": log_density, "searched": all(block.searched for block in self.blocks)}]
 
     @staticmethod
     def competence(var: Variable, has_grad: bool) -> Competence:
@@ -132,7 +132,7 @@ class StatesBlock:
         self.reset(may_search=False)
 
     def reset(self, may_search: bool) -> None:
-        self.may_search, self.written = may_search, b""
+        self.may_search, self.written, self.searched = may_search, b"", False
 
     def step(self, point: Point, sweeps: int, rng: np.random.Generator) -> float:
         """Write new states into `point`, and return the log density of the states and all that reads them."""
@@ -173,7 +173,7 @@ class StatesBlock:
         )
         found = renumbered if loss < 1e-3 else found
         if np.isfinite(self._rest(point, found)) or not np.isfinite(self._rest(point, self.states)):
-            self.states = found
+            self.states, self.searched = found, True
 
     def _rest(self, point: Point, states: np.ndarray) -> float:
         return 0.0 if self.rest is None else float(self.rest({**point, self.name: states}))

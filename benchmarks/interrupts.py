@@ -27,7 +27,7 @@ def planted(n, m):
 def long_calls(folder):
     """For each name, a function of a table's shape that prepares the call, and the large shape."""
 
-    def on_table(analysis, **options):
+    def on_table(analysis, /, **options):
         def prepare(shape):
             table = planted(*shape)
             return lambda: analysis(table, random_seed=1, **options)
@@ -61,13 +61,16 @@ def long_calls(folder):
         "structure-wide": (on_table(lt.learn_structure), (200, 2000)),
         "sample": (on_fit(lambda fit: fit.sample(50, tune=50, log_likelihood=False)), (200_000, 30)),
         "evidence": (on_fit(latent_evidence), (50_000, 30)),
+        "permutations": (on_table(lt.permutation_test, permutations=9), (10_000, 200)),
+        "folds": (on_table(lt.cross_validate, analysis=lt.learn_structure, folds=2), (20_000, 40)),
+        "comparison": (on_table(lt.compare_classes, classes=[2, 3]), (20_000, 20)),
         "read": (read, (50_000, 1000)),
         "save": (save, (100_000, 1000)),
     }
 
 
 def lag(call, delay):
-    """Seconds from Ctrl-C to the end of the call; None if it had ended before."""
+    """Seconds from Ctrl-C to the end of the call and of its threads; None if it had ended before."""
     timer = threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT))
     due = time.monotonic() + delay
     try:
@@ -76,6 +79,8 @@ def lag(call, delay):
         timer.cancel()
     except KeyboardInterrupt:
         pass
+    for thread in set(threading.enumerate()) - {threading.current_thread()}:
+        thread.join()
     return late if (late := time.monotonic() - due) > 0 else None
 
 

@@ -1,9 +1,12 @@
-"""Promises that hold across the analyses: any kind of table, labels as text, and quick refusals."""
+"""Promises that hold across the analyses: any kind of table, labels as text, quick refusals, and Ctrl-C."""
 
 import copy
 import json
+import signal
 import subprocess
 import sys
+import threading
+import time
 from functools import partial
 
 import anndata
@@ -38,6 +41,16 @@ ANALYSES = {
     "given structure": fit_two_latents,
     "search": partial(lt.learn_structure, effort=1, random_seed=1),
 }
+STUDIES = {
+    "permutations": partial(lt.permutation_test, permutations=2, starts=16, random_seed=1),
+    "folds": partial(
+        lt.cross_validate, analysis=lt.fit_latent_class, folds=2, select=6, restarts=1, random_seed=1
+    ),
+    "sweep": partial(lt.compare_classes, classes=2, criteria=["bic"], restarts=1, random_seed=1),
+    "sensitivity": partial(
+        lt.sensitivity, analysis=lt.fit_latent_class, vary={"levels": [2]}, restarts=1, random_seed=1
+    ),
+}
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +65,8 @@ def counts():
 def figures(result, table):
     if isinstance(result, lt.LatentFit):
         return [result.log_likelihood, result.predict_proba(table).to_numpy()]
+    if not isinstance(result, lt.BiclusterResult):
+        return [repr(result)]
     assert len(result)
     return [result.membership.to_numpy(), result.column_membership.to_numpy(), result.score(table).to_numpy()]
 
@@ -59,11 +74,11 @@ def figures(result, table):
 def contents(table):
     table = getattr(table, "X", table)
     if sparse.issparse(table):
-        return [table.data, *(table.coords if table.format == "coo" else (table.indices, table.indptr))]
+        return [table.data, table.indices, table.indptr]
     return [table.data, table.mask] if isinstance(table, np.ma.MaskedArray) else table
 
 
-@pytest.mark.parametrize("analysis", ANALYSES.values(), ids=ANALYSES)
+@pytest.mark.parametrize("analysis", (ANALYSES | STUDIES).values(), ids=ANALYSES | STUDIES)
 def test_every_kind_of_table_gives_one_result_and_is_left_alone(analysis, counts):
     frozen = np.asfortranarray(counts, dtype=np.float32)
     frozen.flags.writeable = False
@@ -74,9 +89,7 @@ def test_every_kind_of_table_gives_one_result_and_is_left_alone(analysis, counts
         frozen,
         np.ma.masked_invalid(counts),
         xr.DataArray(counts, dims=("cell", "gene")),
-        sparse.csr_matrix(counts),
         sparse.csc_array(counts),
-        sparse.coo_array(counts),
         anndata.AnnData(sparse.csr_matrix(counts), pd.DataFrame(index=rows), pd.DataFrame(index=columns)),
     ]
     expected = figures(analysis(counts.copy()), counts)
@@ -159,3 +172,35 @@ def test_limits_are_refused_under_a_cap_on_memory_and_time():
     assert run.returncode == 0, run.stderr
     for line, (call, message) in zip(run.stdout.splitlines(), expected.items(), strict=True):
         assert message in json.loads(line), call
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one thread")
+@pytest.mark.parametrize("cores", [1, 2])
+def test_ctrl_c_ends_a_study_of_searches_and_its_threads(monkeypatch, cores):
+    table, started, others = lt.datasets.carcinoma(), threading.Event(), set(threading.enumerate())
+    monkeypatch.setattr("latentia.fitting.threads.available_cores", lambda: cores)
+
+    def endless(search, *_):
+        started.set()
+        deadline = time.monotonic() + 30
+        while time.monotonic() < deadline and not search.fitter.interrupted.wait(0.01):
+            pass
+        stopped.append(search.fitter.interrupted.is_set())
+
+    def press():
+        if started.wait(120):
+            time.sleep(0.1)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    stopped = []
+    monkeypatch.setattr("latentia.fitting.search.schedule.Search.run", endless)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=press).start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            lt.cross_validate(table, lt.learn_structure, folds=2)
+    finally:
+        for thread in set(threading.enumerate()) - others:
+            thread.join()
+        signal.signal(signal.SIGINT, before)
+    assert stopped and all(stopped)

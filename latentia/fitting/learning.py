@@ -17,6 +17,7 @@ from latentia.fitting.progress import progress_bar
 from latentia.fitting.search.conversion import to_structure
 from latentia.fitting.search.fitter import Fitter
 from latentia.fitting.search.schedule import Search
+from latentia.kernels.interrupts import check_interrupt
 from latentia.results.latent import LatentFit
 from latentia.structure.engine import Run
 from latentia.structure.structure import Structure
@@ -98,7 +99,7 @@ def learn_structure(
         try:
             running = pool.submit(search.run, start, effort, tol)
             while wait([running], timeout=0.2).not_done:
-                pass
+                check_interrupt()  # in a study, this is not the main thread
             running.result()
         except KeyboardInterrupt:
             pass

@@ -138,6 +138,11 @@ FORMS = {
     "timestamps": Form(
         pd.arrays.DatetimeArray, _moments_parts, lambda utc, zone: _in_zone(pd.array(utc), zone)
     ),
+    "periods": Form(
+        pd.arrays.PeriodArray,
+        lambda periods: (periods.asi8, periods.freqstr),
+        lambda ordinals, freq: pd.PeriodIndex.from_ordinals(ordinals, freq=freq).array,
+    ),
     "extension array": Form(ExtensionArray, _extension_parts, pd.array),
     "range index": Form(
         pd.RangeIndex, lambda i: (range(i.start, i.stop, i.step), i.name), pd.RangeIndex.from_range

@@ -71,3 +71,20 @@ def test_comparison():
     assert comparison.best == {"bic": 3}
     assert comparison["bic"].tolist() == pytest.approx([706.07, 697.14], abs=0.01)
     assert comparison.fits[3].log_likelihood == pytest.approx(-293.705, abs=1e-3)
+
+
+def test_monte_carlo_test():
+    test = opened("test")
+    assert (test.p_value, len(test.null)) == (0.05, 19) and "p = 0.05" in repr(test)
+
+
+def test_cross_validation():
+    study = opened("folds")
+    assert study.rows.index.equals(blocks().index) and study.folds["rows"].tolist() == [16] * 3
+    assert study.rows["label"].tolist() == ["a"] * 12 + ["b"] * 12 + ["c"] * 24 and study.accuracy > 0.9
+
+
+def test_sensitivity():
+    study = opened("sensitivity")
+    assert study.table["row_agreement"].to_dict() == {("classes", 1): 0, ("classes", 3): 1}
+    assert study.labels["baseline"].value_counts().tolist() == [24, 12, 12]

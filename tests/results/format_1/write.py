@@ -35,6 +35,11 @@ EXAMPLES = {
     "structure": lambda: lt.learn_structure(lt.datasets.values(), random_seed=1),
     "diagnosis": lambda: lt.diagnose(lt.find_biclusters(blocks(), max_biclusters=1, **BRIEF)),
     "comparison": lambda: lt.compare_classes(lt.datasets.carcinoma(), [2, 3], ["bic"], random_seed=1),
+    "test": lambda: lt.permutation_test(blocks(), 19, starts=32, random_seed=1),
+    "folds": lambda: lt.cross_validate(
+        blocks(), lt.fit_latent_class, ["a"] * 12 + ["b"] * 12 + ["c"] * 24, folds=3, classes=3, random_seed=1
+    ),
+    "sensitivity": lambda: lt.sensitivity(blocks(), lt.fit_latent_class, {"classes": [1, 3]}, random_seed=1),
 }
 
 if __name__ == "__main__":

@@ -32,6 +32,7 @@ class Part:
     parameters: dict[str, np.ndarray]
     row_chance: np.ndarray
     row_rate: tuple[float, float] = RATE_PRIOR
+    column_rate: tuple[float, float] = RATE_PRIOR
     scale: ClassScale | None = None
 
     def target(self) -> tuple[Target, float]:
@@ -40,11 +41,13 @@ class Part:
         row_prior = label_prior(self.row_chance, self.row_rate[0], self.row_rate[1] or 1.0)._replace(
             b=self.row_rate[1]
         )
-        column_prior = label_prior(np.full(len(self.columns), np.nan), *RATE_PRIOR)
+        column_prior = label_prior(np.full(len(self.columns), np.nan), *self.column_rate)
         return Target(cells, shared, row_prior, column_prior, np.flatnonzero(self.row_chance > 0)), null
 
     def with_query(self, positions: np.ndarray) -> "Part":
-        return replace(self, row_chance=np.where(np.isin(self.rows, positions), QUERY_CHANCE, np.nan))
+        """A query reaches biclusters so small that chance columns would blur them, so columns are held dearer."""
+        chance = np.where(np.isin(self.rows, positions), QUERY_CHANCE, np.nan)
+        return replace(self, row_chance=chance, column_rate=(RATE_PRIOR[0], float(len(self.columns))))
 
 
 @dataclass(frozen=True, eq=False)

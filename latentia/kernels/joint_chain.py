@@ -11,7 +11,6 @@ from .cells import Cells, hide
 from .interrupts import check_interrupt
 from .joint_sweep import JointState, joint_log_ratio, joint_sweep, recount
 from .label_prior import LabelPrior, label_prior
-from .random import below, uniform
 
 SUM_OUT_PERIOD = 8
 
@@ -31,14 +30,10 @@ def place_all(target: JointTarget, state: JointState, rows: np.ndarray, columns:
     recount(target.cells, state)
 
 
-def advance(target: JointTarget, state: JointState, index: int, reorder: bool = True) -> float:
-    """One draw. Returns the log density over the background's. Without `reorder`, no two biclusters swap places."""
-    (biclusters, n), m = state.rows.shape, state.columns.shape[1]
-    free = target.row_prior.free and target.column_prior.free
-    if reorder and free and not target.exclusive and biclusters > 1 and index % SUM_OUT_PERIOD == 0:
-        first = below(state.stream, biclusters - 1)
-        _try_swap(target, state, first, first + 1, np.log1p(-uniform(state.stream)))
-    return joint_sweep(*target, state, free and target.exclusive and m > n and index % SUM_OUT_PERIOD == 0)
+def advance(target: JointTarget, state: JointState, index: int) -> float:
+    """One draw. Returns the log density over the background's."""
+    free, wide = target.row_prior.free and target.column_prior.free, state.columns.size > state.rows.size
+    return joint_sweep(*target, state, free and wide and target.exclusive and index % SUM_OUT_PERIOD == 0)
 
 
 def search_all(target: JointTarget, state: JointState, rng: np.random.Generator, starts: int) -> None:
@@ -57,9 +52,12 @@ def search_all(target: JointTarget, state: JointState, rng: np.random.Generator,
         search(single, found, rng, starts)
         rows[k], columns[k] = found.rows, found.columns
         hidden |= np.outer(found.rows, found.columns | target.exclusive) == 1
-    place_all(target, state, rows, columns)
-    if target.column_prior.free:
-        improve_order(target, state)
+    if not target.column_prior.free:
+        return place_all(target, state, rows, columns)
+    # Chains that found the same biclusters in different orders should number them alike.
+    order = np.argsort(rows @ np.arange(rows.shape[1]) / np.maximum(rows.sum(axis=1), 1))
+    place_all(target, state, rows[order], columns[order])
+    improve_order(target, state)
 
 
 def improve_order(target: JointTarget, state: JointState) -> None:
@@ -68,16 +66,16 @@ def improve_order(target: JointTarget, state: JointState) -> None:
         if (state.rows[first] & state.rows[second]).any() and (
             state.columns[first] & state.columns[second]
         ).any():
-            _try_swap(target, state, first, second, 0.0)
+            _try_swap(target, state, first, second)
 
 
 def draw_all(target: JointTarget, state: JointState, draws: int) -> Draws:
-    """Draws whose labels run over bicluster and row, or bicluster and column, flattened, in one order of biclusters."""
+    """Draws whose labels run over bicluster and row, or bicluster and column, flattened."""
     n, m = state.rows.size, state.columns.size
     trace, previous = Draws.empty(draws, n, m), np.empty(n + m)
     for index in range(draws):
         check_interrupt()
-        trace.log_ratio[index] = advance(target, state, index, reorder=False)
+        trace.log_ratio[index] = advance(target, state, index)
         note_draw(
             state.rows.ravel(),
             state.row_probability.ravel(),
@@ -97,11 +95,10 @@ def draw_all(target: JointTarget, state: JointState, draws: int) -> Draws:
     return trace
 
 
-def _try_swap(target: JointTarget, state: JointState, first: int, second: int, least_gain: float) -> None:
-    """Exchange two biclusters' places in the order that settles shared cells, if that gains enough."""
+def _try_swap(target: JointTarget, state: JointState, first: int, second: int) -> None:
     before, rows, columns = joint_log_ratio(*target, state), state.rows.copy(), state.columns.copy()
     order = np.arange(len(rows))
     order[[first, second]] = second, first
     place_all(target, state, rows[order], columns[order])
-    if joint_log_ratio(*target, state) - before <= least_gain:
+    if joint_log_ratio(*target, state) <= before:
         place_all(target, state, rows, columns)

@@ -196,7 +196,7 @@ def test_plain_sampling_finds_joint_biclusters_and_replicates_them(likelihood, e
         lt.Biclusters("x", rows, columns, likelihood=likelihood, observed=planted.table, **background)
     idata = sample(model, 100)
     rows, columns = (
-        idata["posterior"][name].to_numpy()[0].mean(axis=0) > 0.5 for name in ("rows", "columns")
+        idata["posterior"][name].to_numpy()[0].mean(axis=0) > 0.6 for name in ("rows", "columns")
     )
     order = lt.match_biclusters((rows, columns), planted).jaccard.idxmax()
     assert (rows[order] == planted.rows_).all()

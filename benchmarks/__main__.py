@@ -1,0 +1,16 @@
+"""Run the timing benchmarks, each in a process of its own."""
+
+import subprocess
+import sys
+
+for name in (
+    "doors",
+    "bicluster_speed",
+    "latent_em",
+    "latent_sampling",
+    "structure_search",
+    "diagnostics",
+    "reading",
+):
+    print(f"\n== {name}", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -31,8 +31,7 @@ def thread_map[T, R](function: Callable[[T], R], tasks: Iterable[T], cores: int 
     tasks = list(tasks)
     workers = min(cores or available_cores(), len(tasks))
     if workers <= 1:
-        check_interrupt()
-        return [function(task) for task in tasks]
+        return [_unless_interrupted(function, task) for task in tasks]
     over = threading.Event()
     pool = ThreadPoolExecutor(workers, initializer=stop_on, initargs=(over,))
     try:
@@ -41,3 +40,8 @@ def thread_map[T, R](function: Callable[[T], R], tasks: Iterable[T], cores: int 
         over.set()
         # Ctrl-C does not wait for a thread that is compiling a kernel, which may take many seconds.
         pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)
+
+
+def _unless_interrupted[T, R](function: Callable[[T], R], task: T) -> R:
+    check_interrupt()
+    return function(task)

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from .convolution import log_convolve
+from .interrupts import check_interrupt
 
 Background = Literal["totals", "column", "shared"]
 
@@ -118,6 +119,7 @@ def _known_background_terms(total: float, pattern: float, log_share: float) -> n
 
 def _mean_over_subsets(totals: np.ndarray, pattern: np.ndarray, background: np.ndarray) -> np.ndarray:
     """Z(v): the mean of the level terms over all ways to choose v rows, a convolution of beta-binomials."""
+    check_interrupt()
     masses = [
         log_binomials(n) + split_terms(n, *prior)
         for n, *prior in zip(totals, pattern, background, strict=True)

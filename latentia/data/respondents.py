@@ -37,7 +37,7 @@ def _columns(table: Any, names: list[str], argument: str) -> pd.DataFrame:
     return table[names]
 
 
-def _by_row(values: Any, rows: pd.Index, argument: str) -> pd.DataFrame:
+def by_row(values: Any, rows: pd.Index, argument: str) -> pd.DataFrame:
     """Values in the order of `rows`: by label where they have labels, and otherwise by position."""
     labelled = isinstance(values, pd.Series | pd.DataFrame)
     if np.ndim(values) not in (1, 2):
@@ -58,7 +58,7 @@ def _by_row(values: Any, rows: pd.Index, argument: str) -> pd.DataFrame:
 def check_weights(weights: Any, rows: pd.Index) -> np.ndarray | None:
     if weights is None:
         return None
-    frame = _by_row(weights, rows, "weights").infer_objects()
+    frame = by_row(weights, rows, "weights").infer_objects()
     if frame.shape[1] != 1 or frame.dtypes.iloc[0].kind not in "biuf":
         raise ValueError("weights must be one number for each row.")
     values = frame.iloc[:, 0].to_numpy(float, na_value=np.nan, copy=True)
@@ -96,7 +96,7 @@ class Covariates:
 
     def apply(self, covariates: Any, rows: pd.Index) -> np.ndarray:
         """The design for new rows. Columns are matched by label, or by position if they have none."""
-        frame = _by_row(covariates, rows, "covariates").infer_objects()
+        frame = by_row(covariates, rows, "covariates").infer_objects()
         unnamed = not isinstance(covariates, pd.DataFrame) and getattr(covariates, "name", None) is None
         if unnamed and frame.shape[1] == len(self.columns):
             frame = frame.set_axis(self.columns, axis=1)
@@ -109,7 +109,7 @@ def encode_covariates(covariates: Any, rows: pd.Index) -> Covariates | None:
     """Take numbers as they are, and give strings, booleans and categoricals one term per further category."""
     if covariates is None:
         return None
-    frame = _by_row(covariates, rows, "covariates").infer_objects()
+    frame = by_row(covariates, rows, "covariates").infer_objects()
     if not frame.columns.is_unique:
         raise ValueError(f"covariates repeats the columns {some(frame.columns[frame.columns.duplicated()])}.")
     categories = tuple(

@@ -292,14 +292,30 @@ class LatentFit(Result):
         widths = {(parent, child): value for parent, child, value in self.edges().itertuples(index=False)}
         return plot_structure(self.structure.states, self.structure.parents, widths)
 
-    def plot_profiles(self, latent: Any = None, *, items: int = 20) -> "Figure":
-        """The level probabilities in each state of a latent, for the `items` items that say most of it."""
-        from latentia.plots.latent import plot_profiles
+    def plot_profiles(
+        self, latent: Any = None, *, items: int = 20, idata: "xr.DataTree | None" = None
+    ) -> "Figure":
+        """The level probabilities in each state of a latent, for the `items` items that say most of it.
 
+        With the `idata` of `sample`, they are posterior means with intervals.
+        """
+        from latentia.plots.checks import plot_profile_intervals
+        from latentia.plots.latent import plot_profiles
+        from latentia.results.latent_replicates import profile_draws
+
+        latent = self._latent(latent)
         chosen = self.data.columns.get_indexer(self.defining_items(latent).index[:items])
-        parts = np.split(self._network.profiles(self._latent(latent)), self._network.level_starts[1:])
+        profiles = self._network.profiles(latent) if idata is None else profile_draws(self, idata, latent)
+        parts = np.split(profiles, self._network.level_starts[1:], axis=-2)
         shown = [(self.data.columns[j], self.data.encoding.level_names(j), parts[j]) for j in chosen]
-        return plot_profiles(shown, self.class_sizes(latent))
+        return (plot_profiles if idata is None else plot_profile_intervals)(shown, self.class_sizes(latent))
+
+    def plot_predictive(self, idata: "xr.DataTree", *, random_seed: Any = None) -> "Figure":
+        """A posterior predictive check, from the `idata` of `sample`: how strongly pairs of items go together."""
+        from latentia.plots.checks import plot_pair_checks
+        from latentia.results.latent_replicates import pair_dependence
+
+        return plot_pair_checks(*pair_dependence(self, idata, np.random.default_rng(random_seed)))
 
     def plot_search(self) -> "Figure":
         """The score after each move of the structure search."""

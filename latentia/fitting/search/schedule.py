@@ -61,7 +61,11 @@ class Search:
             leader = max(climbers, key=lambda climber: climber.model.score)
             self.stage = "Trees, rebuilding"
             for _ in range(effort - 1 if leader.model.is_tree else 0):
+                before = leader.model.score
                 leader.rebuild()
+                agreeing = sum(climber.model.score > before - self.fitter.penalty for climber in climbers)
+                if agreeing > 1 and leader.model.score < before + self.fitter.penalty:
+                    break
             if self.max_parents > 1:
                 self.stage = "Shared items"
                 leader.share_items(self.max_parents)

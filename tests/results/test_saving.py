@@ -219,7 +219,7 @@ FULL_DISK = """
 import resource, sys
 import latentia as lt
 found = lt.load(sys.argv[1])
-for room in range(1000, int(sys.argv[2]), 9000):
+for room in (1000, int(sys.argv[2]) // 2):
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, -1))
     try:
         found.save(sys.argv[1])

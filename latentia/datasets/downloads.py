@@ -1,6 +1,7 @@
 """The full leukemia data sets, downloaded once, checked, and kept in a cache folder."""
 
 import os
+import warnings
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -107,7 +108,10 @@ def _fetch(name: str, cache: str | os.PathLike[str] | None) -> Path:
 
 def _optional(module: str) -> ModuleType:
     try:
-        return import_module(module)
+        with warnings.catch_warnings():
+            # In a notebook, pooch's import warns about a progress bar that we do not use.
+            warnings.filterwarnings("ignore", "IProgress not found")
+            return import_module(module)
     except ImportError as error:
         raise ImportError(f"Downloading data needs {module}: pip install pooch rdata") from error
 

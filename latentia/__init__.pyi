@@ -16,11 +16,18 @@ from .models.latent_collapsed import LatentStates as LatentStates
 from .models.latent_marginal import LatentStructure as LatentStructure
 from .models.predictive import sample_posterior_predictive as sample_posterior_predictive
 from .results.biclusters import BiclusterResult as BiclusterResult
+from .results.diagnostics import diagnose as diagnose
 from .results.latent import LatentFit as LatentFit
 from .results.matching import match_biclusters as match_biclusters
 from .results.saving import load as load
 from .samplers.bicluster_gibbs import BiclusterGibbs as BiclusterGibbs
 from .samplers.latent_gibbs import LatentGibbs as LatentGibbs
 from .structure.structure import Structure as Structure
+from .studies.comparing import compare as compare
+from .studies.comparing import compare_classes as compare_classes
+from .studies.cross_validation import cross_validate as cross_validate
+from .studies.sensitivities import sensitivity as sensitivity
+from .studies.significance import bootstrap_test as bootstrap_test
+from .studies.significance import permutation_test as permutation_test
 
 __version__: str

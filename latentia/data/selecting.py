@@ -136,8 +136,7 @@ def _contenders(source: Table, n: int, missing: tuple[Any, ...]) -> np.ndarray:
     return np.flatnonzero(~(spread + slack < bar))
 
 
-def _classes(labels: Any, rows: pd.Index, by_position: bool) -> np.ndarray:
-    """Each row's class as a number, or -1."""
+def labels_by_row(labels: Any, rows: pd.Index, by_position: bool) -> pd.Series:
     if isinstance(labels, pd.DataFrame) and labels.shape[1] == 1:
         labels = labels.iloc[:, 0]
     if np.ndim(labels) != 1:
@@ -154,7 +153,12 @@ def _classes(labels: Any, rows: pd.Index, by_position: bool) -> np.ndarray:
             f"There are {len(labels):,} labels for {len(rows):,} rows. Samples must be rows: if they are "
             "columns, pass table.T."
         )
-    classes = pd.factorize(pd.Series(labels), sort=True)[0]
+    return pd.Series(labels).set_axis(rows)
+
+
+def _classes(labels: Any, rows: pd.Index, by_position: bool) -> np.ndarray:
+    """Each row's class as a number, or -1."""
+    classes = pd.factorize(labels_by_row(labels, rows, by_position), sort=True)[0]
     if np.count_nonzero(np.bincount(classes[classes >= 0]) > 1) < 2:
         raise ValueError("Selecting genes needs at least two classes with at least two rows each.")
     return classes

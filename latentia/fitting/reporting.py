@@ -106,6 +106,7 @@ def found_biclusters(
             log_bayes_factor,
             _fingerprint(table, part, posterior, k, rows[k], columns[k]),
             idata,
+            k,
         )
         for k, log_bayes_factor in enumerate(log_bayes_factors)
         if rows[k].any() and columns[k].any()

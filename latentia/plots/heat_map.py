@@ -40,7 +40,9 @@ def bicluster_heat_map(
     )
     label_ticks(axes, "y", codes.index[rows])
     label_ticks(axes, "x", codes.columns[columns], most=60)
-    axes.set(ylabel=_shown("rows", rows, codes.index), xlabel=_shown("columns", columns, codes.columns))
+    axes.set(
+        ylabel=shown_text("rows", rows, codes.index), xlabel=shown_text("columns", columns, codes.columns)
+    )
     handles = [
         Patch(color=colour, label=as_text(name)) for name, colour in zip(level_names, colours, strict=True)
     ]
@@ -89,7 +91,7 @@ def _mean_level_inside(codes: np.ndarray, in_rows: np.ndarray, in_columns: np.nd
     return means
 
 
-def _shown(name: str, positions: np.ndarray, labels: pd.Index) -> str:
+def shown_text(name: str, positions: np.ndarray, labels: pd.Index) -> str:
     if len(positions) == len(labels):
         return f"{len(labels):,} {name}"
     return f"{len(positions):,} of {len(labels):,} {name} (of those in no bicluster, a sample)"

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 # Okabe and Ito's palette.
 GROUP_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442", "#000000")
 LEVEL_COLOURMAP = "cividis"
+MARKERS = "os^Dv"  # so that colour is never the only cue
 LONGEST_LABEL = 22
 
 
@@ -40,3 +41,11 @@ def label_ticks(axes: Axes, axis: Literal["x", "y"], labels: Sequence[Any], most
         axes.set_xticks(positions, names, rotation=90, fontsize=7)
     else:
         axes.set_yticks(positions, names, fontsize=7)
+
+
+def empty_figure(message: str) -> Figure:
+    figure = new_figure(5, 1.2)
+    axes = figure.add_subplot()
+    axes.text(0.5, 0.5, message, ha="center", va="center")
+    axes.set_axis_off()
+    return figure

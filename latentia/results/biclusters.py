@@ -11,6 +11,7 @@ import xarray as xr
 
 from ..data.encoding import Encoded
 from ..data.table import some
+from . import bicluster_plots
 from .base import Result, Summary
 from .fingerprints import Fingerprint
 
@@ -32,6 +33,8 @@ class FoundBicluster:
         importance-sampling estimate that on average errs low, so read it as a lower bound.
     idata : DataTree
         The draws, over the rows and columns that took part. Biclusters fitted together share one.
+    line : int
+        Its place along the `bicluster` dimension of a shared `idata`.
     """
 
     row_probability: pd.Series
@@ -40,6 +43,7 @@ class FoundBicluster:
     log_bayes_factor: float
     fingerprint: Fingerprint
     idata: xr.DataTree
+    line: int = 0
 
     @property
     def rows(self) -> pd.Index:
@@ -186,6 +190,13 @@ class BiclusterResult(Result):
         return bicluster_heat_map(
             codes, level_names, self.membership, self.column_membership, self.settings["threshold"]
         )
+
+    plot_membership = bicluster_plots.plot_membership
+    plot_fingerprints = bicluster_plots.plot_fingerprints
+    plot_scores = bicluster_plots.plot_scores
+    plot_trace = bicluster_plots.plot_trace
+    plot_label_means = bicluster_plots.plot_label_means
+    plot_predictive = bicluster_plots.plot_predictive
 
     def _side_by_side(self, series: list[pd.Series], index: pd.Index) -> pd.DataFrame:
         values = np.reshape([line.to_numpy() for line in series], (len(series), len(index))).T

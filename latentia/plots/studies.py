@@ -1,0 +1,101 @@
+"""The figures of comparisons and studies."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from .style import as_text, empty_figure, group_colour, label_ticks, new_figure
+
+# Each criterion's column, that of its error, its factor to the scale of a log probability, and its title.
+CRITERIA = [
+    ("bic", None, -0.5, "-BIC / 2"),
+    ("elpd_loo", "loo_difference_se", 1, "LOO"),
+    ("log_evidence", "evidence_error", 1, "log evidence"),
+]
+FOLD_SCORES = {"accuracy": "accuracy", "log_prob": "log probability of a row", "score": "best score of a row"}
+
+
+def plot_comparison(table: pd.DataFrame) -> Figure:
+    criteria = [criterion for criterion in CRITERIA if criterion[0] in table]
+    figure = new_figure(2.6 + 2.7 * len(criteria), 1.5 + 0.3 * len(table))
+    panels, lines = figure.subplots(1, len(criteria), squeeze=False, sharey=True)[0], np.arange(len(table))
+    for axes, (column, error, factor, title) in zip(panels, criteria, strict=True):
+        scores = factor * table[column].to_numpy()
+        gaps, best = scores - scores.max(), scores.argmax()
+        axes.axvline(0, color="0.6", lw=0.6)
+        errors = None if error is None else 2 * table[error].to_numpy()
+        axes.errorbar(gaps, lines, xerr=errors, fmt="o", color=group_colour(0))
+        axes.plot(0, best, "D", ms=7, color=group_colour(3), zorder=3)
+        for line, gap in enumerate(gaps):
+            text = "best" if line == best else f"{gap:,.1f}"
+            axes.annotate(
+                text, (gap, line), xytext=(0, 6), textcoords="offset points", ha="center", fontsize=7
+            )
+        axes.margins(x=0.12)
+        axes.tick_params(axis="x", labelsize=8)
+        axes.set_title(title, fontsize=10)
+    panels[0].set_yticks(lines, [as_text(name) for name in table.index])
+    panels[0].set(ylim=(len(table) - 0.5, -0.8), ylabel=table.index.name)
+    figure.supxlabel("nats below the best, with two standard errors", fontsize=9)
+    return figure
+
+
+def plot_null(null: np.ndarray, observed: float, statistic: str, title: str) -> Figure:
+    """An observed value far beyond the null is marked at the edge, so that the null stays in view."""
+    null = null[np.isfinite(null)]
+    if not len(null):
+        return empty_figure("No replicate has a finite statistic")
+    figure = new_figure(6.5, 3.6)
+    axes, reach = figure.add_subplot(), null.max() + 1.5 * max(np.ptp(null), 1)
+    axes.hist(null, bins=int(np.clip(len(null) // 5, 5, 40)), color=group_colour(0), label="under the null")
+    name = f"observed: {observed:,.1f}{' (off the scale)' if observed > reach else ''}"
+    axes.axvline(
+        min(observed, reach), color=group_colour(3), lw=2, ls="--" if observed > reach else "-", label=name
+    )
+    axes.set(xlabel=statistic, ylabel="replicates", title=title)
+    axes.locator_params(axis="y", integer=True)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    return figure
+
+
+def plot_folds(folds: pd.DataFrame) -> Figure:
+    columns = [column for column in FOLD_SCORES if column in folds and folds[column].notna().any()]
+    if not columns:
+        return empty_figure("No fold found a bicluster")
+    figure = new_figure(1.5 + 3.8 * len(columns), 3.2)
+    for axes, column in zip(figure.subplots(1, len(columns), squeeze=False)[0], columns, strict=True):
+        known = folds[folds[column].notna()]
+        mean = np.average(known[column], weights=known["rows"])
+        axes.axhline(mean, color="0.6", lw=1)
+        axes.plot(known[column], "o", color=group_colour(0), ms=5 if len(folds) < 100 else 2)
+        axes.set(xlabel="fold", title=f"{FOLD_SCORES[column]}: mean {mean:.3g}")
+        axes.locator_params(axis="x", integer=True)
+        if column == "accuracy":
+            axes.set_ylim(-0.04, 1.04)
+    return figure
+
+
+def plot_sensitivity(table: pd.DataFrame) -> Figure:
+    settings = table.groupby(level="setting", sort=False)
+    figure = new_figure(2 + 2.8 * len(settings), 3.5)
+    panels = figure.subplots(1, len(settings), squeeze=False, sharey=True)[0]
+    for axes, (setting, part) in zip(panels, settings, strict=True):
+        for number, (column, marker) in enumerate(zip(part.filter(like="agreement"), "os", strict=False)):
+            axes.plot(
+                part[column].to_numpy(),
+                marker=marker,
+                color=group_colour(number),
+                label=column.replace("_", " "),
+            )
+        label_ticks(
+            axes,
+            "x",
+            [f"{str(value).removesuffix('.0')} ({count})" for (_, value), count in part["groups"].items()],
+        )
+        axes.tick_params(axis="x", labelrotation=0 if len(part) < 7 else 90, labelsize=8)
+        axes.set(xlabel=f"{as_text(setting)} (groups found)", xlim=(-0.5, len(part) - 0.5))
+    panels[0].set(
+        ylim=(min(0, table["row_agreement"].min()) - 0.04, 1.04), ylabel="agreement with the baseline"
+    )
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+    return figure

@@ -1,0 +1,65 @@
+"""An analysis that a study calls many times, with what its columns hold decided once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from ..data.encoding import Encoding, encode
+from ..data.respondents import take_out
+from ..data.table import Table, as_table
+from ..fitting.joint import fit_biclusters
+from ..fitting.masking import find_biclusters
+from ..results.biclusters import BiclusterResult
+from ..results.latent import LatentFit
+
+type Fit = LatentFit | BiclusterResult
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """`table` holds the items alone, and `encoding` is that of all its rows."""
+
+    function: Callable[..., Fit]
+    options: dict[str, Any]
+    table: Table
+    encoding: Encoding
+
+    def __call__(self, table: Table, seed: int, **changes: Any) -> Fit:
+        measured = self.encoding.measured[self.encoding.columns.get_indexer(table.columns)]
+        kinds = {
+            column: "measurements" if is_measured else "codes"
+            for column, is_measured in zip(table.columns[table.numeric], measured[table.numeric], strict=True)
+        }
+        options = self.options | changes | {"kind": kinds, "random_seed": seed, "progressbar": False}
+        fit = self.function(plain(table), **options)
+        if not isinstance(fit, LatentFit | BiclusterResult):
+            raise TypeError(
+                f"analysis must return a LatentFit or a BiclusterResult; got {type(fit).__name__}."
+            )
+        if not getattr(fit, "finished", True) and options.get("time_limit") is None:
+            raise KeyboardInterrupt  # the search took Ctrl-C for its own, and the study must stop too
+        return fit
+
+
+def bind(function: Any, table: Any, options: dict[str, Any]) -> Analysis:
+    if not callable(function):
+        raise TypeError(
+            f"analysis must be a function such as lt.fit_latent_class, not a {type(function).__name__}. Its "
+            "arguments follow it: lt.fit_latent_class, classes=2."
+        )
+    if isinstance(function, partial) and not function.args:
+        function, options = function.func, function.keywords | options
+    table, weights, covariates = take_out(table, options.get("weights"), options.get("covariates"))
+    by_row = {"weights": weights, "covariates": covariates}
+    options = options | {name: value for name, value in by_row.items() if value is not None}
+    settings = {name: options[name] for name in ("levels", "kind", "missing") if name in options}
+    encoding = encode(table, pooled=function in (find_biclusters, fit_biclusters), **settings).encoding
+    return Analysis(function, options, as_table(table).select(encoding.columns), encoding)
+
+
+def plain(table: Table) -> Any:
+    """A DataFrame, for functions of the user's own; a sparse table stays as it is."""
+    return table.values if isinstance(table.values, pd.DataFrame) else table

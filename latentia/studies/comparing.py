@@ -1,0 +1,289 @@
+"""One table over several fits of the same data."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..data.limits import check_count
+from ..fitting.latent import fit_latent_class
+from ..kernels.parameters import check_choice
+from ..results.base import Result, Summary
+from ..results.biclusters import BiclusterResult, FoundBicluster
+from ..results.diagnostics import diagnose
+from ..results.latent import LatentFit
+from .bicluster_evidence import bicluster_evidence
+from .bicluster_models import BiclusterModel, bicluster_model
+from .latent_evidence import latent_evidence
+from .running import run_tasks, seeds
+from .same_data import check_bicluster_models, check_latent_fits
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+CRITERIA = {"bic": "bic", "loo": "elpd_loo", "evidence": "log_evidence"}
+LARGE_ERROR = 0.3  # of an importance-sampling estimate: fewer than about ten draws carry it
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Result):
+    """What `compare` and `compare_classes` return.
+
+    Attributes
+    ----------
+    table : DataFrame
+        One row for each fit, in the order given. Lower is better for `bic`; higher for `elpd_loo` and
+        `log_evidence`. `loo_difference_se` is the standard error of the difference from the best LOO.
+    fits : dict
+        The results that were compared, by name.
+    notes : tuple of str
+    """
+
+    table: pd.DataFrame
+    fits: dict[Any, Any]
+    notes: tuple[str, ...]
+
+    def __getitem__(self, column: str) -> pd.Series:
+        return self.table[column]
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The name of the fit that each criterion prefers."""
+        return {
+            criterion: self.table.index.tolist()[
+                int(np.argmax(self[column] * (-1 if column == "bic" else 1)))
+            ]
+            for criterion, column in CRITERIA.items()
+            if column in self.table
+        }
+
+    def summary(self) -> Summary:
+        best = "; ".join(f"by {criterion}, {name!r}" for criterion, name in self.best.items())
+        return Summary(f"The best of {len(self.table)}: {best}", {"Fits": self.table}, self.notes)
+
+    def plot(self) -> "Figure":
+        """Each criterion's distance from its best fit, with two standard errors."""
+        from ..plots.studies import plot_comparison
+
+        return plot_comparison(self.table)
+
+
+def compare(
+    fits: Mapping[Any, Any] | Sequence[Any],
+    criteria: Collection[str] | None = None,
+    *,
+    prior: float = 1.0,
+    effort: int = 1,
+    executor: Executor | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+) -> Comparison:
+    """Score several models of the same data. Fits to different data, or to different binnings, are refused.
+
+    Parameters
+    ----------
+    fits : dict or list
+        All `LatentFit`, or all bicluster models: results, single biclusters, their DataTrees, or a `pm.Model` of
+        labels and one `Bicluster` or `Biclusters`. A `find_biclusters` result stands for the model of its first
+        round, one bicluster in the whole table.
+    criteria : list of {"bic", "loo", "evidence"}, optional
+        By default, all that apply. Bicluster models have only the evidence, or log marginal likelihood.
+    prior : float
+        For latent fits, the Dirichlet pseudocount under LOO and the evidence.
+    effort : int
+        Multiplies the work on the evidence. Four times the effort about halves its error.
+    executor : concurrent.futures.Executor, optional
+        By default, the local cores. One seed gives one result on any executor.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> fits = {k: lt.fit_latent_class(lt.datasets.carcinoma(), k, random_seed=1) for k in (2, 3)}
+    >>> lt.compare(fits, ["bic"]).best
+    {'bic': 3}
+    """
+    if not isinstance(fits, Mapping | list | tuple):
+        raise TypeError(f"fits must be a dict from names to fits, or a list; got {type(fits).__name__}.")
+    named = dict(fits.items() if isinstance(fits, Mapping) else enumerate(fits))
+    if not named:
+        raise ValueError("There are no fits to compare.")
+    wanted, effort = _check_criteria(criteria), check_count("effort", effort)
+    for name, fit in named.items():
+        if not isinstance(fit, LatentFit | BiclusterResult | FoundBicluster | xr.DataTree) and not hasattr(
+            fit, "free_RVs"
+        ):
+            raise TypeError(f"{name!r} is a {type(fit).__name__}, not a fit or a model.")
+    latent = [isinstance(fit, LatentFit) for fit in named.values()]
+    if any(latent) and not all(latent):
+        raise ValueError(
+            "Latent fits compare only with latent fits, and bicluster models with their own kind."
+        )
+    run = partial(_score_all, executor=executor, random_seed=random_seed, progressbar=progressbar)
+    if all(latent):
+        table, notes = _compare_latent(named, wanted, prior, effort, run)
+    elif wanted not in (None, ["evidence"]):
+        raise ValueError("Bicluster models compare by evidence alone: they have no BIC and no pointwise LOO.")
+    else:
+        table, notes = _compare_biclusters(named, effort, run)
+    table.index = pd.Index(list(named), name="fit", tupleize_cols=False)
+    kept = {name: fit for name, fit in named.items() if isinstance(fit, Result | FoundBicluster)}
+    return Comparison(table, kept, tuple(notes))
+
+
+def compare_classes(
+    table: Any,
+    classes: int | Iterable[int] = 5,
+    criteria: Collection[str] | None = None,
+    *,
+    prior: float = 1.0,
+    effort: int = 1,
+    executor: Executor | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+    **options: Any,
+) -> Comparison:
+    """Fit a latent class model for each number of classes, and compare them.
+
+    Parameters
+    ----------
+    table : DataFrame, array, DataArray, sparse matrix or AnnData
+    classes : int or list of int
+        The numbers to try; a single number means from 1 up to it.
+    criteria, prior, effort, executor
+        As for `compare`. ``criteria=["bic"]`` needs no sampling.
+    **options
+        For `fit_latent_class`.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> sweep = lt.compare_classes(lt.datasets.carcinoma(), 4, ["bic"], random_seed=1)
+    >>> sweep.fits[sweep.best["bic"]].structure.states
+    {'class': 3}
+    """
+    given = classes if isinstance(classes, Iterable) else range(1, check_count("classes", classes) + 1)
+    counts = list(dict.fromkeys(check_count("classes", count) for count in given))
+    _check_criteria(criteria)
+    *own, last = seeds(random_seed, len(counts) + 1)
+    tasks = list(zip(counts, own, strict=True))
+    fits = run_tasks(partial(_fit_classes, table, options), tasks, executor, "Fitting", progressbar)
+    settings: dict[str, Any] = {"executor": executor, "random_seed": last, "progressbar": progressbar}
+    comparison = compare(
+        dict(zip(counts, fits, strict=True)), criteria, prior=prior, effort=effort, **settings
+    )
+    comparison.table.index.name = "classes"
+    return comparison
+
+
+def _check_criteria(criteria: Collection[str] | None) -> list[str] | None:
+    if criteria is None:
+        return None
+    given = [criteria] if isinstance(criteria, str) else list(criteria)
+    chosen = {check_choice("criteria", criterion, *CRITERIA) for criterion in given or [None]}
+    return [criterion for criterion in CRITERIA if criterion in chosen]
+
+
+def _fit_classes(table: Any, options: dict[str, Any], task: tuple[int, int]) -> LatentFit:
+    return fit_latent_class(table, task[0], random_seed=task[1], progressbar=False, **options)
+
+
+def _score_all(jobs: list[Any], executor: Executor | None, random_seed: Any, progressbar: bool) -> list[Any]:
+    tasks = list(zip(jobs, seeds(random_seed, len(jobs)), strict=True))
+    return run_tasks(_score, tasks, executor, "Comparing", progressbar)
+
+
+def _score(task: tuple[Any, int]) -> Any:
+    return task[0](task[1])
+
+
+def _compare_latent(
+    fits: dict[Any, LatentFit], wanted: list[str] | None, prior: float, effort: int, run: Any
+) -> tuple[pd.DataFrame, list[str]]:
+    check_latent_fits(fits)
+    notes, first = [], next(iter(fits.values()))
+    if wanted is None and not np.allclose(first.frequencies, first.frequencies.round()):
+        wanted, notes = (
+            ["bic"],
+            ["LOO and the evidence need weights that are whole counts, so they are left out."],
+        )
+    wanted = wanted or list(CRITERIA)
+    shown = ["log_likelihood", "n_parameters", *["bic"] * ("bic" in wanted)]
+    table = pd.DataFrame([{column: getattr(fit, column) for column in shown} for fit in fits.values()])
+    jobs = [partial(_loo, fit, first.data.rows, prior) for fit in fits.values() if "loo" in wanted]
+    jobs += [partial(_latent_evidence, fit, prior, effort) for fit in fits.values() if "evidence" in wanted]
+    scores = run(jobs)
+    if "loo" in wanted:
+        lines, pointwise, doubts = zip(*scores[: len(fits)], strict=True)
+        table = table.join(pd.DataFrame(lines))
+        differences = np.array(pointwise) - pointwise[table["elpd_loo"].argmax()]
+        table.insert(
+            len(shown) + 2, "loo_difference_se", differences.std(axis=1) * differences.shape[1] ** 0.5
+        )
+        notes += [f"{name!r}: {doubt}" for name, own in zip(fits, doubts, strict=True) for doubt in own]
+    if "evidence" in wanted:
+        table[["log_evidence", "evidence_error"]] = scores[-len(fits) :]
+    notes += [f"{name!r}: {text}" for name, fit in fits.items() for text in diagnose(fit).problems.values()]
+    return table, notes
+
+
+def _loo(fit: LatentFit, rows: pd.Index, prior: float, seed: int) -> tuple[dict, np.ndarray, list[str]]:
+    """The scores, each respondent's part in the order of `rows`, and any doubts about them."""
+    from arviz_stats import loo
+
+    from ..results.latent_bayes import BayesianFit
+    from ..results.latent_posterior import sample_checked
+
+    idata, diagnosis = sample_checked(fit, prior=prior, random_seed=seed, progressbar=False)
+    result = loo(idata, pointwise=True)
+    scores = {
+        "elpd_loo": result.elpd,
+        "loo_se": result.se,
+        "p_loo": result.p,
+        "pareto_k": result.pareto_k.max(),
+    }
+    doubts = [f"LOO rests on draws with a problem ({', '.join(diagnosis.problems)})."] * (not diagnosis.ok)
+    if count := int((result.pareto_k > result.good_k).sum()):
+        doubts.append(f"LOO is unreliable for {count:,} respondents (Pareto k); lt.cross_validate refits.")
+    order = np.argsort(rows.get_indexer(fit.data.rows)[BayesianFit(fit).respondents], kind="stable")
+    return {name: float(value) for name, value in scores.items()}, result.elpd_i.to_numpy()[order], doubts
+
+
+def _latent_evidence(fit: LatentFit, prior: float, effort: int, seed: int) -> tuple[float, float]:
+    return latent_evidence(fit, prior=prior, effort=effort, random_seed=seed, progressbar=False)
+
+
+def _compare_biclusters(fits: dict[Any, Any], effort: int, run: Any) -> tuple[pd.DataFrame, list[str]]:
+    models = {name: bicluster_model(fit) for name, fit in fits.items()}
+    check_bicluster_models(models)
+    scores = run([partial(_bicluster_evidence, model, effort) for model in models.values()])
+    table = pd.DataFrame(scores, columns=["log_evidence", "evidence_error"])
+    table.insert(0, "biclusters", [model.biclusters for model in models.values()])
+    table["log_bayes_factor"] = table["log_evidence"] - [model.null_log_density for model in models.values()]
+    notes, kinds = (
+        ["log_bayes_factor is against the same model with no bicluster."],
+        {m.kind for m in models.values()},
+    )
+    if "totals" in kinds and len(kinds) > 1:
+        table["log_evidence"] += [model.log_probability_of_totals for model in models.values()]
+        notes.append("Under background='totals', the evidence here includes the probability of the totals.")
+    if any(
+        isinstance(fit, BiclusterResult) and len(fit) > models[name].biclusters for name, fit in fits.items()
+    ):
+        notes.append(
+            "Of find_biclusters, only the first round is weighed; fit_biclusters has a model of several."
+        )
+    notes += [
+        f"{name!r}: a few draws carry the estimate, which may be too low by more than its error. Raise effort."
+        for name, error in zip(fits, table["evidence_error"], strict=True)
+        if not error <= LARGE_ERROR
+    ]
+    return table, notes
+
+
+def _bicluster_evidence(model: BiclusterModel, effort: int, seed: int) -> tuple[float, float]:
+    return bicluster_evidence(model, effort, np.random.default_rng(seed))

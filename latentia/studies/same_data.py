@@ -1,0 +1,88 @@
+"""Refuse to compare fits that explain different things."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..data.encoding import Encoded
+from ..data.table import some
+from .bicluster_models import BiclusterModel
+
+if TYPE_CHECKING:
+    from ..results.latent import LatentFit
+
+
+def check_latent_fits(fits: Mapping[Any, "LatentFit"]) -> None:
+    (first_name, first), *others = fits.items()
+    for name, fit in others:
+        pair = f"{first_name!r} and {name!r}"
+        check_same_codes(pair, first.data, fit.data)
+        if not np.array_equal(first.frequencies, fit.frequencies[fit.data.rows.get_indexer(first.data.rows)]):
+            raise ValueError(f"{pair} were fitted to different data: their weights differ.")
+
+
+def check_same_codes(pair: str, first: Encoded, second: Encoded) -> None:
+    """The order of the rows and columns does not matter, and neither do the names of the levels."""
+    rows, columns = _places(pair, first.rows, second.rows, first.columns, second.columns)
+    ours, theirs = first.encoding, second.encoding.take(columns)
+    differ = (ours.n_levels != theirs.n_levels) | _differ(first.codes, second.codes[np.ix_(rows, columns)])
+    if not differ.any():
+        return
+    rebinned = (ours.measured != theirs.measured) | (ours.measured & (ours.n_levels != theirs.n_levels))
+    if rebinned.any():
+        raise ValueError(
+            f"{pair} use different binnings of {some(first.columns[rebinned])}. Coarser bins are always easier "
+            "to predict, so their scores cannot be compared. To see what the levels change, use lt.sensitivity."
+        )
+    raise ValueError(
+        f"{pair} were fitted to different data, or different binnings: the cells of "
+        f"{some(first.columns[differ])} differ."
+    )
+
+
+def check_bicluster_models(models: Mapping[Any, BiclusterModel]) -> None:
+    (first_name, first), *others = models.items()
+    for name, model in others:
+        pair, kinds = f"{first_name!r} and {name!r}", (first.kind, model.kind)
+        if len({kind.endswith("normal") for kind in kinds}) > 1:
+            raise ValueError(
+                f"Of {pair}, one explains measurements and the other their bins: different data."
+            )
+        if len({kind.startswith("joint") for kind in kinds}) > 1:
+            raise ValueError(
+                f"Of {pair}, one takes its background as known and the other does not, which would decide the "
+                "comparison. Compare joint models with each other, such as fit_biclusters(biclusters=1)."
+            )
+        ours, theirs = first.cells, model.cells
+        rows, columns = _places(pair, ours.index, theirs.index, ours.columns, theirs.columns)
+        values = ours.to_numpy(), theirs.to_numpy()[np.ix_(rows, columns)]
+        if first.kind.endswith("normal"):
+            differ = ~np.isclose(*values, equal_nan=True).all(axis=0)
+        else:
+            differ = (values[0] != values[1]).any(axis=0)
+        if differ.any():
+            raise ValueError(
+                f"{pair} were fitted to different data, or to different binnings or scales of it: the cells of "
+                f"{some(ours.columns[differ])} differ."
+            )
+
+
+def _places(
+    pair: str, rows: pd.Index, other_rows: pd.Index, columns: pd.Index, other_columns: pd.Index
+) -> list[np.ndarray]:
+    for axis, ours, theirs in (("rows", rows, other_rows), ("columns", columns, other_columns)):
+        if len(odd := ours.symmetric_difference(theirs, sort=False)):
+            raise ValueError(f"{pair} were fitted to different data: only one has the {axis} {some(odd)}.")
+    return [other_rows.get_indexer(rows), other_columns.get_indexer(columns)]
+
+
+def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The columns that do not group the rows alike."""
+    differ = (first != second).any(axis=0)
+    for column in np.flatnonzero(differ):
+        pairs = np.unique(np.column_stack([first[:, column], second[:, column]]), axis=0)
+        renamed = all(len(set(side)) == len(pairs) for side in pairs.T)
+        differ[column] = not renamed or ((pairs[:, 0] < 0) != (pairs[:, 1] < 0)).any()
+    return differ

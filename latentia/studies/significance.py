@@ -1,0 +1,219 @@
+"""Monte Carlo tests: is there a bicluster at all, and is a further class needed?"""
+
+from collections.abc import Hashable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ..data.encoding import Encoded, Kind
+from ..data.limits import check_count
+from ..fitting.bicluster_table import Part, bicluster_table
+from ..fitting.latent import fit_structure
+from ..fitting.modes import LEAST_BAYES_FACTOR, best_mode
+from ..kernels.level_tables import Background
+from ..kernels.parameters import single_kind
+from ..results.base import Result, Summary
+from ..results.latent import LatentFit
+from ..results.latent_replicates import replicate, respondents
+from .running import run_tasks, seeds
+from .same_data import check_latent_fits
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+REPLICATE_TOLERANCE = 1e-5  # far below what a likelihood ratio shows, and much quicker on a class too many
+SEARCHES = 2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MonteCarloTest(Result):
+    """What `permutation_test` and `bootstrap_test` return.
+
+    Attributes
+    ----------
+    test, statistic : str
+        Their names.
+    observed : float
+        The statistic of the table.
+    null : ndarray
+        That of each table made under the null hypothesis.
+    notes : tuple of str
+    """
+
+    test: str
+    statistic: str
+    observed: float
+    null: np.ndarray
+    notes: tuple[str, ...]
+
+    @property
+    def p_value(self) -> float:
+        """The table counts as one of the replicates, so the least value is 1 / (replicates + 1)."""
+        return float((1 + (self.null >= self.observed).sum()) / (1 + len(self.null)))
+
+    def summary(self) -> Summary:
+        figures = {
+            "observed": self.observed,
+            "null_median": np.median(self.null),
+            "null_maximum": self.null.max(),
+            "replicates": len(self.null),
+        }
+        table = pd.DataFrame(figures, index=[self.statistic])
+        floor = ["No replicate reaches the observed value, so p is the least that this many can show."]
+        notes = (*self.notes, *floor * bool(self.null.max() < self.observed))
+        return Summary(f"{self.test}: p = {self.p_value:.3g}", {"Statistic": table}, notes)
+
+    def plot(self) -> "Figure":
+        """The null distribution, and the observed statistic."""
+        from ..plots.studies import plot_null
+
+        return plot_null(self.null, self.observed, self.statistic, f"{self.test}: p = {self.p_value:.3g}")
+
+
+def permutation_test(
+    table: Any,
+    permutations: int = 99,
+    *,
+    levels: int = 3,
+    background: Background = "totals",
+    likelihood: Literal["categorical", "normal"] = "categorical",
+    kind: Kind | Mapping[Hashable, Kind] | None = None,
+    missing: Any = None,
+    pattern_prior: Any = None,
+    background_prior: Any = None,
+    starts: int = 128,
+    executor: Executor | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+) -> MonteCarloTest:
+    """Test whether a table holds any bicluster, by shuffling each column by itself (Sheng and others 2003).
+
+    The statistic is the log Bayes factor of the best bicluster. The table and every shuffled copy get the same
+    search. Missing cells stay where they are.
+
+    Parameters
+    ----------
+    table : DataFrame, 2-D array, DataArray, sparse matrix or AnnData
+    permutations : int
+    levels, background, likelihood, kind, missing, pattern_prior, background_prior, starts
+        As for `find_biclusters`.
+    executor : concurrent.futures.Executor, optional
+        By default, the local cores. One seed gives one result on any executor.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> planted = lt.datasets.planted_biclusters((100, 30), [(30, 10)], random_seed=1)
+    >>> lt.permutation_test(planted.table, 19, random_seed=1).p_value
+    0.05
+    """
+    permutations, starts = check_count("permutations", permutations), check_count("starts", starts)
+    if isinstance(table, Result):
+        raise TypeError(
+            "permutation_test takes the table itself, and searches it as it does the shuffled ones."
+        )
+    priors = {"pattern_prior": pattern_prior, "background_prior": background_prior}
+    encoding = {"levels": levels, "kind": kind, "missing": missing}
+    source = bicluster_table(table, single_kind(likelihood, background), priors, encoding)
+    if (part := source.part()) is None:
+        raise ValueError("The table has too few rows, or varying columns, for a bicluster.")
+    tasks = [(number > 0, seed) for number, seed in enumerate(seeds(random_seed, permutations + 1))]
+    observed, *null = run_tasks(partial(_best, part, starts), tasks, executor, "Permuting", progressbar)
+    found = int((np.array(null) >= np.log(LEAST_BAYES_FACTOR)).sum())
+    note = f"{found} of the {permutations} shuffled tables reach a Bayes factor of {LEAST_BAYES_FACTOR}."
+    return MonteCarloTest(
+        "Permutation test", "log Bayes factor", observed, np.array(null), (note, source.describe())
+    )
+
+
+def shuffle_columns(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each column's observed cells in a random order. Missing cells are -1 or NaN."""
+    shuffled = rng.permuted(values, axis=0)
+    seen, seen_after = (
+        array >= 0 if array.dtype.kind == "i" else ~np.isnan(array) for array in (values, shuffled)
+    )
+    result = values.copy()
+    result.T[seen.T] = shuffled.T[seen_after.T]
+    return result
+
+
+def _best(part: Part, starts: int, task: tuple[bool, int]) -> float:
+    rng = np.random.default_rng(task[1])
+    if task[0]:
+        part = replace(part, observed=shuffle_columns(part.observed, rng))
+    mode = best_mode(part.target()[0], rng, chains=SEARCHES, starts=starts, draws=0, least_bayes_factor=0)
+    return -np.inf if mode is None else mode.log_bayes_factor
+
+
+def bootstrap_test(
+    smaller: LatentFit,
+    larger: LatentFit,
+    replicates: int = 99,
+    *,
+    restarts: int = 20,
+    executor: Executor | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+) -> MonteCarloTest:
+    """The bootstrap likelihood ratio test, such as of K classes against K + 1 (McLachlan 1987).
+
+    Tables are drawn from `smaller`, with the covariates and the missing cells of the data, and both structures
+    are fitted to each. A small p-value says that `smaller` is not enough.
+
+    Parameters
+    ----------
+    smaller, larger : LatentFit
+        Of the same data.
+    replicates : int
+    restarts : int
+        Of EM, for each model on each replicate. Too few make the p-value too small.
+    executor : concurrent.futures.Executor, optional
+        By default, the local cores. One seed gives one result on any executor.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> one, two = (lt.fit_latent_class(lt.datasets.values(), k, random_seed=1) for k in (1, 2))
+    >>> lt.bootstrap_test(one, two, 19, random_seed=1).p_value
+    0.05
+    """
+    if not isinstance(smaller, LatentFit) or not isinstance(larger, LatentFit):
+        raise TypeError("bootstrap_test takes two fits, such as fit_latent_class(table, 2) and (table, 3).")
+    replicates, restarts = check_count("replicates", replicates), check_count("restarts", restarts)
+    check_latent_fits({"smaller": smaller, "larger": larger})
+    if smaller.n_parameters >= larger.n_parameters:
+        raise ValueError(
+            f"The first fit must be the smaller, but has {smaller.n_parameters} parameters to the second's "
+            f"{larger.n_parameters}."
+        )
+    task = partial(_replicate_ratio, smaller, larger, respondents(smaller), restarts)
+    null = run_tasks(task, seeds(random_seed, replicates), executor, "Bootstrapping", progressbar)
+    note = f"The null has {smaller.n_parameters} parameters, and the alternative {larger.n_parameters}."
+    observed = _ratio(smaller, larger)
+    return MonteCarloTest("Bootstrap likelihood ratio test", "2 log ratio", observed, np.array(null), (note,))
+
+
+def _ratio(smaller: LatentFit, larger: LatentFit) -> float:
+    """Rounded, so that two fits that are equally good tie."""
+    return round(2 * (larger.log_likelihood - smaller.log_likelihood), 3)
+
+
+def _replicate_ratio(
+    smaller: LatentFit, larger: LatentFit, rows: np.ndarray, restarts: int, seed: int
+) -> float:
+    rng = np.random.default_rng(seed)
+    data = Encoded(
+        replicate(smaller, smaller.tables, rows, rng), pd.RangeIndex(len(rows)), smaller.data.encoding
+    )
+    labels, options = smaller.data.rows[rows], {"restarts": restarts, "tol": REPLICATE_TOLERANCE}
+
+    def refit(fit: LatentFit) -> LatentFit:
+        design = fit.covariates.design[fit.data.rows.get_indexer(labels), 1:] if fit.covariates else None
+        own: dict[str, Any] = {"covariates": design, "ordered": list(fit.ordered), **options}
+        return fit_structure(data, fit.structure, random_seed=rng, progressbar=False, **own)
+
+    return _ratio(refit(smaller), refit(larger))

@@ -1,0 +1,94 @@
+import os
+import signal
+import threading
+import time
+from concurrent.futures import Executor, Future
+from functools import partial
+
+import numpy as np
+import pytest
+
+import latentia as lt
+from latentia.studies.running import run_tasks
+
+distributed = pytest.importorskip("distributed")
+
+TABLE = lt.datasets.planted_biclusters((40, 12), [(14, 8)], likelihood="normal", shift=3, random_seed=1).table
+SEEDED = {"random_seed": 1, "progressbar": False}
+
+
+def bootstrap(**options):
+    fits = (lt.fit_latent_class(lt.datasets.values(), k, restarts=2, **SEEDED) for k in (1, 2))
+    return lt.bootstrap_test(*fits, 4, restarts=2, **options).null
+
+
+STUDIES = {
+    "permutations": lambda **options: lt.permutation_test(TABLE, 5, starts=8, **options).null,
+    "bootstrap": bootstrap,
+    "folds": lambda **options: (
+        lt.cross_validate(TABLE, lt.fit_latent_class, folds=3, classes=2, **options).rows
+    ),
+    "levels": lambda **options: lt.sensitivity(TABLE, vary={"levels": [2, 4]}, starts=8, **options).table,
+    "sweep": lambda **options: lt.compare_classes(TABLE[:8], 2, ["bic", "evidence"], **options).table,
+}
+
+
+class Serial(Executor):
+    def submit(self, function, *arguments):
+        future = Future()
+        future.set_result(function(*arguments))
+        return future
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
+def test_a_study_gives_one_result_serially_on_local_cores_and_on_dask(study, client):
+    serial, *others = (study(executor=one, **SEEDED) for one in (Serial(), None, client.get_executor()))
+    for other in others:
+        np.testing.assert_array_equal(other, serial)
+
+
+def test_a_study_survives_the_death_of_a_worker(client):
+    study, executor = partial(lt.permutation_test, TABLE, 40, starts=32, **SEEDED), client.get_executor()
+    workers, futures, left = client.run(os.getpid), [], []
+
+    class Watched(Executor):
+        def submit(self, *task):
+            futures.append(executor.submit(*task))
+            return futures[-1]
+
+    def kill_midway():
+        deadline = time.monotonic() + 120
+        while sum(future.done() for future in futures) < 4 and time.monotonic() < deadline:
+            time.sleep(0.005)
+        busy = client.processing()
+        os.kill(workers[max(workers, key=lambda address: len(busy[address]))], signal.SIGKILL)
+        left.append(41 - sum(future.done() for future in futures))
+
+    killer = threading.Thread(target=kill_midway)
+    killer.start()
+    result = study(executor=Watched())
+    killer.join()
+    assert 0 < left[0] <= 37
+    assert set(workers) - set(client.nthreads())
+    np.testing.assert_array_equal(result.null, study().null)
+
+
+def test_a_failure_reaches_the_caller_and_a_client_is_no_executor(client):
+    with pytest.raises(ValueError, match="invalid literal"):
+        run_tasks(int, ["1", "x"], client.get_executor(), "", False)
+    with pytest.raises(TypeError, match=r"client\.get_executor\(\)"):
+        lt.permutation_test(TABLE, executor=client)

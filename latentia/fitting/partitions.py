@@ -58,7 +58,7 @@ def _neighbour_graph(points: np.ndarray) -> np.ndarray:
 
 
 def _round(directions: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """Classes from eigenvectors: the pivoted QR start of Damle, Minden and Ying (2019), then spherical k-means."""
+    """Classes from eigenvectors: a start by pivoted QR, then spherical k-means."""
     classes = vectors.shape[1]
     left, _, right = svd(vectors[qr(vectors.T, mode="r", pivoting=True)[1][:classes]].T)
     labels = np.abs(vectors @ left @ right).argmax(axis=1)

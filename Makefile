@@ -1,5 +1,8 @@
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --editable
+NOTEBOOKS := notebooks/*.ipynb
+# Without this folder, the notebooks download the full leukemia sets.
+REFERENCE_DATA := $(realpath ../shared/data/upstream)
 
 .PHONY: demo test lint docs notebooks bench
 
@@ -16,10 +19,11 @@ lint: .venv/.developer
 
 docs: .venv/.developer
 	$(BIN)/pytest --quiet --numprocesses 2 docs
-	$(BIN)/mkdocs build --strict --quiet
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 notebooks: .venv/.developer
-	$(BIN)/jupyter nbconvert --to notebook --execute --inplace --ClearMetadataPreprocessor.enabled=True notebooks/*.ipynb
+	$(if $(REFERENCE_DATA),LATENTIA_DATA="$(REFERENCE_DATA)") PATH="$(CURDIR)/$(BIN):$$PATH" \
+		jupyter nbconvert --to notebook --execute --inplace --ExecutePreprocessor.record_timing=False $(NOTEBOOKS)
 
 bench: .venv/.developer
 	$(BIN)/python -m benchmarks

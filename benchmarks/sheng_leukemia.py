@@ -17,22 +17,35 @@ def study(name, values, diagnoses, background):
     for number, bicluster in enumerate(found):
         counts = training[bicluster.rows].value_counts()
         subtypes.append(counts.idxmax())
-        highest = bicluster.score(values.loc[held_out]).nlargest(3).index
-        print(
-            f"  {number}: {counts[counts > 0].to_dict()}, {len(bicluster.columns)} genes; of the three highest "
-            f"held-out scores, {(diagnoses[highest] == subtypes[-1]).sum()} are {subtypes[-1]}"
-        )
+        print(f"  {number}: {counts[counts > 0].to_dict()}, {len(bicluster.columns)} genes")
     called = pd.Series(subtypes)[found.score(values.loc[held_out]).idxmax(axis=1)].to_numpy()
-    print(
-        f"  held-out patients named rightly by their best score: {(called == diagnoses[held_out]).sum()} of 9"
+    right = (called == diagnoses[held_out]).sum()
+    print(f"  held-out patients named rightly by their best score: {right} of 9", flush=True)
+
+
+def most_variable(table, ceiling):
+    clipped = table.clip(100, ceiling)
+    return clipped[lt.top_variable(clipped, 1887)]
+
+
+def main():
+    table, diagnoses = lt.datasets.fetch_armstrong(cache=SHARED_DATA / "upstream")
+    genes = most_variable(table, 1600)
+    print(f"Cells at the floor or the ceiling: {genes.isin([100, 1600]).mean(axis=None):.0%}")
+    study("The paper's protocol", genes, diagnoses, "shared")
+    # The file is sorted by diagnosis, so this lets the diagnoses into the ranks.
+    study("Ties broken by row order", genes.rank(method="first"), diagnoses, "shared")
+    jitter = np.random.default_rng(1).uniform(0, 1e-3, genes.shape)
+    study("Ties broken at random", genes + jitter, diagnoses, "shared")
+    study("Ceiling 16,000", most_variable(table, 16_000), diagnoses, "shared")
+    logs = np.log(table.clip(100, 16_000))
+    study(
+        "Ceiling 16,000, logs, 500 genes, the default model",
+        logs[lt.top_variable(logs, 500)],
+        diagnoses,
+        "totals",
     )
 
 
 if __name__ == "__main__" and has_shared_data():
-    table, diagnoses = lt.datasets.fetch_armstrong(cache=SHARED_DATA / "upstream")
-    for ceiling in (1600, 16_000):
-        clipped = table.clip(100, ceiling)
-        genes = clipped[lt.top_variable(clipped, 1887)]
-        study(f"The paper's protocol, ceiling {ceiling}", genes, diagnoses, "shared")
-    logs = np.log(table.clip(100, 16_000))
-    study("Logs, 500 genes, the default model", logs[lt.top_variable(logs, 500)], diagnoses, "totals")
+    main()

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from latentia.data.encoding import Encoding
 from latentia.results.latent_network import Network
 from latentia.structure.engine import distinct_rows
+from latentia.structure.pair_counts import pair_counts
 from latentia.structure.structure import Structure
 
 SAME_PROFILE = 0.01
 LARGEST_RANK_CHECK = 800
-CELLS_AT_ONCE = 4_000_000
 
 
 def deviance(
@@ -37,20 +38,15 @@ def deviance(
 
 def bivariate_residuals(network: Network, codes: np.ndarray, weights: np.ndarray) -> pd.DataFrame:
     levels, starts = network.levels, network.level_starts
-    owner = np.repeat(np.arange(len(levels)), levels)
-    level = (np.arange(len(owner)) - starts[owner]).astype(np.int8)
-    observed = np.zeros((len(owner), len(owner)))
-    height = max(256, CELLS_AT_ONCE // len(owner))
-    for start in range(0, len(codes), height):
-        rows = slice(start, start + height)
-        indicators = (codes[rows][:, owner] == level) * np.sqrt(weights[rows, None])
-        observed += indicators.T @ indicators
-
     chi_square = np.empty((len(levels), len(levels)))
-    for item, start in enumerate(starts):
-        seen = observed[start : start + levels[item]]
-        expected = network.pairs(item) * np.add.reduceat(seen.sum(axis=0), starts)[owner]
-        chi_square[item] = np.add.reduceat(((seen - expected) ** 2 / (expected + 1e-12)).sum(axis=0), starts)
+    for strip, observed in pair_counts(codes, weights, levels):
+        later, offset = slice(strip[0], None), starts[strip[0]]
+        cuts = starts[later] - offset
+        for item, seen in zip(strip, np.split(observed, cuts[1 : len(strip)]), strict=True):
+            totals = np.add.reduceat(seen.sum(axis=0), cuts).repeat(levels[later])
+            expected = network.pairs(item)[:, offset:] * totals
+            terms = (seen - expected) ** 2 / (expected + 1e-12)
+            chi_square[item, later] = np.add.reduceat(terms.sum(axis=0), cuts)
     first, second = np.triu_indices(len(levels), 1)
     residual = chi_square[first, second] / np.maximum((levels[first] - 1) * (levels[second] - 1), 1)
     names = network.items.to_flat_index()
@@ -99,3 +95,14 @@ def check_same_encoding(given: Encoding, fitted: Encoding) -> None:
     same_values = given.categories == fitted.categories and np.array_equal(given.edges, fitted.edges)
     if not (same_values and given.columns.equals(fitted.columns)):
         raise ValueError("These rows were encoded differently from the fitted ones. Pass their raw values.")
+
+
+def check_same_width(table: Any, fitted: Encoding) -> None:
+    """An array has no labels to tell which of its columns are the extra ones."""
+    width = len(fitted.columns) + len(fitted.left_out)
+    is_array = (isinstance(table, np.ndarray) or sparse.issparse(table)) and table.ndim == 2
+    if is_array and table.shape[1] > width and fitted.columns.isin(range(width)).all():
+        raise ValueError(
+            f"The array has {table.shape[1]:,} columns, but the fit had {width:,}. Pass the same columns, in "
+            "the same order."
+        )

@@ -11,8 +11,7 @@ from latentia.fitting.search.fitter import WHOLE_PASSES, Fitter
 from latentia.fitting.search.messages import Messages
 from latentia.fitting.search.model import Model
 from latentia.fitting.threads import thread_map
-
-CELLS_AT_ONCE = 4_000_000
+from latentia.structure.pair_counts import pair_counts
 
 
 def independent(fitter: Fitter, items: list[int]) -> Model:
@@ -47,7 +46,10 @@ def islands(fitter: Fitter, largest: int, rng: np.random.Generator) -> Model:
     posteriors = [Messages(fitter, part).posterior[0] for part in parts]
     weights, widths = fitter.sample.frequencies, np.array([len(posterior) for posterior in posteriors])
     stacked = np.vstack(posteriors) * np.sqrt(weights)
-    merit = _dependence(stacked @ stacked.T, widths) - fitter.penalty * np.outer(widths - 1, widths - 1) / 2
+    merit = (
+        _dependence(stacked @ stacked.T, widths, widths)
+        - fitter.penalty * np.outer(widths - 1, widths - 1) / 2
+    )
     for a, b in zip(*minimum_spanning_tree(np.triu(merit.max() + 1 - merit, 1)).nonzero(), strict=True):
         whole.link(int(a), int(b), posteriors[a] * weights @ posteriors[b].T / weights.sum())
     whole.tidy()
@@ -60,16 +62,7 @@ def _groups(fitter: Fitter, largest: int) -> list[list[int]]:
     levels = np.array([leaf.levels for leaf in sample.leaves])
     if len(levels) <= 3:
         return [list(range(len(levels)))]
-    owner = np.repeat(np.arange(len(levels)), levels)
-    level = np.concatenate([np.arange(n, dtype=np.int8) for n in levels])
-    counts = np.zeros((len(owner), len(owner)))
-    height = max(256, CELLS_AT_ONCE // len(owner))
-    for start in range(0, len(sample.codes), height):
-        fitter.check()
-        rows = slice(start, start + height)
-        indicators = (sample.codes[rows][:, owner] == level) * np.sqrt(sample.frequencies[rows, None])
-        counts += indicators.T @ indicators
-    merit = _dependence(counts, levels) - np.outer(levels - 1, levels - 1) / 2
+    merit = _item_dependence(fitter, levels) - np.outer(levels - 1, levels - 1) / 2
     merges = linkage(squareform(merit.max() - merit, checks=False), "average")
     clusters: list[list[int] | None] = [[item] for item in range(len(levels))]
     groups = []
@@ -86,11 +79,24 @@ def _groups(fitter: Fitter, largest: int) -> list[list[int]]:
     return joined
 
 
-def _dependence(counts: np.ndarray, widths: np.ndarray) -> np.ndarray:
+def _item_dependence(fitter: Fitter, levels: np.ndarray) -> np.ndarray:
+    """`_dependence` of each pair of items."""
+    upper = np.zeros((len(levels), len(levels)))
+    for strip, counts in pair_counts(fitter.sample.codes, fitter.sample.frequencies, levels, fitter.check):
+        upper[strip, strip[0] :] = _dependence(counts, levels[strip], levels[strip[0] :])
+    return np.triu(upper) + np.triu(upper, 1).T
+
+
+def _dependence(counts: np.ndarray, heights: np.ndarray, widths: np.ndarray) -> np.ndarray:
     """The log likelihood ratio against independence of each block of a matrix of pair counts."""
-    starts = np.cumsum(widths) - widths
-    margins = np.add.reduceat(counts, starts, axis=1)
-    totals = np.add.reduceat(margins, starts)
-    cells = np.add.reduceat(np.add.reduceat(xlogy(counts, counts), starts, axis=1), starts)
-    sides = np.add.reduceat(xlogy(margins, margins), starts)
-    return (cells - sides - sides.T + xlogy(totals, totals)).round(5)
+
+    def down(values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, np.cumsum(heights) - heights)
+
+    def across(values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, np.cumsum(widths) - widths, axis=1)
+
+    left, top = across(counts), down(counts)
+    totals = down(left)
+    sides = down(xlogy(left, left)) + across(xlogy(top, top))
+    return (down(across(xlogy(counts, counts))) - sides + xlogy(totals, totals)).round(5)

@@ -13,7 +13,7 @@ from latentia.fitting.latent_restarts import run_restarts
 from latentia.results.latent import LatentFit
 from latentia.results.latent_network import Network
 from latentia.structure.engine import Engine, Run
-from latentia.structure.structure import Structure
+from latentia.structure.structure import Structure, check_structure
 
 
 def fit_latent_class(
@@ -39,9 +39,9 @@ def fit_latent_class(
         Rows are respondents and columns are items. Rows with missing cells are kept.
     classes : int
         The number of classes.
-    weights : array, Series or str, optional
+    weights : array, Series or column label, optional
         How many respondents each row stands for, or the name of the column that says so.
-    covariates : array, DataFrame or list of str, optional
+    covariates : array, DataFrame or list of column labels, optional
         Predictors of the class, in a multinomial logit, or the names of the columns that hold them.
     ordered : bool or list
         The items to fit as ordered leaves, which need one parameter per class beyond their overall
@@ -109,10 +109,7 @@ def fit_structure(
     -------
     LatentFit
     """
-    if not isinstance(structure, Structure):
-        raise TypeError(
-            f"structure must be a Structure(states=..., parents=...); got {type(structure).__name__}."
-        )
+    check_structure(structure)
     sample = prepare(table, weights, covariates, ordered, levels=levels, kind=kind, missing=missing)
     return _fit(sample, structure, restarts, tol, random_seed, progressbar)
 

@@ -16,13 +16,12 @@ from pytensor.tensor import TensorVariable
 from ..data.limits import check_count
 from ..structure.flat_tables import FlatTables, draw_levels
 from ..structure.plan import Plan, make_plan
-from ..structure.structure import Structure
+from ..structure.structure import Structure, check_structure
 from .inputs import known_value
 from .latent_inputs import (
     PlannedRV,
     check_item_codes,
     check_states,
-    check_structure,
     flat_prior,
     item_levels,
     item_order,
@@ -154,7 +153,7 @@ class LatentItems(Discrete):
     structure : Structure
     observed : DataFrame, array or pm.Data, optional
         Codes from 0, with -1 or NaN for a missing cell. A DataFrame's columns are matched to the items by
-        label; other columns are in the order of ``structure.items``.
+        label; other columns are in the order of ``structure.items``, unless the items are named 0, 1, ...
     levels : int, sequence or mapping, optional
         The number of levels of the items. By default, each item's greatest code plus one.
     prior : float, scalar tensor or mapping
@@ -172,7 +171,7 @@ class LatentItems(Discrete):
         levels: Any = None,
         **kwargs: Any,
     ) -> Any:
-        items = item_order(check_structure(structure), observed)
+        items = item_order(structure, observed)
         structure.plan(items)
         levels = item_levels(levels, items, observed)
         if observed is not None:
@@ -202,7 +201,7 @@ class LatentItems(Discrete):
         template: Any = None,
         **kwargs: Any,
     ) -> TensorVariable:
-        items = check_structure(structure).items if items is None else items
+        items = item_order(structure) if items is None else items
         op = LatentItemsRV(structure.plan(items), item_levels(levels, items, template))
         states = states if isinstance(states, Variable) else pt.as_tensor(np.asarray(states))
         shape = known_value(states.shape).tolist()

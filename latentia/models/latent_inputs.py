@@ -16,7 +16,7 @@ from ..data.table import some
 from ..structure.collapsed import check_pseudocounts
 from ..structure.layout import Leaf, table_shapes
 from ..structure.plan import Plan
-from ..structure.structure import Structure
+from ..structure.structure import Structure, check_structure
 from .inputs import known_value
 
 # These Ops draw whole arrays in NumPy, so calling them through Python costs nothing.
@@ -64,20 +64,16 @@ class PlannedRV(RandomVariable):
         raise NotImplementedError
 
 
-def check_structure(structure: Any) -> Structure:
-    if not isinstance(structure, Structure):
-        raise TypeError(
-            f"structure must be a Structure(states=..., parents=...); got {type(structure).__name__}."
-        )
-    return structure
+def item_order(structure: Structure, observed: Any = None) -> list[Any]:
+    """The item in each column: a DataFrame's labels, and otherwise the structure's own order.
 
-
-def item_order(structure: Structure, observed: Any) -> list[Any]:
-    """The item in each column: a DataFrame's labels, and otherwise the structure's own order."""
+    Items named 0, 1, ... are an array's column numbers, as they are for `fit_structure`.
+    """
+    items = check_structure(structure).items
     labelled = isinstance(observed, pd.DataFrame)
-    if labelled and not (isinstance(observed.columns, pd.RangeIndex) and 0 not in structure.items):
+    if labelled and not (isinstance(observed.columns, pd.RangeIndex) and 0 not in items):
         return observed.columns.tolist()
-    return list(structure.items)
+    return sorted(items) if set(items) == set(range(len(items))) else list(items)
 
 
 def check_item_codes(observed: Any, items: Sequence[Any], levels: Sequence[int] | None = None) -> np.ndarray:

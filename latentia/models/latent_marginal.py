@@ -22,7 +22,7 @@ from ..structure.flat_tables import draw_levels
 from ..structure.plan import Plan
 from ..structure.structure import Structure
 from .inputs import known_value
-from .latent_inputs import PlannedRV, check_item_codes, check_structure, item_order
+from .latent_inputs import PlannedRV, check_item_codes, item_order
 
 TINY = 1e-300  # Stands in for a probability of zero, whose logarithm would make every gradient NaN.
 SUM_TOLERANCE = 1e-6
@@ -86,7 +86,7 @@ class LatentStructure(Discrete):
         as a key takes their tables stacked on a first axis, which compiles much faster than one each.
     observed : DataFrame, array or pm.Data, optional
         Codes from 0, with -1 or NaN for a missing cell. A DataFrame's columns are matched to the items by
-        label; other columns are in the order of ``structure.items``.
+        label; other columns are in the order of ``structure.items``, unless the items are named 0, 1, ...
 
     Examples
     --------
@@ -107,7 +107,7 @@ class LatentStructure(Discrete):
         observed: Any = None,
         **kwargs: Any,
     ) -> Any:
-        items = item_order(check_structure(structure), observed)
+        items = item_order(structure, observed)
         template = None
         if observed is not None:
             structure.plan(items)
@@ -126,7 +126,7 @@ class LatentStructure(Discrete):
         template: Any = None,
         **kwargs: Any,
     ) -> TensorVariable:
-        items = check_structure(structure).items if items is None else items
+        items = item_order(structure) if items is None else items
         plan, (stacks, given) = structure.plan(items), _as_stacks(structure, tables)
         levels = [check_count(f"The levels of {item!r}", given[item][-1], 1, MAX_LEVELS) for item in items]
         number = {node: place for place, node in enumerate((*structure.latents, *items))}

@@ -234,3 +234,11 @@ class Structure:
 
 def counted(number: int, noun: str, plural: str = "s") -> str:
     return f"{number:,} {noun}{plural * (number != 1)}"
+
+
+def check_structure(structure: Any) -> Structure:
+    if not isinstance(structure, Structure):
+        raise TypeError(
+            f"structure must be a Structure(states=..., parents=...); got {type(structure).__name__}."
+        )
+    return structure

@@ -127,3 +127,13 @@ def test_bad_items_are_refused(arguments, message):
 def test_bad_states_are_refused(structure, arguments, message):
     with pm.Model(), pytest.raises(ValueError, match=message):
         lt.LatentStates("states", structure, **arguments)
+
+
+def test_items_named_by_number_are_the_columns_of_an_array():
+    structure = lt.Structure({"U": 2, "V": 2}, {"V": ["U"], 2: ["V"], 0: ["U"], 1: ["U"]})
+    states, densities = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), []
+    for observed in (CODES, pd.DataFrame(CODES)[[1, 2, 0]]):
+        with pm.Model() as model:
+            lt.LatentItems("y", states, structure, observed=observed)
+        densities.append(model.compile_logp()({}))
+    assert densities[0] == pytest.approx(densities[1])

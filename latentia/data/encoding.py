@@ -33,7 +33,7 @@ class Encoding:
     missing : tuple
         Values that stand for a missing cell, besides NaN, None and pd.NA.
     left_out : tuple
-        Labels of the table's columns that were ids or free text, and so are not among `columns`.
+        Labels of the table's columns that were ids, dates or free text, and so are not among `columns`.
     """
 
     columns: pd.Index
@@ -86,7 +86,7 @@ class Encoding:
             parts.append(f"{len(self.columns) - n_measured:,} of codes or categories, taken as they are")
         note = f" Read as missing: {some(self.missing)}." if self.missing else ""
         if self.left_out:
-            note += f" Left out as ids or free text: {some(self.left_out)}."
+            note += f" Left out as ids, dates or free text: {some(self.left_out)}."
         return f"Columns: {'; '.join(parts)}.{note}"
 
     def apply(self, table: Any) -> "Encoded":

@@ -17,6 +17,7 @@ _SURE_NAME = re.compile(rf"(.*[ _.-])?id|id[ _.-].*|(?-i:.*[a-z]I[Dd])|({_UNIT})
 _LIKELY_NAME = re.compile(rf"({_RECORD})?{_SUFFIX}", re.I)
 _LEADING_ZERO = re.compile(r"^ *0\d+ *$", re.M)
 _PLAIN_NUMBERS = re.compile(r"(-?\d+([.,]\d+)?\n?)*+")
+_DATE = re.compile(r"\s*(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){1,2})([ T,]+\d\d?:\d\d.*)?\s*")
 
 
 def is_id_name(label: Hashable) -> bool:
@@ -51,6 +52,17 @@ def is_identifier(label: Hashable, column: pd.Series) -> bool:
     if column.dtype.kind in "iuf":
         return False
     return ((many and hardly_recur) or n_distinct == len(column) > 5) and are_names(distinct[:1000].tolist())
+
+
+def is_annotation(column: pd.Series) -> bool:
+    """Whether this is a column of many dates, or of comments that a few rows have and no two share."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    found, distinct = pd.factorize(column)
+    sample = distinct[:1000].tolist()
+    if len(distinct) > MOST_CODES and all(_DATE.fullmatch(str(value)) for value in sample):
+        return True
+    return len(distinct) == int(np.count_nonzero(found >= 0)) > 5 and are_names(sample)
 
 
 def starts_with_counter(frame: pd.DataFrame) -> bool:

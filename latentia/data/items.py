@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .cells import StrayCell, as_numbers
-from .identifiers import is_id_name, is_identifier, starts_with_counter
+from .identifiers import is_annotation, is_id_name, is_identifier, starts_with_counter
 from .limits import MAX_LEVELS
 from .table import Table, some
 
@@ -19,7 +19,7 @@ def item_columns(
     *,
     counter: bool = False,
 ) -> Table:
-    """The table without its id columns. A column in `kinds` is taken for what the user says it is.
+    """The table without its ids, dates and comments. A column in `kinds` is what the user says it is.
 
     With `counter`, a first column that numbers the rows is an id whatever its name.
     """
@@ -28,7 +28,7 @@ def item_columns(
         [
             (not numeric or is_id_name(label))
             and label not in kinds
-            and is_identifier(label, source.column(p))
+            and (is_identifier(label, source.column(p)) or (not numeric and is_annotation(source.column(p))))
             for p, (label, numeric) in enumerate(zip(source.columns, source.numeric, strict=True))
         ]
     )
@@ -37,7 +37,7 @@ def item_columns(
         is_id[0] |= starts_with_counter(source.values)
     if is_id.all():
         raise ValueError(
-            f"The table has nothing to model: all of {some(source.columns)} look like ids or free text. "
+            f"The table has nothing to model: all of {some(source.columns)} look like ids, dates or free text. "
             "To use one as it is, pass kind={column: 'codes'}."
         )
     if is_id.any():

@@ -28,6 +28,10 @@ def check_second_header(body: Body, frame: pd.DataFrame) -> None:
     if frame.shape[1] < 2 or any(dtype != "str" for dtype in frame.dtypes):
         return
     repeats = _rows_equal(frame, [body.layout.names[position] for position in frame.columns])
+    if repeats.size and len(set(frame.iloc[repeats[0]])) < frame.shape[1]:
+        raise ValueError(
+            "The first line repeats its names and recurs as a row, like data. Pass header=False."
+        )
     if repeats.size:
         _refuse(body, repeats[0], "repeats the header")
     if frame.shape[1] > 2 and all(_starts_with_outsider(column) for _, column in frame.items()):

@@ -178,7 +178,7 @@ def test_an_id_column_is_never_an_item(name, values):
     encoded = encode(table)
     assert list(encoded.columns) == ["a"]
     assert encoded.rows.equals(table.index)
-    assert f"ids or free text: {name!r}" in encoded.encoding.describe()
+    assert f"ids, dates or free text: {name!r}" in encoded.encoding.describe()
     assert list(encode(table, kind={name: "codes"}).columns) == [name, "a"]
 
 
@@ -238,3 +238,22 @@ def test_bad_input_names_its_cause(table, options, message):
 def test_new_rows_that_do_not_fit_are_refused(new, message):
     with pytest.raises(ValueError, match=message):
         encode({"a": [1, 2], "b": ["x", "y"]}).encoding.apply(new)
+
+
+DAYS = pd.date_range("2024-01-01", periods=30).repeat(4)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        DAYS,
+        DAYS.strftime("%Y-%m-%d"),
+        DAYS.strftime("%d.%m.%y"),
+        DAYS.strftime("%m/%d/%Y 9:30 AM"),
+        [None if row % 15 else f"A remark on question {row}" for row in range(120)],
+    ],
+)
+def test_the_dates_and_comments_of_a_survey_are_not_items(values):
+    table = pd.DataFrame({"q": np.arange(120) % 2, "wave": DAYS[::40].repeat(40), "extra": values})
+    assert encode(table).encoding.left_out == ("extra",)
+    assert encode(table, kind={"extra": "codes"}).encoding.left_out == ()

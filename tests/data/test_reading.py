@@ -217,6 +217,7 @@ WORDS = "a,b,c\n" + "yes,no,yes\nno,yes,no\n" * 10
         ("a,b\nkg,cm\n1,2\n3,4\n", "skip_lines=[2]", {"skip_lines": [2]}, (2, 2)),
         ("a,b\n-,-\n1,2\n3,4\n", "skip_lines=[2]", {"skip_lines": [2]}, (2, 2)),
         ("g,a\nX,1\nY,2\nTotal,3\n", "skip_lines=[4]", {"skip_lines": [4]}, (2, 1)),
+        ("no,no,yes\nno,yes,no\n" * 9, "header=False", {"header": False}, (18, 3)),
         (WORDS + WORDS, "Line 22 repeats the header", {"skip_lines": [22]}, (40, 3)),
         ("q1,q2,q3\n" + WORDS, "second header", {"skip_lines": [2]}, (20, 3)),
         ('a,b\n1,x\n2,"y\n3,x\n', "Line 3 opens a quote", {"skip_lines": [3]}, (2, 2)),

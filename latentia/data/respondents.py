@@ -6,29 +6,57 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentia.data.table import some
+from latentia.data.cells import StrayCell, as_numbers
+from latentia.data.identifiers import is_identifier
+from latentia.data.limits import MAX_LEVELS
+from latentia.data.table import as_missing, some
 
 INTERCEPT = "intercept"
 
 
-def take_out(table: Any, weights: Any, covariates: Any) -> tuple[Any, Any, Any]:
-    """Where weights or covariates are given as names of columns, move those columns out of the table."""
-    names: list[str] = []
-    if isinstance(weights, str):
-        names.append(weights)
+def take_out(table: Any, weights: Any, covariates: Any, missing: Any = None) -> tuple[Any, Any, Any]:
+    """Move the weights and covariates out of the table, whether they are given by name or as its columns."""
+    if _is_name(table, weights):
         weights = _columns(table, [weights], "weights")[weights]
-    if isinstance(covariates, str):
+    if _is_name(table, covariates):
         covariates = [covariates]
     if _are_names(table, covariates):
-        names += list(covariates)
         covariates = _columns(table, list(covariates), "covariates")
+    predictors = _copies(table, covariates)
+    if predictors:
+        check_not_coded_missing(table[predictors], as_missing(missing))
+    names = _copies(table, weights) + predictors
     return table.drop(columns=names) if names else table, weights, covariates
 
 
+def check_not_coded_missing(covariates: pd.DataFrame, missing: tuple[Any, ...]) -> None:
+    for name, column in covariates.items():
+        if (coded := column.isin(missing)).any():
+            raise ValueError(
+                f"The covariate {name!r} holds {some(column[coded].unique())}, which marks a missing cell, "
+                f"in rows {some(column.index[coded])}. Fill it in, or leave those rows out. If it is a real "
+                "value there, give the covariates apart from the table."
+            )
+
+
+def _is_name(table: Any, value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(table, pd.DataFrame) and pd.api.types.is_integer(value))
+
+
 def _are_names(table: Any, values: Any) -> bool:
-    if not isinstance(values, list | tuple | pd.Index) or not all(isinstance(v, str) for v in values):
+    if not isinstance(table, pd.DataFrame) or not isinstance(values, list | tuple | pd.Index):
         return False
-    return len(set(values)) == len(values) and isinstance(table, pd.DataFrame)
+    if not all(isinstance(value, str) for value in values):  # numbers, if one for each row, are values
+        return len(values) != len(table) and all(_is_name(table, v) and v in table.columns for v in values)
+    return len(set(values)) == len(values)
+
+
+def _copies(table: Any, values: Any) -> list[Any]:
+    """The table's columns that `values` repeats, by name and content."""
+    if not isinstance(table, pd.DataFrame) or not isinstance(values, pd.Series | pd.DataFrame):
+        return []
+    columns = values.items() if isinstance(values, pd.DataFrame) else [(values.name, values)]
+    return [name for name, column in columns if name in table.columns and column.equals(table[name])]
 
 
 def _columns(table: Any, names: list[str], argument: str) -> pd.DataFrame:
@@ -68,6 +96,11 @@ def check_weights(weights: Any, rows: pd.Index) -> np.ndarray | None:
         raise ValueError(f"weights count rows, but are negative in rows {some(rows[values < 0])}.")
     if not values.any():
         raise ValueError("weights are all zero.")
+    if values.sum() < 2 and (values % 1).any():
+        raise ValueError(
+            f"weights count respondents, but add up to {values.sum():.3g}. If they are shares, multiply them "
+            "by the size of the sample: BIC and the predictions depend on it."
+        )
     return values
 
 
@@ -112,13 +145,33 @@ def encode_covariates(covariates: Any, rows: pd.Index) -> Covariates | None:
     frame = by_row(covariates, rows, "covariates").infer_objects()
     if not frame.columns.is_unique:
         raise ValueError(f"covariates repeats the columns {some(frame.columns[frame.columns.duplicated()])}.")
-    categories = tuple(
-        None
-        if column.dtype.kind in "iuf"
-        else tuple(pd.Categorical(column).remove_unused_categories().categories.tolist())
-        for _, column in frame.items()
-    )
+    categories = tuple(_categories(name, column) for name, column in frame.items())
     return Covariates(frame.columns, categories, _design(frame, categories)) if categories else None
+
+
+def _categories(name: Any, column: pd.Series) -> tuple[Any, ...] | None:
+    if column.dtype.kind in "iuf":
+        return None
+    if column.dtype.kind in "mM":
+        raise ValueError(
+            f"The covariate {name!r} holds dates or times. Turn them into numbers or categories."
+        )
+    values = tuple(pd.Categorical(column).remove_unused_categories().categories.tolist())
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return values
+    try:
+        as_numbers(column)
+    except StrayCell as cell:
+        raise ValueError(
+            f"The covariate {name!r} has {cell.text!r} in row {some(column.index[[cell.row]])}, where a "
+            "number should be. Correct the cell or, if these are categories, make the column a categorical."
+        ) from None
+    if len(values) > MAX_LEVELS or is_identifier(None, column):
+        raise ValueError(
+            f"The covariate {name!r} has {len(values):,} different texts, and each would get a term of its "
+            "own. Leave it out, turn it into numbers, or merge its rare values."
+        )
+    return values
 
 
 def _design(frame: pd.DataFrame, categories: tuple[tuple[Any, ...] | None, ...]) -> np.ndarray:

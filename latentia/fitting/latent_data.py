@@ -39,7 +39,7 @@ class Sample:
 
 
 def prepare(table: Any, weights: Any, covariates: Any, ordered: Any, **encoding: Any) -> Sample:
-    table, weights, covariates = take_out(table, weights, covariates)
+    table, weights, covariates = take_out(table, weights, covariates, encoding.get("missing"))
     data = encode(table, **encoding)
     weights = check_weights(weights, data.rows)
     covariates = encode_covariates(covariates, data.rows)

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import entr
 
 from latentia.data.encoding import Encoded
-from latentia.data.respondents import Covariates
+from latentia.data.respondents import Covariates, check_not_coded_missing
 from latentia.data.table import some
 from latentia.results import latent_checks, latent_reading
 from latentia.results.base import Result, Summary
@@ -368,6 +368,7 @@ class LatentFit(Result):
             table = self.data
         if isinstance(table, Encoded) and table.encoding is not self.data.encoding:
             latent_checks.check_same_encoding(table.encoding, self.data.encoding)
+        latent_checks.check_same_width(table, self.data.encoding)
         data = table if isinstance(table, Encoded) else self.data.encoding.apply(table)
         if self.covariates is None:
             if covariates is not None:
@@ -381,4 +382,5 @@ class LatentFit(Result):
                     f"The fit uses the covariates {some(self.covariates.columns)}: pass covariates=."
                 )
             covariates = table[self.covariates.columns]
+            check_not_coded_missing(covariates, data.encoding.missing)
         return data, self.covariates.apply(covariates, data.rows)

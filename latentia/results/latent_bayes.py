@@ -170,7 +170,7 @@ class Names:
         self.coords: dict[str, Any] = {
             RESPONDENT: self.rows[bayes.respondents]
             if fit.weights is None
-            else np.arange(bayes.n_respondents),
+            else np.arange(len(bayes.respondents)),
             ITEM: _coordinate(fit.data.columns),
         }
         own = [self._dim(str(z), range(size)) for z, size in zip(bayes.latents, plan.states, strict=True)]

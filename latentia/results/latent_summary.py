@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from latentia.data.table import some
 from latentia.results.base import Summary
 from latentia.structure.structure import counted
 
@@ -72,6 +73,11 @@ def _warnings(fit: "LatentFit") -> Iterator[str]:
         yield (
             f"The model is not identified{' by its items alone' if fit.covariates else ''}: other tables "
             "give the same likelihood, and AIC and BIC count too many parameters."
+        )
+    if constant := [item for item, levels in fit.levels.items() if levels == 1]:
+        yield (
+            f"These items have at most one level, so they say nothing: {some(constant)}. If an empty cell "
+            "is an answer, as for a box left unticked, fill it in."
         )
     for latent in fit.structure.latents:
         if empty := fit.empty_classes(latent):

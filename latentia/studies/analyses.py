@@ -52,7 +52,7 @@ def bind(function: Any, table: Any, options: dict[str, Any]) -> Analysis:
         )
     if isinstance(function, partial) and not function.args:
         function, options = function.func, function.keywords | options
-    table, weights, covariates = take_out(table, options.get("weights"), options.get("covariates"))
+    table, weights, covariates = take_out(table, *map(options.get, ("weights", "covariates", "missing")))
     by_row = {"weights": weights, "covariates": covariates}
     options = options | {name: value for name, value in by_row.items() if value is not None}
     settings = {name: options[name] for name in ("levels", "kind", "missing") if name in options}

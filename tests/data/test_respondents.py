@@ -17,6 +17,7 @@ def test_labelled_values_are_matched_by_label():
         ([1, -1, 2], "negative in rows 'b'"),
         ([1, np.nan, 2], "missing or infinite in rows 'b'"),
         ([0, 0, 0], "all zero"),
+        ([0.2, 0.3, 0.5], "add up to 1. If they are shares"),
         ([1, 2], "2 rows, but the table has 3"),
         (pd.Series([1, 2, 3]), "row labels"),
         (["x", "y", "z"], "one number"),
@@ -37,3 +38,17 @@ def test_categories_become_terms_and_new_rows_get_the_same():
         covariates.apply(frame.assign(town="w"), ROWS)
     with pytest.raises(ValueError, match="'age' is missing or infinite in 1 rows: 'b'"):
         encode_covariates(frame.assign(age=[1, None, 3]), ROWS)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (pd.date_range("2020", periods=200), "dates or times"),
+        ([f"p{n % 20}" for n in range(20)], "20 different texts"),
+        ([str(n % 150) for n in range(600)], "150 different texts"),
+        ([*map(str, range(30)), "old"], "'old' in row 30, where a number should be"),
+    ],
+)
+def test_a_covariate_is_not_cut_into_a_term_for_each_value(values, message):
+    with pytest.raises(ValueError, match=message):
+        encode_covariates(pd.Series(values, name="z"), pd.RangeIndex(len(values)))

@@ -151,3 +151,38 @@ def test_the_columns_must_match_the_structure(table):
         lt.fit_structure(table, structure)
     with pytest.raises(ValueError, match="lacks items of the structure: 'y0'"):
         lt.fit_structure(table.iloc[:, 1:5], structure)
+
+
+@pytest.mark.parametrize(("n", "z"), [("n", "z"), (6, 7)])
+def test_weights_and_covariates_are_not_also_items(table, n, z):
+    beside = pd.DataFrame({n: np.arange(400) % 3, z: np.arange(400) % 5})
+    apart, whole = fit(table, weights=beside[n], covariates=beside[[z]]), table.join(beside)
+    for weights, covariates in [(n, [z]), (n, z), (whole[n], whole[[z]]), (whole[n], whole[z])]:
+        together = fit(whole, weights=weights, covariates=covariates)
+        assert together.data.columns.tolist() == table.columns.tolist()
+        assert together.bic == pytest.approx(apart.bic)
+
+
+def test_the_code_for_a_missing_cell_is_no_value_of_a_covariate(table):
+    ages = pd.Series(20 + np.arange(400) % 90, name="age")
+    for refused in (
+        lambda: fit(table.join(ages), covariates="age", missing=99),
+        lambda: fit(table, covariates=ages, missing=99).predict(table.join(ages)),
+    ):
+        with pytest.raises(ValueError, match="'age' holds 99, which marks a missing cell"):
+            refused()
+
+
+def test_a_wider_array_is_refused(table):
+    with pytest.raises(ValueError, match="has 6 columns, but the fit had 5"):
+        fit(table.to_numpy()[:, 1:]).predict(table.to_numpy())
+
+
+def test_items_with_one_level_are_named(table):
+    ticks = table.assign(box=np.where(table["y0"] == 0, "x", None))
+    assert "say nothing: 'box'" in " ".join(fit(ticks).summary().notes)
+
+
+def test_the_model_of_too_many_respondents_is_refused(table):
+    with pytest.raises(ValueError, match="over the limit"):
+        _ = fit(table, 1, weights=np.full(400, 1e9)).model

@@ -1,4 +1,4 @@
-"""Simulation-based calibration of LatentGibbs (Talts and others, 2018).
+"""Simulation-based calibration of LatentGibbs.
 
 States and items are drawn from the prior of a structure with a loop, and some cells are hidden. If the step
 method is right, the rank of a true statistic among its posterior draws is uniform. Each line gives the

@@ -1,4 +1,4 @@
-"""Annealed importance sampling (Neal, 2001) for fits whose tables cannot be summed out."""
+"""Annealed importance sampling for fits whose tables cannot be summed out."""
 
 import numpy as np
 from scipy.special import logsumexp

@@ -129,7 +129,7 @@ class BayesianFit:
         import pymc as pm
         import pytensor.tensor as pt
 
-        import latentia as lt
+        from latentia.models.latent_marginal import LatentStructure
 
         names, tables = self.names, {}
         with pm.Model(coords=names.coords, model=None) as model:
@@ -156,7 +156,7 @@ class BayesianFit:
                     table = pm.Dirichlet(name, np.full(shape, self.prior), dims=dims)
                 tables[self.nodes[node]] = table
             observed = pd.DataFrame(self.codes, columns=self.fit.data.columns)
-            lt.LatentStructure("y", self.fit.structure, tables, observed=observed, dims=(RESPONDENT, ITEM))
+            LatentStructure("y", self.fit.structure, tables, observed=observed, dims=(RESPONDENT, ITEM))
         return model
 
 

@@ -48,8 +48,8 @@ def trace_tree(
         "posterior": {
             "rows": ((*sample, *row_dims), rows),
             "columns": ((*sample, *column_dims), columns),
-            "height": ((*sample, *lines), rows.sum(axis=-1)),
-            "width": ((*sample, *lines), columns.sum(axis=-1)),
+            "height": ((*sample, *lines), _sizes(rows)),
+            "width": ((*sample, *lines), _sizes(columns)),
         },
         "sample_stats": {"lp": (sample, np.stack([chain.log_ratio for chain in chains]) + null_log_density)},
         "conditionals": {
@@ -83,6 +83,12 @@ def trace_tree(
     )
     tree.attrs = {"likelihood": part.kind, "starts": "dispersed", **attributes}
     return tree
+
+
+def _sizes(labels: np.ndarray) -> np.ndarray:
+    """Floats if a size never changes: ArviZ's rank and density plots fail on a constant integer."""
+    sizes = labels.sum(axis=-1)
+    return sizes if np.ptp(sizes, axis=(0, 1)).all() else sizes.astype(float)
 
 
 def found_biclusters(

@@ -52,7 +52,7 @@ def _thinned(sampler: Sampler, draws: int, sweeps: int) -> Draws:
     for number in range(sweeps):
         stretch = sampler(draws)
         kept = slice(-number * draws % sweeps, None, sweeps)
-        stretches.append(Draws(*(trace[kept].copy() for trace in stretch[:3]), *stretch[3:]))
+        stretches.append(Draws._make([*(trace[kept].copy() for trace in stretch[:3]), *stretch[3:]]))
     return _joined(stretches, 1)
 
 

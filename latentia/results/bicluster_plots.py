@@ -27,7 +27,7 @@ def plot_trace(self: "Fit") -> "Figure":
         {
             f"Bicluster {number}": {
                 "log density": found.idata["sample_stats"]["lp"].to_numpy(),
-                **{size: _own_draws(found)[size].to_numpy() for size in ("height", "width")},
+                **{size: _own_draws(found)[size].to_numpy().astype(int) for size in ("height", "width")},
             }
             for number, found in enumerate(self)
         }

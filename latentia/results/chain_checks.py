@@ -49,14 +49,12 @@ def check_chains(tree: xr.DataTree, dispersed: bool | None) -> Checks:
 
     traces, unchecked = _traces(values)
     quantities = _quantities(traces)
-    if groupings:
-        modes, agreements, orders, switched = _modes_by_membership(groupings, heights)
-    else:
+    modes, agreements, orders, switched = _modes_by_membership(groupings, heights)
+    if not modes.any() and not switched.any() and not any(grouping.variables for grouping in groupings):
         suspects = [traces[name] for name in quantities.index[quantities["r_hat"] > BAD_RHAT]]
-        modes, switched = _modes_by_value(suspects, heights), np.zeros(count, dtype=bool)
+        modes = _modes_by_value(suspects, heights)
         if modes.any() and _differ_only_in_order(values):
             modes, switched = np.zeros_like(modes), modes > 0
-        agreements, orders = np.full(count, np.nan), []
     best = modes == 0
     dispersed = bool((_began_apart(tree, statistics) if dispersed is None else dispersed) and best.sum() > 1)
     labels = {
@@ -98,7 +96,7 @@ def _values(
             if grouping.kind == "labels" or (grouping.kind == "bicluster" and size not in posterior):
                 labelled = posterior[name].transpose("chain", "draw", ...)
                 own = size if grouping.kind == "bicluster" and size not in values else f"sum of {name}"
-                values[own] = labelled.sum(labelled.dims[-1], dtype=np.int32)
+                values[own] = labelled.sum(labelled.dims[-1:], dtype=np.int32)
     return {name: variable.transpose("chain", "draw", ...) for name, variable in values.items()}
 
 
@@ -146,9 +144,9 @@ def _modes_by_membership(
     def compare(first: int, second: int) -> list[tuple[float, np.ndarray, bool]]:
         return [agreement(*pair) for pair in zip(means[first], means[second], strict=True)]
 
-    modes = _gather(heights, lambda *pair: min(match[0] for match in compare(*pair)) >= SAME_MODE)
+    modes = _gather(heights, lambda *pair: all(match[0] >= SAME_MODE for match in compare(*pair)))
     matches = [compare(int(np.argmax(heights)), chain) for chain in range(count)]
-    agreements = np.array([min(match[0] for match in own) for own in matches])
+    agreements = np.array([min((match[0] for match in own), default=np.nan) for own in matches])
     switched = np.array([any(match[2] for match in own) for own in matches]) & (modes == 0)
     return (
         modes,

@@ -97,7 +97,7 @@ def _modes(checks: Checks) -> dict[str, str]:
 
 
 def _mixing(checks: Checks) -> Findings:
-    problems, notes = {}, []
+    problems, notes = {}, list[str]()
     if checks.late:
         length = checks.chains["burn_in"].max()
         problems["burn-in"] = (

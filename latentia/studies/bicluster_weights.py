@@ -17,6 +17,7 @@ from ..kernels.level_cells import count_inside, coupling
 from .bicluster_models import BiclusterModel, Labels
 
 STARTS = 64
+TYPICAL_LOG_ODDS = -1.0  # of a column's being in a bicluster; it only shapes a proposal
 KEPT_ORDER = 0.3  # how often overlapping biclusters are weighed in the order in which they were proposed
 
 
@@ -105,7 +106,7 @@ class SeveralBiclusters(Weigher):
         return joint_log_ratio(*held, self.state)
 
     def log_ratio(self, rows: np.ndarray, reference: np.ndarray) -> float:
-        count, state = len(rows), self.state
+        count = len(rows)
         if (nearest_order(reference, rows, self.rng) != np.arange(count)).any():
             return -np.inf
         total = math.lgamma(count + 1)
@@ -114,17 +115,29 @@ class SeveralBiclusters(Weigher):
             is_kept = (order == np.arange(count)).all()
             rows, total = rows[order], -math.log(KEPT_ORDER * is_kept + (1 - KEPT_ORDER) * math.exp(-total))
         total += self.log_prior(rows)
-        columns, covers = self.no_columns.copy(), True
+        columns = self.no_columns.copy()
+        log_ratios = self._log_ratios(rows, columns)
         for k in range(count):
-            if covers:
-                place_all(self.target, state, rows, columns)
-            column_log_ratios(self.target.cells, state.sums[k], state.log_ratios[k])
-            by_rate = log_evidence_by_rate(self.column_prior, state.log_ratios[k])
-            total += log_sum_exp(by_rate)
-            # Which cells are left to the later biclusters depends on this one's columns.
-            if covers := bool((rows[k] & rows[k + 1 :]).any()):
-                columns[k] = draw_columns(self.column_prior, state.log_ratios[k], self.rng)
+            if not (rows[k] & rows[k + 1 :]).any():
+                total += log_sum_exp(log_evidence_by_rate(self.column_prior, log_ratios[k]))
+                continue
+            # This bicluster's columns take cells from later ones, so they are drawn, with a guess at that cost.
+            columns[k] = 1
+            worth = np.logaddexp(
+                0, np.array([self._log_ratios(rows, columns), log_ratios]) + TYPICAL_LOG_ODDS
+            )
+            cost = (worth[1] - worth[0])[k + 1 :].sum(axis=0)
+            columns[k] = draw_columns(self.column_prior, log_ratios[k] - cost, self.rng)
+            total += log_sum_exp(log_evidence_by_rate(self.column_prior, log_ratios[k] - cost))
+            total += (cost * columns[k]).sum()
+            log_ratios = self._log_ratios(rows, columns)
         return total
+
+    def _log_ratios(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        place_all(self.target, self.state, rows, columns)
+        for sums, out in zip(self.state.sums, self.state.log_ratios, strict=True):
+            column_log_ratios(self.target.cells, sums, out)
+        return self.state.log_ratios.copy()
 
 
 def weigher(model: BiclusterModel, rng: np.random.Generator) -> Weigher:

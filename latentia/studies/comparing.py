@@ -184,7 +184,7 @@ def _check_criteria(criteria: Collection[str] | None) -> list[str] | None:
     if criteria is None:
         return None
     given = [criteria] if isinstance(criteria, str) else list(criteria)
-    chosen = {check_choice("criteria", criterion, *CRITERIA) for criterion in given or [None]}
+    chosen = {check_choice("criteria", criterion, *CRITERIA) for criterion in given or [""]}
     return [criterion for criterion in CRITERIA if criterion in chosen]
 
 
@@ -214,7 +214,7 @@ def _compare_latent(
     wanted = wanted or list(CRITERIA)
     shown = ["log_likelihood", "n_parameters", *["bic"] * ("bic" in wanted)]
     table = pd.DataFrame([{column: getattr(fit, column) for column in shown} for fit in fits.values()])
-    jobs = [partial(_loo, fit, first.data.rows, prior) for fit in fits.values() if "loo" in wanted]
+    jobs: list[Any] = [partial(_loo, fit, first.data.rows, prior) for fit in fits.values() if "loo" in wanted]
     jobs += [partial(_latent_evidence, fit, prior, effort) for fit in fits.values() if "evidence" in wanted]
     scores = run(jobs)
     if "loo" in wanted:

@@ -1,7 +1,7 @@
 """Run a study's tasks on any executor. Each task carries its own seed, so the place does not matter."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, wait
+from concurrent.futures import Executor, Future, wait
 from functools import partial
 from typing import Any
 
@@ -34,7 +34,7 @@ def run_tasks[T, R](
                 return result
 
             return thread_map(counted, tasks)
-        futures = []
+        futures: list[Future[R]] = []
         try:
             futures += (executor.submit(task_of, task) for task in tasks)
             waiting = set(futures)

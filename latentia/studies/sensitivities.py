@@ -115,7 +115,7 @@ def sensitivity(
     ]
     keys = [(name, value if np.isscalar(value) else str(value)) for name, value in changes]
     index = pd.MultiIndex.from_arrays(np.array(keys, dtype=object).T, names=["setting", "value"])
-    names = ["baseline", *(f"{name}={value}" for name, value in keys)]
+    names = ["baseline", *(f"{name}={value!s}" for name, value in keys)]
     by_change = pd.concat([labels, *(own for own, _ in outcomes)], axis=1).set_axis(names, axis=1)
     return Sensitivity(pd.DataFrame(lines, index), by_change)
 

@@ -158,8 +158,12 @@ def test_results_of_every_kind_are_diagnosed(found, tmp_path):
 
 def test_a_latent_posterior_reports_agreement_and_warns_when_short():
     fit = lt.fit_latent_class(lt.datasets.carcinoma(), 2, **SEEDED)
-    diagnosis = lt.diagnose(fit.sample(300, **SEEDED))
+    idata = fit.sample(300, **SEEDED)
+    diagnosis = lt.diagnose(idata)
     assert diagnosis.ok and diagnosis.chains["agreement"].min() > 0.99
+    for table in idata["posterior"].data_vars.values():
+        table.values[1] = table.values[1, :, ::-1].copy()
+    assert list(lt.diagnose(idata).problems) == ["switched labels"]
     with pytest.warns(UserWarning, match="have not mixed") as caught:
         fit.sample(10, **SEEDED)
     assert caught[0].filename == __file__
@@ -177,13 +181,20 @@ def test_bad_input_is_named(found):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("kind", ["bicluster", "latent"])
-def test_arviz_takes_our_trees_as_they_are(kind, found):
+@pytest.mark.parametrize("kind", ["frozen bicluster", "latent"])
+def test_arviz_takes_our_trees_as_they_are(kind):
     import matplotlib.pyplot as plt
 
-    fit = lt.fit_latent_class(lt.datasets.values(), 2, **SEEDED)
-    idata = found[0].idata if kind == "bicluster" else fit.sample(200, **SEEDED)
-    names = ["height", "width"] if kind == "bicluster" else ["class_size"]
+    if kind == "latent":
+        names = ["class_size"]
+        idata = lt.fit_latent_class(lt.datasets.values(), 2, **SEEDED).sample(200, **SEEDED)
+    else:
+        names, planted = (
+            ["height", "width"],
+            lt.datasets.planted_biclusters((30, 120), [(10, 60)], random_seed=1),
+        )
+        idata = lt.find_biclusters(planted.table, draws=100, starts=32, **SEEDED).idata
+        assert idata["posterior"]["height"].std() == 0
     assert np.isfinite(az.summary(idata)["mean"].astype(float)).all()
     assert set(az.ess(idata).data_vars) == set(az.rhat(idata).data_vars) == set(idata["posterior"].data_vars)
     for plot in az.plot_trace, az.plot_rank, az.plot_autocorr, az.plot_ess:

@@ -60,7 +60,7 @@ plugins:
             docstring_section_style: list
             # Types are in the signatures, and a distribution passes its parameters on to dist().
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }
-            extensions: [docs/tools/docstring_maths.py]
+            extensions: [docs/tools/api_page.py]
             filters: ["!^_"]
             heading_level: 3
             members_order: source

@@ -71,6 +71,10 @@ def main():
         for search, effort in {"default search": None, "one climb": 1}.items():
             fit = lt.learn_structure(genes, effort=effort, **options, **QUIET)
             print(f"  all 72, {search}: {describe(fit, diagnoses)}", flush=True)
+        if options.get("ordered"):  # added afterwards: is the best count a lucky seed?
+            for seed in range(2, 6):
+                fit = lt.learn_structure(genes, random_seed=seed, progressbar=False, **options)
+                print(f"  all 72, default search, seed {seed}: {describe(fit, diagnoses)}", flush=True)
         if name == PER_SAMPLE:
             print(f"  held out: {held_out_per_sample(table, select, diagnoses, folds)}", flush=True)
             continue

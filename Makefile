@@ -22,7 +22,7 @@ docs: .venv/.developer
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 notebooks: .venv/.developer
-	$(if $(REFERENCE_DATA),LATENTIA_DATA="$(REFERENCE_DATA)") PATH="$(CURDIR)/$(BIN):$$PATH" \
+	$(if $(REFERENCE_DATA),LATENTIA_DATA="$(REFERENCE_DATA)") TTY_INTERACTIVE=0 PATH="$(CURDIR)/$(BIN):$$PATH" \
 		jupyter nbconvert --to notebook --execute --inplace --ExecutePreprocessor.record_timing=False $(NOTEBOOKS)
 
 bench: .venv/.developer

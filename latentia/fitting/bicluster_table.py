@@ -14,7 +14,7 @@ from ..kernels.bicluster_chain import Target
 from ..kernels.label_prior import label_prior
 from ..kernels.level_tables import level_totals
 from ..kernels.likelihoods import LIKELIHOODS
-from ..kernels.parameters import SHIFT, check_parameter, default_priors
+from ..kernels.parameters import SHIFT, check_parameter, complete_priors
 
 RATE_PRIOR = (2.0, 5.0)  # a bicluster is more often a minority of the rows or columns, and seldom none
 QUERY_CHANCE = 0.9
@@ -96,10 +96,11 @@ class BiclusterTable:
     def _pseudocounts(
         self, codes: np.ndarray, columns: np.ndarray, masked: np.ndarray | None
     ) -> dict[str, np.ndarray]:
-        kind: Any = self.kind
-        priors = default_priors(level_totals(codes, self.levels), kind)
-        priors |= {name: prior[columns] for name, prior in self.priors.items()}
-        if kind == "shared" and masked is not None:  # the paper keeps masked rows' cells in the background
+        given = {name: prior[columns] for name, prior in self.priors.items()}
+        priors = complete_priors(level_totals(codes, self.levels), self.kind, given)
+        if (
+            self.kind == "shared" and masked is not None
+        ):  # the paper keeps masked rows' cells in the background
             kept = level_totals(self.values[np.ix_(masked, columns)], self.levels).sum(axis=0)
             priors["background_prior"] = priors["background_prior"] + kept
         return priors
@@ -128,7 +129,8 @@ def bicluster_table(
     checked = {name: check_parameter(name, prior, shape, kind) for name, prior in given.items()}
     values = data.encoding.measurements(table)[0] if kind == "normal" else data.codes
     mixers = np.random.default_rng(0).integers(2**40, size=shape[0])
-    order = np.argsort(np.einsum("nm,m->n", data.codes, mixers), kind="stable")
+    finer = [np.nansum(values * mixers, axis=1)] if kind == "normal" else []
+    order = np.lexsort([*finer, np.einsum("nm,m->n", data.codes, mixers)])
     return BiclusterTable(data, kind, values, checked, order)
 
 

@@ -73,6 +73,10 @@ def fit_biclusters(
     encoding: dict[str, Any] = {"levels": levels, "kind": kind, "missing": missing}
     effort = check_effort(threshold, chains=chains, draws=draws, starts=starts)
     asked = None if biclusters is None else check_count("biclusters", biclusters, 1, MAX_BICLUSTERS)
+    overlap, unassigned = (
+        _flag("overlap", overlap),
+        None if unassigned is None else _flag("unassigned", unassigned),
+    )
     if unassigned is False and overlap:
         raise ValueError("unassigned=False divides the rows into classes: it needs overlap=False.")
     if likelihood is None:
@@ -100,7 +104,7 @@ def fit_biclusters(
     settings: dict[str, Any] = {
         "analysis": "fit_biclusters",
         "biclusters": asked,
-        "overlap": bool(overlap),
+        "overlap": overlap,
         "likelihood": likelihood,
     }
     settings |= {
@@ -111,6 +115,12 @@ def fit_biclusters(
         **effort,
     }
     return checked(BiclusterResult(source.data, tuple(found), settings, (*notes, source.describe())))
+
+
+def _flag(name: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
 
 
 def _is_dense_measurements(table: Any, encoding: dict[str, Any]) -> bool:
@@ -142,7 +152,9 @@ def _set_up(
         may_divide = (
             unassigned is None and not overlap and (asked > 1 if asked else rows.any(axis=0).mean() > 0.5)
         )
-        if not (may_divide and len(rows) and not layout.leaves_noise):
+        # Where all the classes but one differ from the last on most columns, the last is no background either.
+        one_short = len(rows) + 1 == asked and columns.sum() > columns.size / 2
+        if not (may_divide and len(rows) and (one_short or not layout.leaves_noise)):
             rest_is_noise = layout.exhausted and len(rows) <= (asked or len(rows))
             start = rows[:asked], columns[:asked]
             notes = [] if rest_is_noise else [f"The table holds more than these {len(start[0])} biclusters."]

@@ -9,6 +9,7 @@ from itertools import permutations
 
 import numpy as np
 import pandas as pd
+from scipy.special import entr
 
 from ..kernels.bicluster_chain import log_bayes_factor
 from ..kernels.joint_chain import draw_all, improve_order, place_all
@@ -22,6 +23,8 @@ from .progress import Bar
 
 DOUBTFUL = 0.1  # cells this likely go with a bicluster, so that what is left of it does not count as another
 REFINEMENTS = 4
+CLEAR_GAIN = 10.0
+CELL_PRICE = 0.03
 
 
 @dataclass
@@ -82,11 +85,15 @@ class Layout:
         if not self.biclusters or not self.exhausted:
             return
         self.bar.describe(f"Refining {len(self.biclusters)} biclusters")
-        for _ in range(REFINEMENTS):
-            self._polish()
-            if not self.exhausted or not (self._split() or self._merge() or self._prune() or self.grow()):
+        for _ in range(2):
+            for _ in range(REFINEMENTS):
+                self._polish()
+                if not self.exhausted or not (self._split() or self._merge() or self._prune() or self.grow()):
+                    break
+            else:
+                self._polish()
+            if not (self.exhausted and self._rebase()):
                 return
-        self._polish()
 
     def _needed(self, count: int) -> float:
         return 1 if count < self.expected else LEAST_BAYES_FACTOR
@@ -126,25 +133,66 @@ class Layout:
         rows[part.rows], columns[part.columns] = row_chances, column_chances
         return rows, columns
 
-    def _polish(self) -> None:
-        """Let the biclusters trade rows and columns under the joint model, and then fix its background anew."""
-        for _ in range(2):
+    def _polish(self, afresh: bool = False) -> float:
+        """Let the biclusters trade rows and columns under the joint model, and then fix its background anew.
+
+        With `afresh`, the first background comes from the rows in no bicluster alone. Returns the mean log density.
+        """
+        log_density = -math.inf
+        for turn in range(2):
             if not (count := len(self.biclusters)):
-                return
+                return -math.inf
             rows, columns = self.labels()
-            target, _ = joint_target(on_background(self.table, self.whole, rows, columns, True), self.overlap)
+            part = on_background(self.table, self.whole, rows, columns | (afresh and not turn), True)
+            target, null_log_density = joint_target(part, self.overlap)
             state = empty_joint_state(target.cells, count, self.rng)
             place_all(target, state, rows, columns)
             for _ in range(2):
                 draw_all(target, state, 8)
                 improve_order(target, state)
             trace = draw_all(target, state, 20)
-            lines = zip(
-                trace.row_probability.reshape(count, -1),
-                trace.column_probability.reshape(count, -1),
-                strict=True,
-            )
+            chances = trace.row_probability.reshape(count, -1), trace.column_probability.reshape(count, -1)
+            lines = zip(*chances, strict=True)
             self.biclusters = [self._spread(self.whole, *line) for line in lines if min(map(max, line)) > 0.5]
+            entropy = sum((entr(side.clip(0, 1)) + entr(1 - side.clip(0, 1))).sum() for side in chances)
+            log_density = null_log_density + trace.log_ratio.mean() + entropy
+        return log_density
+
+    def _rebase(self) -> bool:
+        """Where the background is no larger than a bicluster, the two may have been taken for each other."""
+        rows, _ = self.labels()
+        if not (rows.sum(axis=1) >= (~rows.any(axis=0)).sum() / 1.5).any() or not self.leaves_noise:
+            return False
+        to_beat, best = self._polish() - self._bulk() + CLEAR_GAIN, None
+        current = self.biclusters
+        for reading in self._other_readings():
+            self.biclusters = reading
+            if (rating := self._polish(afresh=True) - self._bulk()) > to_beat:
+                to_beat, best = rating, self.biclusters
+        self.biclusters = best or current
+        return best is not None
+
+    def _other_readings(self) -> list[list[tuple[np.ndarray, np.ndarray]]]:
+        if self.overlap:
+            disjoint = replace(self, overlap=False, biclusters=[])
+            disjoint.grow()
+            disjoint.refine()
+            return [disjoint.biclusters]
+        leftover = np.prod([rows <= 0.5 for rows, _ in self.biclusters], axis=0, dtype=float)
+        exchanges = [
+            [
+                (leftover, columns) if k == swapped else (rows, columns)
+                for k, (rows, columns) in enumerate(self.biclusters)
+            ]
+            for swapped in range(len(self.biclusters))
+        ]
+        return [list(self.biclusters), *exchanges]
+
+    def _bulk(self) -> float:
+        """With overlap, a bicluster and the rows that it leaves out can fit alike. The fewer cells then win."""
+        return (
+            CELL_PRICE * self.overlap * sum(rows.sum() * columns.sum() for rows, columns in self.biclusters)
+        )
 
     def _split(self) -> bool:
         """Divide each bicluster whose own rows hold a bicluster."""

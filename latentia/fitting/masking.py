@@ -98,12 +98,20 @@ def find_biclusters(
             if (part := source.part(masked)) is None:
                 stop = "Too few rows, or varying columns, are left for a bicluster."
                 break
-            part = part if wanted is None else part.with_query(wanted)
+            if wanted is not None:
+                if (empty := np.setdiff1d(wanted, part.rows)).size:
+                    raise ValueError(
+                        f"query names rows with no informative cell: {some(source.data.rows[empty])}."
+                    )
+                part = part.with_query(wanted)
             target, null_log_density = part.target()
             if (mode := best_mode(target, rng, **effort)) is None:
                 break
             sweeps = mode.sample_on()
             members = part.rows[mode.row_probability > threshold]
+            if len(members) == 1 and wanted is not None:
+                stop = "No other row resembles the query."
+                break
             if len(members) == 1:  # an odd row is no group, but would hide the groups behind it
                 masked[members] = True
                 continue

@@ -20,13 +20,18 @@ def row_sample(n_rows: int) -> slice:
 
 
 def is_structured(values: np.ndarray) -> bool:
-    """Whether the first principal axis has clearly more variance than independent columns would give it."""
-    seen = ~np.isnan(values)
-    centred = np.nan_to_num(values - np.nansum(values, axis=0) / np.maximum(seen.sum(axis=0), 1))
-    standard = _unit(centred.T)
-    gram = standard @ standard.T if len(standard) < len(values) else standard.T @ standard
-    largest = eigh(gram, eigvals_only=True, subset_by_index=[len(gram) - 1] * 2)[0]
-    return bool(largest > CLEAR_STRUCTURE * (1 + np.sqrt(len(standard) / len(values))) ** 2)
+    """Whether a principal axis has clearly more variance than independent columns would give it.
+
+    An axis that rests on an odd row, or on a handful of columns, says nothing of the table as a whole.
+    """
+    n, m = values.shape
+    centred = np.nan_to_num(
+        values - np.nansum(values, axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1)
+    )
+    over_columns, lengths, over_rows = svd(_unit(centred.T), full_matrices=False)
+    clear = lengths**2 > CLEAR_STRUCTURE * (1 + np.sqrt(m / n)) ** 2
+    n_rows, n_columns = 1 / (over_rows**4).sum(axis=1), 1 / (over_columns**4).sum(axis=0)
+    return bool((clear & (n_rows >= 3) & (n_columns >= max(8, m / 10))).any())
 
 
 def spectral_partition(points: np.ndarray, classes: int | None) -> np.ndarray:

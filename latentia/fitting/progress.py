@@ -1,9 +1,9 @@
 """The progress bar that every analysis shows."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.util import find_spec
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
@@ -26,7 +26,9 @@ def progress_bar(description: str, *, show: bool, total: float | None = None) ->
     """A bar that pulses where `total` is unknown, and leaves nothing behind in a log or a notebook."""
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    # In a notebook without ipywidgets, Rich prints a warning in place of the bar.
-    visible = show and (find_spec("ipywidgets") is not None if console.is_jupyter else console.is_terminal)
+    # Rich heeds its own TTY_INTERACTIVE=0 only in terminals; a notebook run unattended needs it too.
+    visible = (
+        show and (console.is_terminal or console.is_jupyter) and os.environ.get("TTY_INTERACTIVE") != "0"
+    )
     with Progress(*columns, console=console, transient=True, disable=not visible) as progress:
         yield Bar(progress, progress.add_task(description, total=total))

@@ -20,6 +20,7 @@ from .level_tables import SharedBackground
 
 CLIMB_STEPS = 14
 FINALISTS = 6
+TIE = 1e-4  # in log density; the normal likelihood is the same for a bicluster and for the rows left out
 LARGEST_ANSWER = 0.7
 CELLS_PER_CALL = 30_000_000  # keeps a kernel call short enough for Ctrl-C
 
@@ -113,7 +114,8 @@ def search(target: Target, state: State, rng: np.random.Generator, starts: int) 
     other_side = rows_log_ratio(target, state) if target.answers_query(state.rows) else -np.inf
     mirrored = state.rows.copy()
     place(target, state, rows, columns)
-    if other_side > rows_log_ratio(target, state):
+    lead = other_side - rows_log_ratio(target, state)
+    if lead > TIE or (lead > -TIE and mirrored.sum() < rows.sum()):
         place(target, state, mirrored, columns)
 
 

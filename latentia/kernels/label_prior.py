@@ -42,10 +42,6 @@ def label_prior(probability: np.ndarray, a: float = 1.0, b: float = 1.0, free: b
     )
 
 
-def exchangeable_prior(length: int, a: float, b: float) -> LabelPrior:
-    return label_prior(np.full(length, np.nan), a, b)
-
-
 def _beta_quadrature(n_nodes: int, a: float, b: float) -> tuple[np.ndarray, np.ndarray]:
     """Gauss's rule for Beta(a, b), by Golub and Welsch's method; SciPy's overflows for large a or b."""
     k = np.arange(1, 2 * n_nodes)

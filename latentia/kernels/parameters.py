@@ -1,10 +1,9 @@
 """The parameters of the bicluster likelihoods: their defaults, and the forms in which users give them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-
-from .level_tables import Background
 
 PATTERN_PSEUDOCOUNT = 0.5
 BACKGROUND_PSEUDOCOUNT = 4.0
@@ -34,19 +33,25 @@ def level_shares(totals: Any) -> Any:
     return (totals + 1 / totals.shape[1]) / (totals.sum(axis=1, keepdims=True) + 1)
 
 
-def centred_prior(totals: Any, per_level: float) -> Any:
-    """Pseudocounts in proportion to each column's level frequencies, `per_level` on average over those present."""
+def centred_prior(totals: Any) -> Any:
+    """Pseudocounts in proportion to each column's level frequencies, 1 on average over those present."""
     present = (totals > 0).sum(axis=1, keepdims=True)
-    return per_level * (present + totals.shape[1] * (present < 1)) * level_shares(totals)
+    return (present + totals.shape[1] * (present < 1)) * level_shares(totals)
 
 
-def default_priors(totals: Any, background: Background) -> dict[str, Any]:
-    if background == "shared":
-        totals = 0 * totals
-    return {
-        "pattern_prior": centred_prior(totals, PATTERN_PSEUDOCOUNT),
-        "background_prior": centred_prior(totals, BACKGROUND_PSEUDOCOUNT),
-    }
+def complete_priors(totals: Any, kind: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Both pseudocounts, columns x levels, with defaults for those not `given`.
+
+    Given totals, only the contrast between the two matters. Were one flat and the other not, the prior would lean
+    against the very levels that a bicluster enriches; so a default takes its proportions from the one given.
+    """
+    sizes = {"pattern_prior": PATTERN_PSEUDOCOUNT, "background_prior": BACKGROUND_PSEUDOCOUNT}
+    model = next((given[name] for name in sizes if name in given), None)
+    if kind == "totals" and model is not None:
+        proportions = model / model.mean(axis=1, keepdims=True)
+    else:
+        proportions = centred_prior(0 * totals if kind == "shared" else totals)
+    return {name: given.get(name, size * proportions) for name, size in sizes.items()}
 
 
 def check_parameter(name: str, value: Any, shape: tuple[int, ...], likelihood: str) -> np.ndarray:

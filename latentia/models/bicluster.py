@@ -54,7 +54,7 @@ class Bicluster(_Table):
     pattern_prior, background_prior : float, array or tensor, optional
         The pseudocounts :math:`\beta` and :math:`\alpha`: one for every level, one per level, or one per column
         and level. By default they average 0.5 and 4 per level, in proportion to each column's level frequencies
-        unless the background is shared.
+        unless the background is shared. Under "totals", if one is given the other takes its proportions.
     likelihood : {"categorical", "normal"}
         With "normal", `observed` holds measurements, NaN where missing, and the bicluster shifts the mean of each
         of its columns. The columns are taken to be normal; `find_biclusters` makes them so by rank.

@@ -15,7 +15,7 @@ from pytensor.tensor.random.op import RandomVariable
 from ..data.limits import MAX_LEVELS, check_count
 from ..kernels.level_tables import level_totals
 from ..kernels.likelihoods import LIKELIHOODS
-from ..kernels.parameters import SHIFT, check_choice, check_parameter, default_priors, level_shares
+from ..kernels.parameters import SHIFT, check_choice, check_parameter, complete_priors, level_shares
 from .bicluster_density import DENSITIES, one_hot
 from .inputs import check_codes, check_matrix, known_value, label_tensor
 
@@ -118,18 +118,22 @@ def op_parameters(
     counts = [tuple(known_value(labels.shape)) for labels in (rows, columns)]
     if counts[0][:-1] != counts[1][:-1]:
         raise ValueError(f"rows has {counts[0][0]} biclusters, but columns has {counts[1][0]}.")
+    if template is None and kind == "joint_normal" and (given["mean"] is None or given["sigma"] is None):
+        raise ValueError("With no observed= to take a background from, give mean= and sigma=.")
     data = template
     if data is None:
         data = pt.as_tensor(np.full((counts[0][-1], counts[1][-1]), likelihood.missing))
         template = pt.zeros_like(data)
     normal = kind.endswith("normal")
     shape = (int(counts[1][-1]),) if normal else (int(counts[1][-1]), levels)
-    parameters = _normal_defaults(data) if normal else _level_defaults(data, levels, kind)
-    for name, value in given.items():
-        if value is not None:
-            parameters[name] = (
-                value if isinstance(value, Variable) else check_parameter(name, value, shape, kind)
-            )
+    stated = {
+        name: pt.broadcast_to(value, shape)
+        if isinstance(value, Variable)
+        else check_parameter(name, value, shape, kind)
+        for name, value in given.items()
+        if value is not None
+    }
+    parameters = (_normal_defaults(data) if normal else _level_defaults(data, levels, kind, stated)) | stated
     return [
         rows,
         columns,
@@ -138,13 +142,15 @@ def op_parameters(
     ]
 
 
-def _level_defaults(codes: TensorVariable, levels: int, kind: Any) -> dict[str, Any]:
+def _level_defaults(
+    codes: TensorVariable, levels: int, kind: str, stated: Mapping[str, Any]
+) -> dict[str, Any]:
     totals = (
         level_totals(codes.data, levels)
         if isinstance(codes, Constant)
         else one_hot(codes, levels).sum(axis=0)
     )
-    return {**default_priors(totals, kind), "background_shares": level_shares(totals)}
+    return {**complete_priors(totals, kind, stated), "background_shares": level_shares(totals)}
 
 
 def _normal_defaults(values: TensorVariable) -> dict[str, Any]:

@@ -109,6 +109,12 @@ class Labels(Discrete):
             raise ValueError("Exclusive labels take no probability.")
         if exclusive:
             return ExclusiveLabels.dist([*rate, pt.zeros(shape)], **kwargs)
+        if (
+            isinstance(probability, list | np.ndarray)
+            and isinstance(shape[-1], int)
+            and len(probability) != shape[-1]
+        ):
+            raise ValueError(f"probability has {len(probability)} entries, but there are {shape[-1]} labels.")
         own = pt.zeros(shape[-1:]) + (np.nan if probability is None else pt.cast(probability, "floatX"))
         return super().dist([*rate, own], size=shape[:-1] or None, **kwargs)
 

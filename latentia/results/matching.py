@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
+from ..data.table import some
+from .biclusters import BiclusterResult
+
 
 @dataclass(frozen=True)
 class Match:
@@ -34,7 +37,8 @@ def match_biclusters(found: Any, reference: Any) -> Match:
     """Compare biclusters with a truth, or with those of another tool, on the same table.
 
     Each side is anything with `rows_` and `columns_` (our results, `datasets.planted_biclusters`, scikit-learn's
-    models) or a pair of such boolean arrays. Two empty sets match perfectly.
+    models) or a pair of such boolean arrays. Where both carry labels they are
+    matched by label, and otherwise by position. Two empty sets match perfectly.
 
     Examples
     --------
@@ -46,6 +50,9 @@ def match_biclusters(found: Any, reference: Any) -> Match:
     shapes = (rows.shape[1], columns.shape[1]), (true_rows.shape[1], true_columns.shape[1])
     if shapes[0] != shapes[1]:
         raise ValueError(f"The biclusters come from tables of different shapes: {shapes[0]} and {shapes[1]}.")
+    if (ours := _labels(found)) and (theirs := _labels(reference)):
+        row_order, column_order = (_positions(*pair) for pair in zip(ours, theirs, strict=True))
+        true_rows, true_columns = true_rows[:, row_order], true_columns[:, column_order]
     jaccard = cell_jaccard(rows, columns, true_rows, true_columns)
     frame = pd.DataFrame(jaccard).rename_axis(index="found", columns="reference")
     if not jaccard.size:
@@ -77,3 +84,20 @@ def _masks(biclusters: Any) -> list[np.ndarray]:
     ):
         raise ValueError("Biclusters are two boolean arrays: biclusters x rows, and biclusters x columns.")
     return masks
+
+
+def _labels(biclusters: Any) -> tuple[pd.Index, pd.Index] | None:
+    if hasattr(biclusters, "table"):
+        return biclusters.table.index, biclusters.table.columns
+    return (
+        (biclusters.data.rows, biclusters.data.columns) if isinstance(biclusters, BiclusterResult) else None
+    )
+
+
+def _positions(ours: pd.Index, theirs: pd.Index) -> np.ndarray:
+    positions = theirs.get_indexer(ours)
+    if (positions >= 0).all():
+        return positions
+    if isinstance(ours, pd.RangeIndex) or isinstance(theirs, pd.RangeIndex):
+        return np.arange(len(ours))
+    raise ValueError(f"The biclusters come from tables with different labels: {some(ours[positions < 0])}.")

@@ -46,7 +46,14 @@ class Block(ABC):
 
     def __init__(self, table: Variable, sampled: list[Variable], model: pm.Model) -> None:
         op, data = table.owner.op, known_value(model.rvs_to_values[table])
-        rows, columns, _, *parameters = op.dist_params(table.owner)
+        rows, columns, template, *parameters = op.dist_params(table.owner)
+        if op.kind in ("totals", "normal") and not np.array_equal(
+            known_value(template), data, equal_nan=True
+        ):
+            raise ValueError(
+                f"{table.name!r} keeps the column totals of the table that it was declared with, but now observes "
+                "another. To change the data, declare observed=pm.Data(...) and use pm.set_data."
+            )
         axes = {"rows": rows, "columns": columns}
         self.names = [model.rvs_to_values[axis].name if axis in sampled else None for axis in axes.values()]
         self.shapes = [(*known_value(rows.shape)[:-1], length) for length in data.shape]
@@ -59,8 +66,9 @@ class Block(ABC):
         self.varies = any(part.varies for part in (self.likelihood, *self.axes))
         self.reset(0)
 
-    def reset(self, starts: int) -> None:
-        self.starts, self.sweeps, self.searched = starts, 0, False
+    def reset(self, starts: int, held: int = 0) -> None:
+        """For `held` steps the labels stay at their start, so that the rest of the model can come to fit it."""
+        self.starts, self.held, self.sweeps, self.searched = starts, held, 0, False
         self.written: dict[str, bytes] = {}
 
     def step(self, point: Point, rng: np.random.Generator) -> dict[str, Any]:
@@ -80,9 +88,14 @@ class Block(ABC):
                 )
             )
         if first and self.starts and self.names[0]:
+            self.aim(cells, shared, *(_neutral(axis) for axis in self.axes))
             self.search(rng)
+            self.start = self.state.rows.copy(), self.state.columns.copy()
+            self.aim(cells, shared, *(axis.value[0] for axis in self.axes))
         self.sweeps += 1
         log_ratio, height, width = self.sweep()
+        if self.searched and self.varies and self.sweeps <= self.held:
+            self.place(*self.start)
         for name, labels in zip(self.names, (self.state.rows, self.state.columns), strict=True):
             if name:
                 point[name] = labels.astype(point[name].dtype)
@@ -148,6 +161,14 @@ class JointBlock(Block):
 
     def sweep(self) -> tuple[float, int, int]:
         return advance(self.target, self.state, self.sweeps), self.state.rows.sum(), self.state.columns.sum()
+
+
+def _neutral(axis: Tracked) -> LabelPrior:
+    """The prior to search under. One that is itself being sampled is still arbitrary, but for what it rules out."""
+    prior = axis.value[0]
+    if not (axis.varies and prior.free):
+        return prior
+    return label_prior(np.where(np.isinf(prior.log_odds), prior.log_odds > 0, np.nan))
 
 
 def _track_axis(

@@ -87,7 +87,7 @@ class BiclusterGibbs(BlockedStep):
         super().setup_chain(rng, tune, draws)
         self.tune = tune > 0
         for block in self.blocks:
-            block.reset(self.starts if self.tune else 0)
+            block.reset(self.starts if self.tune else 0, held=min(tune // 4, 25))
         if self.delegate is not None:
             self.delegate.setup_chain(self.rng, tune, draws)
             self.delegate.order.sort()  # it shuffles in place, which would carry over from chain to chain

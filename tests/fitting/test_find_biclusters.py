@@ -195,3 +195,23 @@ def test_leukemia_subtypes():
 def test_bad_input_names_its_cause(table, options, message):
     with pytest.raises(ValueError, match=message):
         lt.find_biclusters(table, **options)
+
+
+def test_a_query_that_drops_out_brings_back_no_other_bicluster():
+    table = (np.random.default_rng(1).random((200, 60)) < 0.05).astype(float)
+    table[:40, :12], table[199, 20:], table[198] = 1, 1, np.nan
+    assert len(find(table, query=[199], background="shared")) == 0
+    with pytest.raises(ValueError, match="no informative cell: 198"):
+        find(table, query=[198, 0])
+
+
+def test_one_prior_sets_the_proportions_of_the_other(planted):
+    constants = find(planted.table, pattern_prior=[1, 2, 3], max_biclusters=1).idata["constant_data"]
+    assert np.allclose(constants["background_prior"], [2, 4, 6])
+
+
+def test_matching_goes_by_label(planted, found):
+    reversed_rows = find(planted.table.iloc[::-1])
+    assert (
+        lt.match_biclusters(reversed_rows, planted).consensus == lt.match_biclusters(found, planted).consensus
+    )

@@ -81,3 +81,27 @@ def test_match_measures():
     assert (match.recovery, match.relevance, match.consensus) == pytest.approx((2 / 3, 1 / 3, 1 / 3))
     with pytest.raises(ValueError, match="different shapes"):
         lt.match_biclusters(found, ([[1, 0]], [[1]]))
+
+
+@pytest.mark.parametrize("overlap", [False, True])
+def test_a_background_as_small_as_the_biclusters_is_not_taken_for_one(overlap):
+    truth = planted_biclusters((150, 40), [(40, 10)] * 3, likelihood="normal", random_seed=1)
+    assert lt.match_biclusters(fit(truth.table, overlap=overlap), truth).consensus > 0.8
+
+
+def test_an_odd_row_or_a_few_correlated_columns_leave_the_background_in_place():
+    truth = planted_biclusters((200, 40), [(40, 12)] * 2, likelihood="normal", random_seed=1)
+    odd_row, correlated = truth.table.to_numpy().copy(), truth.table.to_numpy().copy()
+    odd_row[np.argmin(truth.rows_.any(axis=0))] += 30
+    first, *others = np.flatnonzero(~truth.columns_.any(axis=0))[:4]
+    correlated[:, others] = correlated[:, [first]] + 0.5 * correlated[:, others]
+    for table in (odd_row, correlated):
+        assert lt.match_biclusters(fit(table, 2), truth).consensus > 0.8
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_clean_classes_all_get_a_bicluster(classes):
+    rng, truth = np.random.default_rng(1), np.repeat(range(classes), 30)
+    joint = fit(2 * rng.normal(size=(classes, 40))[truth] + rng.normal(size=(len(truth), 40)), classes)
+    assert len(joint) == classes
+    assert adjusted_rand_score(truth, joint.labels) == 1

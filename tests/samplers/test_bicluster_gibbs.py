@@ -137,3 +137,12 @@ def test_one_seed_gives_the_same_draws_in_one_process_or_several():
 def test_a_start_that_is_not_binary_is_refused():
     with pytest.raises(ValueError, match="only 0 and 1; got 7"):
         sample(declare(CODES), 5, initvals={"rows": np.int8([7, 0, 0, 0, 0])})
+
+
+def test_the_search_ignores_a_row_prior_that_is_still_at_its_arbitrary_start():
+    planted = lt.datasets.planted_biclusters((200, 40), [(50, 8)], random_seed=1)
+    with pm.Model() as model:
+        rows = pm.Bernoulli("rows", logit_p=pm.Normal("intercept", 0, 2), shape=200)
+        lt.Bicluster("x", rows=rows, columns=lt.Labels("columns", shape=40), observed=planted.table)
+    idata = sample(model, 10, tune=60, chains=3, initvals={"intercept": 3.0})
+    assert idata["posterior"]["rows"].sum("rows_dim_0").max() < 80

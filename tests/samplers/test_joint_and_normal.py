@@ -211,3 +211,17 @@ def test_plain_sampling_finds_joint_biclusters_and_replicates_them(likelihood, e
         ]
         > 0.8
     )
+
+
+def test_of_two_sides_that_fit_alike_the_smaller_is_the_bicluster():
+    for seed in range(4):
+        table = lt.datasets.planted_biclusters(
+            (100, 30), [(20, 12)], likelihood="normal", random_seed=seed
+        ).table
+        with pm.Model() as model:
+            lt.Bicluster(
+                "x", lt.Labels("g", shape=100), lt.Labels("c", shape=30), likelihood="normal", observed=table
+            )
+        assert sample(model, 10, tune=5)["sample_stats"]["height"].max() < 30
+    with pytest.raises(ValueError, match="now observes another"):
+        sample(pm.observe(model, {"x": table.to_numpy() + 1}), 10)

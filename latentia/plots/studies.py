@@ -36,7 +36,8 @@ def plot_comparison(table: pd.DataFrame) -> Figure:
         axes.set_title(title, fontsize=10)
     panels[0].set_yticks(lines, [as_text(name) for name in table.index])
     panels[0].set(ylim=(len(table) - 0.5, -0.8), ylabel=table.index.name)
-    figure.supxlabel("nats below the best, with two standard errors", fontsize=9)
+    bars = any(error for _, error, _, _ in criteria)
+    figure.supxlabel(f"nats below the best{', with two standard errors' * bars}", fontsize=9)
     return figure
 
 

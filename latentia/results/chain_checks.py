@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .memberships import SAME_MODE, Grouping, Membership, agreement, find_groupings, label_table
+from .memberships import SAME_MODE, Grouping, Membership, agreement, find_groupings, label_table, stacked
 from .mixing import LEAST_DRAWS, ar1_time, burn_in, rhat_and_ess, roughness
 
 MOST_QUANTITIES = 200
@@ -29,6 +29,7 @@ class Checks:
     unchecked: int  # quantities that a screen found better mixed than those checked
     dispersed: bool
     rivals: list[str]  # each mode's bicluster in words, if every mode is a bicluster of its own
+    mirrored: bool  # whether each of those rivals is just the rows that the densest leaves out
     wanderers: list[int]  # chains that changed mode midway
     late: bool  # whether some chain began far from where it settled
     divergences: int
@@ -70,12 +71,13 @@ def check_chains(tree: xr.DataTree, dispersed: bool | None) -> Checks:
     return Checks(
         quantities=quantities,
         chains=pd.DataFrame(chains, index=names),
-        labels=pd.concat(labels, names=["variable"]) if labels else pd.DataFrame(),
+        labels=stacked(labels, "variable") if labels else pd.DataFrame(),
         label_counts=_label_counts(labels, tree),
         draws=draws,
         unchecked=unchecked,
         dispersed=dispersed,
-        rivals=_rivals(groupings, modes),
+        rivals=(rivals := _rivals(groupings, modes)),
+        mirrored=len(rivals) > 1 and _mirrored(groupings[0], modes),
         wanderers=[name for chain, name in enumerate(names.tolist()) if _wandered(groupings, chain)],
         late=guide is not None and any(map(_began_far, guide, burn_ins)),
         divergences=int(statistics["diverging"].sum()) if "diverging" in statistics else 0,
@@ -222,6 +224,12 @@ def _rivals(groupings: list[Grouping], modes: np.ndarray) -> list[str]:
         for mode in range(modes.max() + 1)
     ]
     return [f"{n:,} rows x {m:,} columns" for n, m in sizes] if np.min(sizes) > 1 else []
+
+
+def _mirrored(bicluster: Grouping, modes: np.ndarray) -> bool:
+    rows, columns = bicluster.means(int(np.argmin(modes)))
+    others = (bicluster.means(chain) for chain in np.flatnonzero(modes).tolist())
+    return all(agreement([1 - rows, columns], other)[0] >= SAME_MODE for other in others)
 
 
 def _label_counts(labels: dict[str, pd.DataFrame], tree: xr.DataTree) -> pd.DataFrame:

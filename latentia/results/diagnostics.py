@@ -11,6 +11,7 @@ import xarray as xr
 from .base import Result, Summary
 from .biclusters import BiclusterResult, FoundBicluster
 from .chain_checks import check_chains
+from .memberships import stacked
 from .verdicts import judge_chains, judge_fit
 
 SHOWN_QUANTITIES = 12
@@ -130,7 +131,7 @@ def _combined(parts: list[Diagnosis]) -> Diagnosis:
             problems[name] = f"{problems.get(name, '')} Bicluster {number}: {text}".lstrip()
     notes = tuple(f"Bicluster {number}: {note}" for number, part in enumerate(parts) for note in part.notes)
     tables = (
-        pd.concat({number: getattr(part, name) for number, part in enumerate(parts)}, names=["bicluster"])
+        stacked({number: getattr(part, name) for number, part in enumerate(parts)}, "bicluster")
         for name in ("quantities", "chains", "labels", "label_counts")
     )
     return Diagnosis(problems, notes, *tables)

@@ -1,5 +1,6 @@
 """What chains say of who belongs to which group, and whether they say the same."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -84,8 +85,21 @@ def label_table(part: Membership, dispersed: bool) -> pd.DataFrame:
         "ess": ess,
         "status": pd.Categorical.from_codes(status, pd.Index(["moving", "certain", "unknown", "stuck"])),
     }
-    index = pd.MultiIndex.from_product([range(groups), part.members], names=["group", "label"])
-    return pd.DataFrame(columns, index=index)
+    codes, names = part.members.factorize()
+    places = np.arange(groups).repeat(len(codes)), np.tile(codes, groups)
+    return pd.DataFrame(columns, pd.MultiIndex([range(groups), names], places, names=["group", "label"]))
+
+
+def stacked(tables: Mapping[Any, pd.DataFrame], name: str) -> pd.DataFrame:
+    """The tables under a new first level. `pd.concat` would sort the labels, which may be of mixed types."""
+    parts = list(tables.values())
+    levels, codes = [pd.Index(list(tables))], [np.arange(len(parts)).repeat([len(part) for part in parts])]
+    for level in range(parts[0].index.nlevels):
+        first, *others = (part.index.get_level_values(level) for part in parts)
+        own_codes, values = first.append(others).factorize()
+        levels, codes = [*levels, values], [*codes, own_codes]
+    index = pd.MultiIndex(levels, codes, names=[name, *parts[0].index.names])
+    return pd.concat(parts, ignore_index=True).set_axis(index)
 
 
 def find_groupings(tree: xr.DataTree) -> list[Grouping]:

@@ -69,7 +69,13 @@ def _modes(checks: Checks) -> dict[str, str]:
     chains, problems = checks.chains, {}
     groups = [part.index.tolist() for _, part in chains.groupby("mode")]
     keep = f"idata.sel(chain={groups[0]})"
-    if len(groups) > 1 and checks.rivals:
+    if checks.mirrored:
+        problems["mirrored bicluster"] = (
+            f"The chains found one division of the rows, on the same columns, but chains {groups[0]} take one "
+            f"side as the bicluster and the others its complement. Do not average them. Keep the denser with "
+            f"{keep}, or give the rows a prior that favours a minority."
+        )
+    elif len(groups) > 1 and checks.rivals:
         found = "; ".join(f"chains {own}: {size}" for own, size in zip(groups, checks.rivals, strict=True))
         problems["rival biclusters"] = (
             f"The chains found {len(groups)} different biclusters ({found}). The sampler has not failed: the "

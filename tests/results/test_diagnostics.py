@@ -3,6 +3,7 @@ import sys
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from hypothesis import given
@@ -102,6 +103,19 @@ def test_switched_tables_are_told_from_other_modes():
 def test_a_chain_that_changes_mode_is_flagged():
     first, second = (labels(np.tile(0.02 + 0.96 * rows, (2, 1))) for rows in TWO.rows_)
     assert "changed mode" in lt.diagnose(tree(g=np.concatenate([first, second], axis=1))).problems
+
+
+def test_the_complement_of_a_bicluster_is_named():
+    rows = labels(0.02 + 0.96 * np.array([TWO.rows_[0], ~TWO.rows_[0]]))
+    columns = labels(0.02 + 0.96 * TWO.columns_[[0, 0]])
+    assert list(lt.diagnose(tree(rows=rows, columns=columns)).problems) == ["mirrored bicluster"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_labels_of_mixed_types_keep_their_order():
+    names = pd.Index([n if n % 2 else ("r", n) for n in range(120)], tupleize_cols=False)
+    found = lt.find_biclusters(TWO.table.set_axis(names), starts=32, **SEEDED)
+    assert lt.diagnose(found).labels.loc[0].loc["rows"].index.get_level_values("label").equals(names)
 
 
 def test_slow_late_and_frozen_chains_get_their_remedies():

@@ -13,7 +13,7 @@ import pandas as pd
 
 import latentia as lt
 from benchmarks.common import SHARED_DATA, has_shared_data, timed
-from latentia.fitting.threads import available_cores
+from latentia.kernels.threads import available_cores
 from latentia.results.latent_network import Network
 
 SETS = ["hiv_test", "house_building", "vote", "alarm", "coil_42", "news_100", "webkb_336"]

@@ -178,7 +178,7 @@ def test_limits_are_refused_under_a_cap_on_memory_and_time():
 @pytest.mark.parametrize("cores", [1, 2])
 def test_ctrl_c_ends_a_study_of_searches_and_its_threads(monkeypatch, cores):
     table, started, others = lt.datasets.carcinoma(), threading.Event(), set(threading.enumerate())
-    monkeypatch.setattr("latentia.fitting.threads.available_cores", lambda: cores)
+    monkeypatch.setattr("latentia.kernels.threads.available_cores", lambda: cores)
 
     def endless(search, *_):
         started.set()

@@ -10,13 +10,13 @@ from ..data.limits import MAX_BICLUSTERS, check_count, check_trace
 from ..data.table import as_table
 from ..kernels.bicluster_chain import log_bayes_factor
 from ..kernels.parameters import check_choice, single_kind
+from ..plots.progress import progress_bar
 from ..results.biclusters import BiclusterResult, FoundBicluster
 from .bicluster_table import BiclusterTable, Part, bicluster_table
 from .joint_chains import sample_jointly
 from .joint_setup import joint_target, on_background, without_background
 from .layouts import Layout
 from .masking import check_effort
-from .progress import progress_bar
 from .reporting import checked, found_biclusters, trace_tree
 
 MOST_INFERRED = 20

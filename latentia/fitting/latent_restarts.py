@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from latentia.fitting.progress import progress_bar
-from latentia.fitting.threads import thread_map
+from latentia.kernels.threads import thread_map
+from latentia.plots.progress import progress_bar
 from latentia.results.latent import SAME_OPTIMUM
 from latentia.structure.engine import Engine, Run
 

@@ -15,11 +15,11 @@ from ..kernels.bicluster_chain import log_bayes_factor
 from ..kernels.joint_chain import draw_all, improve_order, place_all
 from ..kernels.joint_sweep import empty_joint_state
 from ..kernels.likelihoods import LIKELIHOODS
+from ..plots.progress import Bar
 from .bicluster_table import BiclusterTable, Part
 from .joint_setup import joint_target, on_background
 from .modes import LEAST_BAYES_FACTOR, best_mode
 from .partitions import is_structured, row_sample
-from .progress import Bar
 
 DOUBTFUL = 0.1  # cells this likely go with a bicluster, so that what is left of it does not count as another
 REFINEMENTS = 4

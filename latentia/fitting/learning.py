@@ -13,11 +13,11 @@ from threadpoolctl import threadpool_limits
 from latentia.data.limits import check_count, check_search_levels
 from latentia.fitting.latent import as_fit, check_positive
 from latentia.fitting.latent_data import prepare
-from latentia.fitting.progress import progress_bar
 from latentia.fitting.search.conversion import to_structure
 from latentia.fitting.search.fitter import Fitter
 from latentia.fitting.search.schedule import Search
 from latentia.kernels.interrupts import check_interrupt
+from latentia.plots.progress import progress_bar
 from latentia.results.latent import LatentFit
 from latentia.structure.engine import Run
 from latentia.structure.structure import Structure

@@ -12,10 +12,10 @@ from ..data.limits import check_count, check_trace
 from ..data.table import some
 from ..kernels.level_tables import Background
 from ..kernels.parameters import single_kind
+from ..plots.progress import progress_bar
 from ..results.biclusters import BiclusterResult, FoundBicluster
 from .bicluster_table import bicluster_table
 from .modes import LEAST_BAYES_FACTOR, best_mode
-from .progress import progress_bar
 from .reporting import checked, found_biclusters, trace_tree
 
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from ..kernels.bicluster_chain import Draws, Target, draw, log_bayes_factor, place, search, try_jump
 from ..kernels.bicluster_sweep import empty_state
+from ..kernels.threads import thread_map
 from .sampling_on import sample_on
-from .threads import thread_map
 
 LEAST_BAYES_FACTOR = 20
 SURVEY_SWEEPS = 60

@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..kernels.bicluster_chain import Draws
+from ..kernels.threads import thread_map
 from ..results.memberships import SAME_MODE, agreement
 from ..results.mixing import rhat_and_ess
 from ..results.verdicts import falls_short
-from .threads import thread_map
 
 LEAST_BOUND, MOST_SWEEPS = 4, 32  # for each draw
 MOST_CELL_VISITS = 2.5e9

@@ -1,1 +1,1 @@
-"""Figures, drawn from plain labelled arrays."""
+"""What users see: figures drawn from plain labelled arrays, and the progress bar."""

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from latentia.fitting.progress import progress_bar
-from latentia.fitting.threads import thread_map
 from latentia.kernels.random import new_stream
+from latentia.kernels.threads import thread_map
+from latentia.plots.progress import progress_bar
 from latentia.results.latent_bayes import BayesianFit
 from latentia.structure.collapsed import STARTS, Collapsed
 

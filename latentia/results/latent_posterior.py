@@ -8,8 +8,8 @@ import xarray as xr
 from scipy.special import softmax
 
 from latentia.data.limits import check_count, check_trace
-from latentia.fitting.progress import progress_bar
-from latentia.fitting.threads import available_cores, thread_map
+from latentia.kernels.threads import available_cores, thread_map
+from latentia.plots.progress import progress_bar
 from latentia.results.diagnostics import Diagnosis, diagnose
 from latentia.results.latent_bayes import ITEM, RESPONDENT, ROW, TERM, BayesianFit
 from latentia.results.latent_chains import LARGEST_BLOCK, most_sweeps, sample_gibbs

@@ -12,8 +12,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from ..fitting.threads import thread_map
 from ..kernels.interrupts import check_interrupt
+from ..kernels.threads import thread_map
 from .bicluster_models import BiclusterModel, Labels
 from .bicluster_weights import Weigher, nearest_order, weigher
 

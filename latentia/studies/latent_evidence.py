@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from latentia.data.limits import MAX_TRACE_BYTES, check_count
-from latentia.fitting.progress import Bar, progress_bar
-from latentia.fitting.threads import available_cores, thread_map
+from latentia.kernels.threads import available_cores, thread_map
+from latentia.plots.progress import Bar, progress_bar
 from latentia.results.latent import LatentFit
 from latentia.results.latent_bayes import BayesianFit
 from latentia.results.latent_relabelling import Relabeller

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..fitting.progress import progress_bar
-from ..fitting.threads import on_one_core, thread_map
+from ..kernels.threads import on_one_core, thread_map
+from ..plots.progress import progress_bar
 
 
 def run_tasks[T, R](

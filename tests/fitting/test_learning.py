@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import latentia as lt
 from benchmarks.structure_search import draw, random_tree, three_latents, unrooted
 from latentia.fitting import threads
-from latentia.fitting.progress import Bar
 from latentia.fitting.search import schedule
+from latentia.plots.progress import Bar
 
 
 @pytest.fixture(scope="module")

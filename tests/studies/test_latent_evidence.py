@@ -6,7 +6,7 @@ import pytest
 from scipy.special import logsumexp, softmax
 
 import latentia as lt
-from latentia.fitting.progress import progress_bar
+from latentia.plots.progress import progress_bar
 from latentia.results.latent_bayes import BayesianFit
 from latentia.studies import latent_evidence as module
 from latentia.studies.latent_evidence import latent_evidence, pool

@@ -11,7 +11,7 @@ from latentia.fitting.search.messages import Messages
 from latentia.fitting.search.model import Model
 from latentia.fitting.search.moves import Rng
 from latentia.fitting.search.proposals import Replacement
-from latentia.fitting.threads import thread_map
+from latentia.kernels.threads import thread_map
 
 CONFIRMATIONS = 10
 NEAR_REWIRING = 12  # In parameters: a change of arrows that loses less than their penalty gets a refit.

@@ -11,7 +11,7 @@ from latentia.fitting.search.climb import Climber
 from latentia.fitting.search.conversion import from_structure
 from latentia.fitting.search.fitter import WHOLE_PASSES, Bound, Fitter, Stopped
 from latentia.fitting.search.model import Model
-from latentia.fitting.threads import available_cores
+from latentia.kernels.threads import available_cores
 from latentia.structure.engine import Run
 from latentia.structure.structure import Structure
 

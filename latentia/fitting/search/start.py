@@ -10,7 +10,7 @@ from latentia.fitting.search import moves
 from latentia.fitting.search.fitter import WHOLE_PASSES, Fitter
 from latentia.fitting.search.messages import Messages
 from latentia.fitting.search.model import Model
-from latentia.fitting.threads import thread_map
+from latentia.kernels.threads import thread_map
 from latentia.structure.pair_counts import pair_counts
 
 

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from ..kernels.interrupts import check_interrupt, stop_on
+from .interrupts import check_interrupt, stop_on
 
 _local = threading.local()
 

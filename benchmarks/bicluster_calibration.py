@@ -1,4 +1,4 @@
-"""Simulation-based calibration of BiclusterGibbs (Talts and others, 2018).
+"""Simulation-based calibration of BiclusterGibbs.
 
 Labels and a table are drawn from each model's prior, with some codes missing. If the step method is right, the
 rank of a true statistic among its posterior draws is uniform. Each line gives the histogram of the ranks and the

@@ -9,7 +9,8 @@ from scipy.special import entr
 
 from ..kernels.bicluster_chain import Draws
 from ..kernels.joint_chain import JointTarget, draw_all, improve_order, place_all
-from ..kernels.joint_sweep import empty_joint_state, joint_log_ratio
+from ..kernels.joint_state import empty_joint_state
+from ..kernels.joint_sweep import joint_log_ratio
 from ..kernels.label_prior import log_evidence_by_rate, log_prior, log_sum_exp
 from ..kernels.threads import thread_map
 from ..results.matching import cell_jaccard

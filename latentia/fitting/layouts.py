@@ -13,7 +13,7 @@ from scipy.special import entr
 
 from ..kernels.bicluster_chain import log_bayes_factor
 from ..kernels.joint_chain import draw_all, improve_order, place_all
-from ..kernels.joint_sweep import empty_joint_state
+from ..kernels.joint_state import empty_joint_state
 from ..kernels.likelihoods import LIKELIHOODS
 from ..plots.progress import Bar
 from .bicluster_table import BiclusterTable, Part

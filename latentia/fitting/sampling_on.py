@@ -26,6 +26,8 @@ def sample_on(
     """The chains' draws, and the sweeps for each. `samplers` carry on where `traces` end."""
     (draws, n), m = traces[0].rows.shape, traces[0].columns.shape[1]
     bound = np.clip(MOST_CELL_VISITS * biclusters / (len(traces) * draws * n * m), LEAST_BOUND, MOST_SWEEPS)
+    if n / biclusters * sum(int(trace.columns.sum()) for trace in traces) > MOST_CELL_VISITS:
+        bound = 1  # the biclusters' own columns made even the first round long
     sweeps = 1
     while 2 * sweeps <= bound and _needs_more(traces, biclusters):
         later = thread_map(lambda sampler: _thinned(sampler, draws, sweeps), samplers)  # noqa: B023

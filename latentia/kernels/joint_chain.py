@@ -9,7 +9,8 @@ from .bicluster_chain import Draws, Target, note_draw, search
 from .bicluster_sweep import empty_state
 from .cells import Cells, hide
 from .interrupts import check_interrupt
-from .joint_sweep import JointState, joint_log_ratio, joint_sweep, recount
+from .joint_state import JointState
+from .joint_sweep import joint_log_ratio, joint_sweep, recount
 from .label_prior import LabelPrior, label_prior
 
 SUM_OUT_PERIOD = 8

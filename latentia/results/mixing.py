@@ -1,6 +1,6 @@
 """How well chains mix, from plain arrays of chains x draws.
 
-R-hat and ESS are those of Vehtari and others (2021), and equal ArviZ's. Every analysis checks itself with
+R-hat and ESS are the rank-normalised ones, and equal ArviZ's. Every analysis checks itself with
 them, and importing ArviZ would take longer than many an analysis does.
 """
 
@@ -64,7 +64,7 @@ def _rhat(halves: np.ndarray) -> float:
 
 
 def _ess(halves: np.ndarray) -> float:
-    """Autocorrelations are summed in pairs while the pairs stay positive and fall (Geyer 1992)."""
+    """Autocorrelations are summed in pairs while the pairs stay positive and fall."""
     length, means = halves.shape[1], halves.mean(axis=1, keepdims=True)
     power = (np.abs(np.fft.rfft(halves - means, 2 * length)) ** 2).mean(axis=0)
     covariance = np.fft.irfft(power)[:length] / length

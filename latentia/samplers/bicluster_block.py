@@ -12,7 +12,8 @@ from pytensor.graph.basic import Variable
 from ..kernels.bicluster_chain import Target, place, rows_log_ratio, search
 from ..kernels.bicluster_sweep import empty_state, sweep
 from ..kernels.joint_chain import JointTarget, advance, place_all, search_all
-from ..kernels.joint_sweep import empty_joint_state, joint_log_ratio
+from ..kernels.joint_state import empty_joint_state
+from ..kernels.joint_sweep import joint_log_ratio
 from ..kernels.label_prior import LabelPrior, label_prior
 from ..models.graph import Expressions
 from ..models.inputs import check_labels, known_value

@@ -11,7 +11,8 @@ from ..kernels.bicluster_chain import Draws, Target, draw, draw_columns, place, 
 from ..kernels.bicluster_sweep import empty_state, move_to
 from ..kernels.cells import column_log_ratios
 from ..kernels.joint_chain import JointTarget, draw_all, place_all, search_all
-from ..kernels.joint_sweep import empty_joint_state, joint_log_ratio
+from ..kernels.joint_state import empty_joint_state
+from ..kernels.joint_sweep import joint_log_ratio
 from ..kernels.label_prior import log_evidence_by_rate, log_prior, log_sum_exp
 from ..kernels.level_cells import count_inside, coupling
 from .bicluster_models import BiclusterModel, Labels

@@ -121,7 +121,7 @@ def sensitivity(
 
 
 def adjusted_rand_index(first: pd.Series, second: pd.Series) -> float:
-    """Hubert and Arabie's (1985)."""
+    """Agreement on pairs of rows, corrected for chance."""
     counts = pd.crosstab(first.to_numpy(), second.to_numpy()).to_numpy(float)
     both, ones, others, pairs = (
         (sizes * (sizes - 1)).sum()

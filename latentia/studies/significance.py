@@ -159,7 +159,7 @@ def bootstrap_test(
     random_seed: Any = None,
     progressbar: bool = True,
 ) -> MonteCarloTest:
-    """The bootstrap likelihood ratio test, such as of K classes against K + 1 (McLachlan 1987).
+    """The bootstrap likelihood ratio test, such as of K classes against K + 1.
 
     Tables are drawn from `smaller`, with the covariates and the missing cells of the data, and both structures
     are fitted to each. A small p-value says that `smaller` is not enough.

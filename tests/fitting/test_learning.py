@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import latentia as lt
 from benchmarks.structure_search import draw, random_tree, three_latents, unrooted
-from latentia.fitting import threads
 from latentia.fitting.search import schedule
+from latentia.kernels import threads
 from latentia.plots.progress import Bar
 
 

@@ -70,12 +70,14 @@ class Body:
         return replace(self, source=replace(self.source, skipped=self.source.skipped | lines))
 
     def _read(self, length: int, verbatim: Collection[int], **options: Any) -> pd.DataFrame:
-        with self.source.lines(self.layout.start) as lines, warnings.catch_warnings():
+        with self.source.for_pandas(self.layout.start) as (lines, skip), warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
             try:
                 return pd.read_csv(
                     lines,
                     sep=self.layout.sep,
+                    skiprows=skip,
+                    compression=None,
                     header=None,
                     names=range(length),
                     converters=dict.fromkeys(verbatim, _shield),

@@ -1,5 +1,6 @@
 """A file as lines of text, whether plain or gzipped, measured against the limits before it is parsed."""
 
+import codecs
 import csv
 import gzip
 import io
@@ -60,6 +61,16 @@ class Source:
 
     open: Callable[[], IO[str]]
     skipped: frozenset[int] = frozenset()
+    plain_path: Path | None = None  # set for an unpacked UTF-8 file
+
+    @contextmanager
+    def for_pandas(self, start: int) -> Iterator[tuple[Any, int]]:
+        """What follows line `start`, and the lines to skip. Given a path, pandas reads on several cores."""
+        if self.plain_path and start == 1 and not self.skipped and self.head()[0].count('"') % 2 == 0:
+            yield self.plain_path, start
+        else:
+            with self.lines(start) as lines:
+                yield lines, 0
 
     @contextmanager
     def lines(self, start: int = 0) -> Iterator[Any]:
@@ -120,7 +131,10 @@ class Source:
 def text_source(path: Path, encoding: str, *, gzipped: bool) -> Source:
     limits.check_file_size(path.stat().st_size, limits.MAX_FILE_BYTES)
     opener: Any = gzip.open if gzipped else open
-    return Source(lambda: opener(path, "rt", encoding=encoding))
+    plain = not gzipped and codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+    return Source(
+        lambda: opener(path, "rt", encoding=encoding), plain_path=path.absolute() if plain else None
+    )
 
 
 class _Lines(io.TextIOBase):

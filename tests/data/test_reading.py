@@ -287,3 +287,15 @@ def test_missing_codes_are_gaps(read):
 def test_bad_options_are_named(read, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         read("a,b\n1,2\n", **options)
+
+
+def test_a_file_large_enough_to_be_read_in_pieces_keeps_its_names_and_finds_a_late_word(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(12_000, 100)).round(3)).add_prefix("s")
+    table = table.set_axis(pd.Index([*(f"{i:06d}" for i in range(11_999)), "NA"], name="gene"))
+    table.to_csv(tmp_path / "large.csv", lineterminator="\r\n", encoding="utf-8-sig")
+    pd.testing.assert_frame_equal(lt.read_table(tmp_path / "large.csv"), table)
+    table = table.astype({"s7": object})
+    table.iloc[-2, 7] = "oops"
+    table.to_csv(tmp_path / "large.csv")
+    with pytest.raises(ValueError, match="oops"):
+        lt.read_table(tmp_path / "large.csv")

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from .cells import MOST_CODES, StrayCell, as_categories, as_numbers, decimal_mark, tidy
+from .cells import MOST_CODES, StrayCell, as_categories, as_numbers, decimal_mark, reads_as_numbers, tidy
 from .formats import read_cls, stated_layout
 from .identifiers import are_names, is_id_name, is_identifier, starts_with_counter
 from .layouts import Layout, delimited_layout
@@ -192,7 +192,10 @@ def _id_position(frame: pd.DataFrame, names: dict[int, str], candidates: list[in
         return None
     first = frame.columns[0]
     # Words at the side of a matrix can only be its names, however few the rows.
-    beside_matrix = all(dtype.kind in "iuf" for dtype in frame.dtypes.iloc[1:])
+    beside_matrix = all(
+        dtype.kind in "iuf" or reads_as_numbers(map(str, frame[position].iloc[:100].dropna()))
+        for position, dtype in frame.dtypes.iloc[1:].items()
+    )
     for position in sorted(candidates, key=lambda position: not is_id_name(names[position])):
         column, named = frame[position], is_id_name(names[position])
         n_distinct = column.nunique()

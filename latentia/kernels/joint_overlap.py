@@ -56,7 +56,7 @@ def _flip_row(cells: Cells, state: JointState, row: int, k: int) -> None:
 
 
 @inline_kernel
-def _uncover(cells: Cells, state: JointState, row: int, column: int, k: int, sign: int) -> int:
+def _uncover(cells: Cells, state: JointState, row: int, column: int, k: int, sign: int) -> np.int64:
     """Give a cell to the biclusters after k, or take it from them. Returns the one that covers it, or -1."""
     bits = state.row_bits[row] >> (k + 1) << (k + 1)
     while bits:

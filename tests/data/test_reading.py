@@ -4,7 +4,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import latentia as lt
@@ -93,6 +93,7 @@ def test_a_file_as_people_save_it_gives_the_clean_table(read, name, form):
 
 
 @given(st.integers(0, 10_000), st.sampled_from(sorted(FORMS)))
+@example(seed=1981, form="missing as  NA ")
 def test_random_matrices_survive_any_form(tmp_path_factory, seed, form):
     rng = np.random.default_rng(seed)
     shape = rng.integers(4, 30), rng.integers(3, 8)

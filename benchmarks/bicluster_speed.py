@@ -1,6 +1,6 @@
 """BiclusterGibbs against PyMC's own stepper on the same model, and whole calls of the one-call analyses.
 
-python -m benchmarks.bicluster_speed [steppers] [calls]
+python -m benchmarks.bicluster_speed [steppers] [calls] [peer]
 """
 
 import sys
@@ -9,6 +9,7 @@ import time
 import arviz as az
 import numpy as np
 import pymc as pm
+from sklearn.cluster import SpectralBiclustering
 
 import latentia as lt
 from benchmarks.common import SHARED_DATA, has_shared_data, timed
@@ -78,7 +79,28 @@ def calls():
             print(f"fit_biclusters yeast {yeast.shape}, {options}: {seconds:.1f} s, {len(fit)} biclusters")
 
 
+def peer():
+    """scikit-learn's spectral method on one-hot cells, at the best of three settings and with its best block."""
+    lt.find_biclusters(planted_biclusters(random_seed=0).table, **QUIET)
+    for shape, size in [((100, 30), (25, 8)), ((2000, 100), (100, 15)), ((72, 1887), (24, 80))]:
+        truth = planted_biclusters(shape, [size], random_seed=1)
+        one_hot, runs = np.eye(3)[truth.table.to_numpy()].reshape(shape[0], -1), []
+        for clusters in (2, 3, 5):
+            model, seconds = timed(SpectralBiclustering(clusters, random_state=1).fit, one_hot)
+            columns = model.columns_.reshape(len(model.columns_), -1, 3).any(axis=2)
+            runs.append((lt.match_biclusters((model.rows_, columns), truth).recovery, seconds))
+        found, seconds = timed(lt.find_biclusters, truth.table, random_seed=1, **QUIET)
+        ours = lt.match_biclusters(found, truth).recovery, seconds
+        print(
+            shape,
+            *(
+                f"{name}: Jaccard {j:.2f} in {s:.2f} s."
+                for name, (j, s) in {"ours": ours, "spectral": max(runs)}.items()
+            ),
+        )
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (steppers, calls)}
+    parts = {part.__name__: part for part in (steppers, calls, peer)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -70,7 +70,7 @@ def _uncover(cells: Cells, state: JointState, row: int, column: int, k: int, sig
 
 @lean_kernel
 def draw_joint_columns(cells: Cells, prior: LabelPrior, state: JointState, k: int) -> None:
-    n_shared, later = 0, 0
+    n_shared, later = 0, np.int64(0)
     for i in range(len(state.row_bits)):
         if state.rows[k, i] and state.row_bits[i] >> (k + 1):
             state.shared_rows[n_shared] = i

@@ -164,11 +164,11 @@ def _draw_exclusive_rows(
         for k in range(biclusters + 1):
             weights[k] = math.exp(weights[k] - peak) if weights[k] > peak - 60.0 else 0.0
             mass += weights[k]
-        ticket, bits = uniform(state.stream) * mass, 0
+        ticket, bits = uniform(state.stream) * mass, np.int64(0)
         for k in range(biclusters):
             state.row_probability[k, i] = weights[k] / mass
             if bits == 0 and ticket < weights[k]:
-                bits = 1 << k
+                bits = np.int64(1) << k
                 heights[k] += 1
             ticket -= weights[k]
         if bits != state.row_bits[i]:

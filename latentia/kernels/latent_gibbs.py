@@ -186,7 +186,7 @@ def visit(
             latent = index(steps[step, 0])
             size = sweep.latents[latent, 3]
             start = steps[step, 1] + size * _configuration(
-                sweep.digits, steps[step, 6], steps[step, 7], drawn, 0
+                sweep.digits, steps[step, 6], steps[step, 7], drawn, np.int64(0)
             )
             mark, state = uniform(stream) * values[index(start + size - 1)], 0
             for entry in range(start, start + size - 1):

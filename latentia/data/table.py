@@ -156,3 +156,14 @@ def some(labels: Any, most: int = 5) -> str:
     """The first few labels, for a message."""
     shown = ", ".join(repr(label) for label in pd.Index(labels[:most], tupleize_cols=False).tolist())
     return shown if len(labels) <= most else f"{shown} and {len(labels) - most:,} more"
+
+
+def check_same_width(table: Any, columns: pd.Index, left_out: tuple[Any, ...]) -> None:
+    """An array has no labels to tell which of its columns are the extra ones."""
+    width = len(columns) + len(left_out)
+    is_array = (isinstance(table, np.ndarray) or sparse.issparse(table)) and table.ndim == 2
+    if is_array and table.shape[1] > width and columns.isin(range(width)).all():
+        raise ValueError(
+            f"The array has {table.shape[1]:,} columns, but the fit had {width:,}. Pass the same columns, in "
+            "the same order."
+        )

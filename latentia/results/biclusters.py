@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..data.encoding import Encoded
-from ..data.table import some
+from ..data.table import check_same_width, some
 from . import bicluster_plots
 from .base import Result, Summary
 from .fingerprints import Fingerprint
@@ -70,6 +70,7 @@ class FoundBicluster:
 
         Only the bicluster's columns are needed; they are matched by label. A missing cell adds nothing.
         """
+        check_same_width(table, self.column_probability.index, self.fingerprint.encoding.left_out)
         return self.fingerprint.score(table)
 
     @cached_property

@@ -11,7 +11,7 @@ from scipy.special import entr
 
 from latentia.data.encoding import Encoded
 from latentia.data.respondents import Covariates, check_not_coded_missing
-from latentia.data.table import some
+from latentia.data.table import check_same_width, some
 from latentia.results import latent_checks, latent_reading
 from latentia.results.base import Result, Summary
 from latentia.results.latent_network import Network
@@ -368,7 +368,7 @@ class LatentFit(Result):
             table = self.data
         if isinstance(table, Encoded) and table.encoding is not self.data.encoding:
             latent_checks.check_same_encoding(table.encoding, self.data.encoding)
-        latent_checks.check_same_width(table, self.data.encoding)
+        check_same_width(table, self.data.encoding.columns, self.data.encoding.left_out)
         data = table if isinstance(table, Encoded) else self.data.encoding.apply(table)
         if self.covariates is None:
             if covariates is not None:

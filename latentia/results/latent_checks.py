@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from latentia.data.encoding import Encoding
 from latentia.results.latent_network import Network
@@ -95,14 +94,3 @@ def check_same_encoding(given: Encoding, fitted: Encoding) -> None:
     same_values = given.categories == fitted.categories and np.array_equal(given.edges, fitted.edges)
     if not (same_values and given.columns.equals(fitted.columns)):
         raise ValueError("These rows were encoded differently from the fitted ones. Pass their raw values.")
-
-
-def check_same_width(table: Any, fitted: Encoding) -> None:
-    """An array has no labels to tell which of its columns are the extra ones."""
-    width = len(fitted.columns) + len(fitted.left_out)
-    is_array = (isinstance(table, np.ndarray) or sparse.issparse(table)) and table.ndim == 2
-    if is_array and table.shape[1] > width and fitted.columns.isin(range(width)).all():
-        raise ValueError(
-            f"The array has {table.shape[1]:,} columns, but the fit had {width:,}. Pass the same columns, in "
-            "the same order."
-        )

@@ -215,3 +215,9 @@ def test_matching_goes_by_label(planted, found):
     assert (
         lt.match_biclusters(reversed_rows, planted).consensus == lt.match_biclusters(found, planted).consensus
     )
+
+
+def test_scoring_a_wider_array_is_refused(planted):
+    codes = planted.table.to_numpy()
+    with pytest.raises(ValueError, match="has 40 columns, but the fit had 39"):
+        find(codes[:, 1:], max_biclusters=1).score(codes)

@@ -1,4 +1,4 @@
-"""What comes with the rows of a table: frequency weights and covariates."""
+"""What comes with the rows of a table: weights and covariates."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,10 +14,19 @@ from latentia.data.table import as_missing, some
 INTERCEPT = "intercept"
 
 
-def take_out(table: Any, weights: Any, covariates: Any, missing: Any = None) -> tuple[Any, Any, Any]:
+def take_out(
+    table: Any, weights: Any, sampling_weights: Any, covariates: Any, missing: Any = None
+) -> tuple[Any, Any, Any, Any]:
     """Move the weights and covariates out of the table, whether they are given by name or as its columns."""
+    if weights is not None and sampling_weights is not None:
+        raise ValueError(
+            "Give weights, if a row stands for several respondents, or sampling_weights, if each row is one "
+            "respondent; not both."
+        )
     if _is_name(table, weights):
         weights = _columns(table, [weights], "weights")[weights]
+    if _is_name(table, sampling_weights):
+        sampling_weights = _columns(table, [sampling_weights], "sampling_weights")[sampling_weights]
     if _is_name(table, covariates):
         covariates = [covariates]
     if _are_names(table, covariates):
@@ -25,8 +34,8 @@ def take_out(table: Any, weights: Any, covariates: Any, missing: Any = None) -> 
     predictors = _copies(table, covariates)
     if predictors:
         check_not_coded_missing(table[predictors], as_missing(missing))
-    names = _copies(table, weights) + predictors
-    return table.drop(columns=names) if names else table, weights, covariates
+    names = _copies(table, weights) + _copies(table, sampling_weights) + predictors
+    return table.drop(columns=names) if names else table, weights, sampling_weights, covariates
 
 
 def check_not_coded_missing(covariates: pd.DataFrame, missing: tuple[Any, ...]) -> None:
@@ -83,27 +92,6 @@ def by_row(values: Any, rows: pd.Index, argument: str) -> pd.DataFrame:
     return frame.set_axis(rows)
 
 
-def check_weights(weights: Any, rows: pd.Index) -> np.ndarray | None:
-    if weights is None:
-        return None
-    frame = by_row(weights, rows, "weights").infer_objects()
-    if frame.shape[1] != 1 or frame.dtypes.iloc[0].kind not in "biuf":
-        raise ValueError("weights must be one number for each row.")
-    values = frame.iloc[:, 0].to_numpy(float, na_value=np.nan, copy=True)
-    if not np.isfinite(values).all():
-        raise ValueError(f"weights are missing or infinite in rows {some(rows[~np.isfinite(values)])}.")
-    if (values < 0).any():
-        raise ValueError(f"weights count rows, but are negative in rows {some(rows[values < 0])}.")
-    if not values.any():
-        raise ValueError("weights are all zero.")
-    if values.sum() < 2 and (values % 1).any():
-        raise ValueError(
-            f"weights count respondents, but add up to {values.sum():.3g}. If they are shares, multiply them "
-            "by the size of the sample: BIC and the predictions depend on it."
-        )
-    return values
-
-
 @dataclass(frozen=True, eq=False)
 class Covariates:
     """The regressors of the root's multinomial logit.
@@ -113,7 +101,7 @@ class Covariates:
     categories : tuple
         For each column, its categories, of which the first is the reference; None for a numeric column.
     design : ndarray
-        Rows x terms, in the user's units, beginning with a column of ones.
+        Rows x terms, in the user's units, beginning with a column of ones. A row with no answer holds zeros.
     """
 
     columns: pd.Index
@@ -127,7 +115,7 @@ class Covariates:
             names += [str(column)] if values is None else [f"{column}[{value}]" for value in values[1:]]
         return names
 
-    def apply(self, covariates: Any, rows: pd.Index) -> np.ndarray:
+    def apply(self, covariates: Any, rows: pd.Index, answered: np.ndarray | None = None) -> np.ndarray:
         """The design for new rows. Columns are matched by label, or by position if they have none."""
         frame = by_row(covariates, rows, "covariates").infer_objects()
         unnamed = not isinstance(covariates, pd.DataFrame) and getattr(covariates, "name", None) is None
@@ -135,18 +123,21 @@ class Covariates:
             frame = frame.set_axis(self.columns, axis=1)
         if absent := [column for column in self.columns if column not in frame.columns]:
             raise ValueError(f"covariates lacks columns that the fit uses: {some(absent)}.")
-        return _design(frame[self.columns], self.categories)
+        return _design(frame[self.columns], self.categories, answered)
 
 
-def encode_covariates(covariates: Any, rows: pd.Index) -> Covariates | None:
+def encode_covariates(
+    covariates: Any, rows: pd.Index, answered: np.ndarray | None = None
+) -> Covariates | None:
     """Take numbers as they are, and give strings, booleans and categoricals one term per further category."""
     if covariates is None:
         return None
     frame = by_row(covariates, rows, "covariates").infer_objects()
     if not frame.columns.is_unique:
         raise ValueError(f"covariates repeats the columns {some(frame.columns[frame.columns.duplicated()])}.")
-    categories = tuple(_categories(name, column) for name, column in frame.items())
-    return Covariates(frame.columns, categories, _design(frame, categories)) if categories else None
+    respondents = frame if answered is None else frame[answered].infer_objects()
+    categories = tuple(_categories(name, column) for name, column in respondents.items())
+    return Covariates(frame.columns, categories, _design(frame, categories, answered)) if categories else None
 
 
 def _categories(name: Any, column: pd.Series) -> tuple[Any, ...] | None:
@@ -174,7 +165,14 @@ def _categories(name: Any, column: pd.Series) -> tuple[Any, ...] | None:
     return values
 
 
-def _design(frame: pd.DataFrame, categories: tuple[tuple[Any, ...] | None, ...]) -> np.ndarray:
+def _design(
+    frame: pd.DataFrame, categories: tuple[tuple[Any, ...] | None, ...], answered: np.ndarray | None = None
+) -> np.ndarray:
+    if answered is not None and not answered.all():
+        known = _design(frame[answered].infer_objects(), categories)
+        design = np.zeros((len(frame), known.shape[1]))
+        design[answered] = known
+        return design
     terms = [np.ones(len(frame))]
     for (name, column), values in zip(frame.items(), categories, strict=True):
         if (unusable := column.isna() | column.isin([np.inf, -np.inf])).any():

@@ -21,6 +21,7 @@ def fit_latent_class(
     classes: int = 3,
     *,
     weights: Any = None,
+    sampling_weights: Any = None,
     covariates: Any = None,
     ordered: bool | Collection[Any] = False,
     restarts: int = 20,
@@ -36,11 +37,16 @@ def fit_latent_class(
     Parameters
     ----------
     table : DataFrame, array, DataArray, sparse matrix or AnnData
-        Rows are respondents and columns are items. Rows with missing cells are kept.
+        Rows are respondents and columns are items. Rows with missing cells are kept; a row with no answer
+        at all is no respondent.
     classes : int
         The number of classes.
     weights : array, Series or column label, optional
-        How many respondents each row stands for, or the name of the column that says so.
+        How many respondents each row stands for, or the name of the column that says so. Fractions
+        are taken as `sampling_weights`; whole numbers that cannot be a frequency table's counts are refused.
+    sampling_weights : array, Series or column label, optional
+        A survey's weights, on any scale, where each row is one respondent. They are scaled to add up to the
+        number of respondents.
     covariates : array, DataFrame or list of column labels, optional
         Predictors of the class, in a multinomial logit, or the names of the columns that hold them.
     ordered : bool or list
@@ -72,7 +78,9 @@ def fit_latent_class(
     (-293.7, 23)
     """
     classes = check_count("classes", classes, 1)
-    sample = prepare(table, weights, covariates, ordered, levels=levels, kind=kind, missing=missing)
+    sample = prepare(
+        table, weights, covariates, ordered, sampling_weights, levels=levels, kind=kind, missing=missing
+    )
     name = "class"
     while name in sample.data.columns:
         name += "_"
@@ -85,6 +93,7 @@ def fit_structure(
     structure: Structure,
     *,
     weights: Any = None,
+    sampling_weights: Any = None,
     covariates: Any = None,
     ordered: bool | Collection[Any] = False,
     restarts: int = 20,
@@ -102,7 +111,7 @@ def fit_structure(
     table : DataFrame, array, DataArray, sparse matrix or AnnData
         One column for each item of the structure.
     structure : Structure
-    weights, covariates, ordered, restarts, tol, levels, kind, missing, random_seed, progressbar
+    weights, sampling_weights, covariates, ordered, restarts, tol, levels, kind, missing, random_seed, progressbar
         As in `fit_latent_class`. Covariates act on the root.
 
     Returns
@@ -110,7 +119,9 @@ def fit_structure(
     LatentFit
     """
     check_structure(structure)
-    sample = prepare(table, weights, covariates, ordered, levels=levels, kind=kind, missing=missing)
+    sample = prepare(
+        table, weights, covariates, ordered, sampling_weights, levels=levels, kind=kind, missing=missing
+    )
     return _fit(sample, structure, restarts, tol, random_seed, progressbar)
 
 
@@ -119,11 +130,10 @@ def _fit(
 ) -> LatentFit:
     restarts = check_count("restarts", restarts, 1)
     check_positive("tol", tol)
-    n_rows = len(sample.data.rows) if sample.weights is None else np.count_nonzero(sample.weights)
     for latent, states in structure.states.items():
-        if states > max(n_rows, sample.size):
+        if states > sample.size:
             raise ValueError(
-                f"There are more classes than rows: {latent!r} has {states:,} states for {n_rows:,} rows."
+                f"There are more classes than rows: {latent!r} has {states:,} states for {sample.size:,.0f} rows."
             )
     engine = sample.engine(structure.plan(sample.data.columns.tolist()))
     runs = run_restarts(engine, restarts, tol, np.random.default_rng(random_seed), progressbar)
@@ -154,6 +164,7 @@ def as_fit(sample: Sample, structure: Structure, engine: Engine, runs: Sequence[
         log_likelihood=float(best.log_likelihood),
         data=sample.data,
         weights=sample.weights,
+        sampling_weights=sample.sampling_weights,
         ordered=sample.ordered,
         covariates=sample.covariates,
         logit=network.logit,

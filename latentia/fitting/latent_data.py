@@ -9,8 +9,9 @@ import pandas as pd
 from scipy.linalg import solve_triangular
 
 from latentia.data.encoding import Encoded, encode
-from latentia.data.respondents import Covariates, check_weights, encode_covariates, take_out
+from latentia.data.respondents import Covariates, encode_covariates, take_out
 from latentia.data.table import some
+from latentia.data.weights import are_counts, check_weights, has_answer, row_frequencies
 from latentia.structure.engine import Engine, describe_leaves, distinct_rows
 from latentia.structure.layout import Leaf
 from latentia.structure.plan import Plan
@@ -22,6 +23,7 @@ class Sample:
 
     data: Encoded
     weights: np.ndarray | None
+    sampling_weights: np.ndarray | None
     covariates: Covariates | None
     ordered: tuple[Hashable, ...]
     leaves: list[Leaf]
@@ -32,32 +34,45 @@ class Sample:
 
     @property
     def size(self) -> float:
-        return float(self.frequencies.sum())
+        return round(float(self.frequencies.sum()), 6)
 
     def engine(self, plan: Plan) -> Engine:
         return Engine(plan, self.leaves, self.codes, self.frequencies, design=self.design)
 
 
-def prepare(table: Any, weights: Any, covariates: Any, ordered: Any, **encoding: Any) -> Sample:
-    table, weights, covariates = take_out(table, weights, covariates, encoding.get("missing"))
+def prepare(
+    table: Any, weights: Any, covariates: Any, ordered: Any, sampling_weights: Any = None, **encoding: Any
+) -> Sample:
+    table, weights, sampling_weights, covariates = take_out(
+        table, weights, sampling_weights, covariates, encoding.get("missing")
+    )
     data = encode(table, **encoding)
-    weights = check_weights(weights, data.rows)
-    covariates = encode_covariates(covariates, data.rows)
+    if not (answered := has_answer(data)).any():
+        raise ValueError("Every cell of the table is missing.")
+    weights = check_weights(weights, data.rows, "weights", answered)
+    sampling_weights = check_weights(sampling_weights, data.rows, "sampling_weights", answered)
+    covariates = encode_covariates(covariates, data.rows, answered)
     is_ordered = _ordered_columns(ordered, data)
 
-    firsts, kinds = distinct_rows(data.codes, *([covariates.design] if covariates else []))
-    frequencies = np.bincount(kinds, weights).astype(float)
+    matrices = [data.codes, *([covariates.design] if covariates else [])]
+    firsts, kinds = distinct_rows(*matrices)
+    if weights is not None:
+        listed = answered[firsts]
+        patterns = np.hstack([matrix[firsts[listed]] for matrix in matrices])
+        if not are_counts(weights, patterns, np.bincount(kinds)[listed]):
+            weights, sampling_weights = None, weights
+    frequencies = np.bincount(kinds, row_frequencies(answered, weights, sampling_weights))
     firsts, frequencies = firsts[frequencies > 0], frequencies[frequencies > 0]
     codes = data.codes if len(firsts) == len(data.codes) else data.codes[firsts]
-    if codes.max() < 0:
-        raise ValueError("Every cell of the table is missing.")
     design = whitening = None
     if covariates:
         whitening = _whitening(covariates.design[firsts], frequencies, covariates.terms)
         design = covariates.design[firsts] @ whitening
     leaves = describe_leaves(codes, data.encoding.n_levels.tolist(), is_ordered.tolist())
     labels = tuple(data.columns[is_ordered].tolist())
-    return Sample(data, weights, covariates, labels, leaves, codes, frequencies, design, whitening)
+    return Sample(
+        data, weights, sampling_weights, covariates, labels, leaves, codes, frequencies, design, whitening
+    )
 
 
 def _ordered_columns(ordered: Any, data: Encoded) -> np.ndarray:

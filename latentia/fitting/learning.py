@@ -31,6 +31,7 @@ def learn_structure(
     effort: int | None = None,
     time_limit: float | None = None,
     weights: Any = None,
+    sampling_weights: Any = None,
     ordered: bool | Collection[Any] = False,
     tol: float = 1e-8,
     levels: int = 3,
@@ -59,7 +60,7 @@ def learn_structure(
         Seconds. When they are up, as on Ctrl-C, the best model so far comes back with ``finished=False``.
     tol : float
         The tolerance of the final EM run.
-    weights, ordered, levels, kind, missing, random_seed, progressbar
+    weights, sampling_weights, ordered, levels, kind, missing, random_seed, progressbar
         As in `fit_latent_class`.
 
     Returns
@@ -81,7 +82,9 @@ def learn_structure(
     check_positive("tol", tol)
     if time_limit is not None:
         check_positive("time_limit", time_limit)
-    sample = prepare(table, weights, None, ordered, levels=levels, kind=kind, missing=missing)
+    sample = prepare(
+        table, weights, None, ordered, sampling_weights, levels=levels, kind=kind, missing=missing
+    )
     if sample.size < 2:
         raise ValueError(f"A search needs at least two respondents, but the rows count {sample.size:g}.")
     check_search_levels(int(sample.data.encoding.n_levels.sum()))

@@ -12,6 +12,7 @@ from scipy.special import entr
 from latentia.data.encoding import Encoded
 from latentia.data.respondents import Covariates, check_not_coded_missing
 from latentia.data.table import check_same_width, some
+from latentia.data.weights import has_answer, row_frequencies
 from latentia.results import latent_checks, latent_reading
 from latentia.results.base import Result, Summary
 from latentia.results.latent_network import Network
@@ -57,6 +58,8 @@ class LatentFit(Result):
         After a structure search, each accepted move and the score that it led to.
     finished : bool
         False if a structure search was cut short by its time limit or by Ctrl-C.
+    sampling_weights : ndarray or None
+        The survey's weights, as given. `frequencies` has them scaled to the sample.
     """
 
     structure: Structure
@@ -71,21 +74,22 @@ class LatentFit(Result):
     converged: bool
     search_path: pd.DataFrame | None = None
     finished: bool = True
+    sampling_weights: np.ndarray | None = None
 
     @property
     def levels(self) -> dict[Any, int]:
         """The number of levels of each item."""
         return dict(zip(self.data.columns.tolist(), self.data.encoding.n_levels.tolist(), strict=True))
 
-    @property
+    @cached_property
     def frequencies(self) -> np.ndarray:
-        """The weights, or ones."""
-        return np.ones(len(self.data.rows)) if self.weights is None else self.weights
+        """What each row counts for: 1, its weight or its scaled sampling weight; 0 if it has no answer."""
+        return row_frequencies(has_answer(self.data), self.weights, self.sampling_weights)
 
     @property
     def n_observations(self) -> float:
-        """The number of respondents: the rows, or the sum of their weights."""
-        return float(self.frequencies.sum())
+        """The number of respondents: the rows that have an answer, or the sum of their `weights`."""
+        return round(float(self.frequencies.sum()), 6)
 
     @property
     def n_parameters(self) -> int:
@@ -187,18 +191,21 @@ class LatentFit(Result):
         return pd.Series(self._smoothed.infer(data.codes, design).log_prob, data.rows, name="log_prob")
 
     def predict_proba(self, table: Any = None, latent: Any = None, *, covariates: Any = None) -> pd.DataFrame:
-        """The posterior probability of each state of a latent, for each row. See `log_prob` for the rest."""
+        """The posterior probability of each state of a latent, for each row; NaN if it has no answer.
+
+        See `log_prob` for the rest.
+        """
         latent = self._latent(latent)
         data, design = self._rows(table, covariates)
         posterior = self._smoothed.infer(data.codes, design, [latent]).latents[0]
+        posterior[:, ~has_answer(data)] = np.nan
         return pd.DataFrame(posterior.T, data.rows, self._states(latent))
 
     def predict(self, table: Any = None, latent: Any = None, *, covariates: Any = None) -> pd.Series:
-        """The most probable state of a latent, for each row. See `log_prob` for the rest."""
+        """The most probable state of a latent, for each row; -1 if it has no answer. See `log_prob`."""
         probabilities = self.predict_proba(table, latent, covariates=covariates)
-        return pd.Series(
-            probabilities.to_numpy().argmax(axis=1), probabilities.index, name=self._latent(latent)
-        )
+        states = np.where(probabilities[0].isna(), -1, probabilities.to_numpy().argmax(axis=1))
+        return pd.Series(states, probabilities.index, name=self._latent(latent))
 
     def simulate(
         self, n: int | None = None, *, covariates: Any = None, latents: bool = False, random_seed: Any = None
@@ -208,7 +215,7 @@ class LatentFit(Result):
         Parameters
         ----------
         n : int, optional
-            How many. By default, as many as were fitted, or one for each row of `covariates`.
+            How many. By default, as many as there were respondents, or one for each row of `covariates`.
         covariates : array or DataFrame, optional
             The new rows' covariates. By default they are drawn from those that were fitted.
         latents : bool
@@ -223,10 +230,14 @@ class LatentFit(Result):
 
     @property
     def model(self) -> "pm.Model":
-        """The PyMC model whose posterior `sample` draws: Dirichlet(1) tables, and the states summed out."""
+        """The PyMC model whose posterior `sample()` draws with its default prior: `build_model()`."""
+        return self.build_model()
+
+    def build_model(self, *, prior: float = 1.0) -> "pm.Model":
+        """The PyMC model whose posterior ``sample(prior=prior)`` draws, with the states summed out."""
         from latentia.results.latent_bayes import BayesianFit
 
-        return BayesianFit(self).model()
+        return BayesianFit(self, prior).model()
 
     def sample(
         self,
@@ -249,7 +260,7 @@ class LatentFit(Result):
         ----------
         draws, chains, tune : int
         prior : float
-            The Dirichlet pseudocount of every probability.
+            The Dirichlet pseudocount of every probability. ``build_model(prior=prior)`` is the model sampled.
         sweeps : int, optional
             Gibbs sweeps for each draw. By default, tuning chooses them from the autocorrelation, and
             sampling is repeated with more if the ESS falls short. A warning tells of any problem left.
@@ -383,4 +394,4 @@ class LatentFit(Result):
                 )
             covariates = table[self.covariates.columns]
             check_not_coded_missing(covariates, data.encoding.missing)
-        return data, self.covariates.apply(covariates, data.rows)
+        return data, self.covariates.apply(covariates, data.rows, has_answer(data))

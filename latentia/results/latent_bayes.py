@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from latentia.data.limits import check_cells
-from latentia.data.table import some
+from latentia.data.weights import are_whole
 from latentia.results.latent_network import Network
 from latentia.structure.collapsed import Collapsed, check_pseudocounts
 from latentia.structure.engine import Engine, describe_leaves, distinct_rows
@@ -59,7 +59,11 @@ class BayesianFit:
         self.families = [*self.plan.latent_parents, *self.plan.item_parents]
         self.flat = FlatTables([fit.tables[node].shape for node in self.nodes])
         self.start = network.smoothed(fit.n_observations).tables
-        self.frequencies = _whole_counts(fit)
+        self.frequencies = whole_counts(fit, "A posterior")
+        if fit.data.encoding.n_levels.max() < 2:
+            raise ValueError(
+                "There is no posterior to sample: no respondent has an item with two or more levels."
+            )
         ordered = set(fit.ordered)
         self.ordered = [
             node
@@ -215,20 +219,16 @@ def _coordinate(labels: Any) -> np.ndarray:
     return np.array(texts, object) if len(set(texts)) == len(texts) else np.arange(len(texts))
 
 
-def _whole_counts(fit: "LatentFit") -> np.ndarray:
-    """Respondents in each row. A row that is certain under any model has none: LOO cannot weigh it."""
-    counts = fit.frequencies.round()
-    if (fractional := np.abs(fit.frequencies - counts) > 1e-6).any():
+def whole_counts(fit: "LatentFit", purpose: str) -> np.ndarray:
+    """The respondents in each row, for a `purpose` that treats them as a simple random sample."""
+    if fit.sampling_weights is not None:
         raise ValueError(
-            "A posterior needs weights that are whole counts of respondents, but those of rows "
-            f"{some(fit.data.rows[fractional])} are fractions."
+            f"{purpose} cannot allow for sampling weights, and would overstate what the sample shows. It needs "
+            "a fit without them, or with weights that are whole counts of respondents."
         )
-    counts = counts * (fit.data.codes[:, fit.data.encoding.n_levels > 1] >= 0).any(axis=1)
-    if not counts.any():
-        raise ValueError(
-            "There is no posterior to sample: no respondent has an item with two or more levels."
-        )
-    return counts
+    if not are_whole(fit.frequencies):
+        raise ValueError(f"{purpose} needs weights that are whole counts of respondents, not fractions.")
+    return fit.frequencies.round()
 
 
 def _standardising(design: np.ndarray, frequencies: np.ndarray) -> np.ndarray:

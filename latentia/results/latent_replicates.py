@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from latentia.data.limits import check_cells
-from latentia.results.latent_bayes import BayesianFit
+from latentia.results.latent_bayes import BayesianFit, whole_counts
 from latentia.results.latent_network import Network
 
 if TYPE_CHECKING:
@@ -19,9 +19,7 @@ MOST_PAIRED_ITEMS, MOST_REPLICATED_CELLS = 40, 200_000_000
 
 def respondents(fit: "LatentFit") -> np.ndarray:
     """The row of the table that each respondent comes from."""
-    counts = fit.frequencies.round()
-    if not np.allclose(counts, fit.frequencies):
-        raise ValueError("Replicates need weights that are whole counts of respondents, not fractions.")
+    counts = whole_counts(fit, "A test on replicated tables")
     check_cells(int(counts.sum()), len(fit.data.columns))
     return np.repeat(np.arange(len(counts)), counts.astype(np.int64))
 

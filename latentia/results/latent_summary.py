@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from latentia.data.table import some
+from latentia.data.weights import has_answer
 from latentia.results.base import Summary
 from latentia.structure.structure import counted
 
@@ -37,7 +38,7 @@ def summarise(fit: "LatentFit") -> Summary:
         tables["latents"] = _latents(fit)
     if fit.coefficients is not None:
         tables["coefficients"] = fit.coefficients
-    size = f"{counted(len(fit.data.rows), 'row')} and {counted(len(fit.data.columns), 'item')}"
+    size = f"{counted(int(has_answer(fit.data).sum()), 'row')} and {counted(len(fit.data.columns), 'item')}"
     title = f"{model}, on {size}{'' if fit.finished else ' (UNFINISHED search)'}"
     return Summary(title, tables, (*_warnings(fit), *_what_was_done(fit)))
 
@@ -99,7 +100,16 @@ def _what_was_done(fit: "LatentFit") -> Iterator[str]:
     yield fit.data.encoding.describe()
     if fit.ordered:
         yield f"Ordered leaves: {counted(len(fit.ordered), 'item')}."
-    if missing := int((fit.data.codes < 0).sum()):
-        yield f"{counted(missing, 'missing cell')} taken as missing at random; no row was dropped."
+    answered = has_answer(fit.data)
+    if missing := int((fit.data.codes < 0).sum(axis=1) @ answered):
+        yield f"{counted(missing, 'missing cell')} taken as missing at random; no respondent was dropped."
+    if blank := int((~answered).sum()):
+        yield f"Left out, and given no class: {counted(blank, 'row')} with no answer."
     if fit.weights is not None:
         yield f"The weights count {fit.n_observations:,.10g} respondents."
+    if fit.sampling_weights is not None:
+        yield (
+            f"The weights are sampling weights, scaled to the {fit.n_observations:,.0f} respondents. AIC, BIC "
+            "and G2 do not allow for the survey's design: they lean towards more classes, and G2 is not "
+            "chi-square."
+        )

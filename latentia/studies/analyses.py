@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..data.encoding import Encoding, encode
 from ..data.respondents import take_out
 from ..data.table import Table, as_table
+from ..data.weights import has_answer
 from ..fitting.joint import fit_biclusters
 from ..fitting.masking import find_biclusters
 from ..results.biclusters import BiclusterResult
@@ -26,6 +28,7 @@ class Analysis:
     options: dict[str, Any]
     table: Table
     encoding: Encoding
+    answered: np.ndarray
 
     def __call__(self, table: Table, seed: int, **changes: Any) -> Fit:
         measured = self.encoding.measured[self.encoding.columns.get_indexer(table.columns)]
@@ -52,12 +55,12 @@ def bind(function: Any, table: Any, options: dict[str, Any]) -> Analysis:
         )
     if isinstance(function, partial) and not function.args:
         function, options = function.func, function.keywords | options
-    table, weights, covariates = take_out(table, *map(options.get, ("weights", "covariates", "missing")))
-    by_row = {"weights": weights, "covariates": covariates}
-    options = options | {name: value for name, value in by_row.items() if value is not None}
+    beside = ("weights", "sampling_weights", "covariates")
+    table, *values = take_out(table, *map(options.get, (*beside, "missing")))
+    options = options | {name: value for name, value in zip(beside, values, strict=True) if value is not None}
     settings = {name: options[name] for name in ("levels", "kind", "missing") if name in options}
-    encoding = encode(table, pooled=function in (find_biclusters, fit_biclusters), **settings).encoding
-    return Analysis(function, options, as_table(table).select(encoding.columns), encoding)
+    data = encode(table, pooled=function in (find_biclusters, fit_biclusters), **settings)
+    return Analysis(function, options, as_table(table).select(data.columns), data.encoding, has_answer(data))
 
 
 def plain(table: Table) -> Any:

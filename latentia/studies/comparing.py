@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from ..data.limits import check_count
+from ..data.weights import are_whole
 from ..fitting.latent import fit_latent_class
 from ..kernels.parameters import check_choice
 from ..results.base import Result, Summary
@@ -206,10 +207,13 @@ def _compare_latent(
 ) -> tuple[pd.DataFrame, list[str]]:
     check_latent_fits(fits)
     notes, first = [], next(iter(fits.values()))
-    if wanted is None and not np.allclose(first.frequencies, first.frequencies.round()):
-        wanted, notes = (
-            ["bic"],
-            ["LOO and the evidence need weights that are whole counts, so they are left out."],
+    if wanted is None and (first.sampling_weights is not None or not are_whole(first.frequencies)):
+        wanted = ["bic"]
+        notes.append("LOO and the evidence need weights that are whole counts, so they are left out.")
+    if first.sampling_weights is not None:
+        notes.append(
+            "BIC uses the sampling weights, scaled to the sample. It does not allow for the survey's design, "
+            "so it leans towards the larger models."
         )
     wanted = wanted or list(CRITERIA)
     shown = ["log_likelihood", "n_parameters", *["bic"] * ("bic" in wanted)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -32,8 +32,8 @@ class CrossValidation(Result):
     Attributes
     ----------
     rows : DataFrame
-        For each row, its `fold` and, from the fit that did not see it, its `log_prob` (latent models) or its
-        best fingerprint `score` (biclusters). With labels, also `label` and `predicted`.
+        For each row with an answer, its `fold` and, from the fit that did not see it, its `log_prob` (latent
+        models) or its best fingerprint `score` (biclusters). With labels, also `label` and `predicted`.
     columns : Series
         In how many folds each column was used; those never used are left out.
     notes : tuple of str
@@ -133,13 +133,19 @@ def cross_validate(
             "Folds hold respondents, not weighted rows. Repeat each row by its count: "
             "table.loc[table.index.repeat(counts)].reset_index(drop=True)."
         )
+    if bound.options.get("sampling_weights") is not None:
+        raise ValueError("Cross-validation cannot allow for sampling_weights. Leave them out.")
     if bound.options.get("covariates") is not None:
         bound.options["covariates"] = by_row(bound.options["covariates"], rows, "covariates")
-    folds = check_count("folds", folds, 2, len(rows))
     if labels is not None:
         labels = labels_by_row(labels, rows, isinstance(table, np.ndarray | list) or sparse.issparse(table))
-        if labels.nunique() < 2:
-            raise ValueError("labels must hold at least two classes.")
+    if blank := int((~bound.answered).sum()):
+        kept = np.flatnonzero(bound.answered)
+        bound = replace(bound, table=bound.table.take(kept), answered=bound.answered[kept])
+        rows, labels = bound.table.rows, None if labels is None else labels.iloc[kept]
+    if labels is not None and labels.nunique() < 2:
+        raise ValueError("labels must hold at least two classes.")
+    folds = check_count("folds", folds, 2, len(rows))
     if select is not None and not callable(select):
         chooser: Any = top_variable if labels is None else select_genes
         select = partial(chooser, n=check_count("select", select), missing=bound.options.get("missing"))
@@ -167,6 +173,8 @@ def cross_validate(
         notes.append(
             f"Columns were selected inside the folds: {(used > 0).sum():,} in some, {(used == folds).sum():,} in all."
         )
+    if blank:
+        notes.append(f"Rows with no answer are left out: {blank:,}.")
     if sum(unseen):
         notes.append(f"Cells of a level that their training rows lack count as missing: {sum(unseen):,}.")
     used = used[used > 0].sort_values(ascending=False, kind="stable").rename("folds")
@@ -206,8 +214,12 @@ type Groups = list[
 
 
 def _latent_scores(fit: LatentFit, test: Any, covariates: Any) -> tuple[dict[str, np.ndarray], Groups]:
+    # A row may have no answer in this fold's columns. It then names no group, and is placed by their sizes.
     groups = [
-        (fit.predict_proba(None, z).to_numpy(), fit.predict_proba(test, z, covariates=covariates).to_numpy())
+        (
+            fit.predict_proba(None, z).fillna(0).to_numpy(),
+            fit.predict_proba(test, z, covariates=covariates).fillna(fit.class_sizes(z)).to_numpy(),
+        )
         for z in fit.structure.latents
     ]
     return {"log_prob": fit.log_prob(test, covariates=covariates).to_numpy()}, groups

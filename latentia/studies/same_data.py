@@ -19,7 +19,9 @@ def check_latent_fits(fits: Mapping[Any, "LatentFit"]) -> None:
     for name, fit in others:
         pair = f"{first_name!r} and {name!r}"
         check_same_codes(pair, first.data, fit.data)
-        if not np.array_equal(first.frequencies, fit.frequencies[fit.data.rows.get_indexer(first.data.rows)]):
+        frequencies = fit.frequencies[fit.data.rows.get_indexer(first.data.rows)]
+        same_kind = (first.sampling_weights is None) == (fit.sampling_weights is None)
+        if not (same_kind and np.allclose(first.frequencies, frequencies, rtol=1e-12, atol=0)):
             raise ValueError(f"{pair} were fitted to different data: their weights differ.")
 
 

@@ -108,8 +108,9 @@ def sensitivity(
     changes = changes or _changes(_usual(baseline, bound), bound)
     task = partial(_change, bound, baseline if isinstance(baseline, LatentFit) else None, seed)
     outcomes, (labels, masks) = run_tasks(task, changes, executor, "Changes", progressbar), _outcome(baseline)
+    seen = bound.answered
     lines = [
-        {"groups": own[own >= 0].nunique(), "row_agreement": adjusted_rand_index(labels, own)}
+        {"groups": own[own >= 0].nunique(), "row_agreement": adjusted_rand_index(labels[seen], own[seen])}
         | ({} if masks is None else {"cell_agreement": match_biclusters(own_masks, masks).consensus})
         for own, own_masks in outcomes
     ]
@@ -168,7 +169,7 @@ def _change(analysis: Analysis, baseline: LatentFit | None, seed: int, change: t
         return _outcome(analysis(analysis.table, seed, **{name: value}))
     idata = baseline.sample(500, prior=value, log_likelihood=False, random_seed=seed, progressbar=False)
     root = next(iter(idata["membership"].data_vars.values()))
-    return pd.Series(root.to_numpy().argmax(axis=1), baseline.data.rows), None
+    return pd.Series(root.to_numpy().argmax(axis=1), baseline.data.rows).where(analysis.answered, -1), None
 
 
 def _outcome(fit: Fit) -> Outcome:

@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from latentia.data.respondents import check_weights, encode_covariates
+from latentia.data.respondents import encode_covariates
+from latentia.data.weights import check_weights
 
 ROWS = pd.Index(["a", "b", "c"])
 
@@ -17,7 +18,6 @@ def test_labelled_values_are_matched_by_label():
         ([1, -1, 2], "negative in rows 'b'"),
         ([1, np.nan, 2], "missing or infinite in rows 'b'"),
         ([0, 0, 0], "all zero"),
-        ([0.2, 0.3, 0.5], "add up to 1. If they are shares"),
         ([1, 2], "2 rows, but the table has 3"),
         (pd.Series([1, 2, 3]), "row labels"),
         (["x", "y", "z"], "one number"),

@@ -65,7 +65,7 @@ def test_no_row_is_dropped_for_a_missing_cell(table):
     holes = table.mask(np.random.default_rng(0).random(table.shape) < 0.3).assign(empty=np.nan, constant=1)
     holes.iloc[0] = np.nan
     found = fit(holes)
-    assert found.n_observations == len(found.predict()) == len(table)
+    assert found.n_observations + 1 == len(found.predict()) == len(table)
     assert found.n_parameters == fit(table).n_parameters
     assert found.log_prob().iloc[0] == pytest.approx(0, abs=1e-10)
     assert fit(holes.fillna(99), missing=99).log_likelihood == pytest.approx(found.log_likelihood)
@@ -185,4 +185,4 @@ def test_items_with_one_level_are_named(table):
 
 def test_the_model_of_too_many_respondents_is_refused(table):
     with pytest.raises(ValueError, match="over the limit"):
-        _ = fit(table, 1, weights=np.full(400, 1e9)).model
+        _ = fit(table, 1, weights=np.tile([1, 1e9], 200)).model

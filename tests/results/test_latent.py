@@ -104,13 +104,13 @@ def test_simulated_rows_are_in_the_tables_own_values():
 def test_covariates_drive_prediction_and_simulation():
     table = lt.datasets.cheating().dropna()
     fit = lt.fit_latent_class(table, 2, covariates="GPA", random_seed=0)
-    unknown = pd.DataFrame(np.nan, [0, 1], fit.data.columns)
-    prior = fit.predict_proba(unknown, covariates=[1, 5])[1]
-    np.testing.assert_allclose(np.log(prior / (1 - prior)), [[1, 1], [1, 5]] @ fit.coefficients[1].to_numpy())
+    twins = table[fit.data.columns].iloc[[0, 0]].reset_index(drop=True)
+    posterior, (intercept, slope) = fit.predict_proba(twins, covariates=[1, 5])[1], fit.coefficients[1]
+    assert np.diff(np.log(posterior / (1 - posterior))) == pytest.approx([4 * slope])
     rows = fit.simulate(covariates=np.ones(20_000), latents=True, random_seed=0)
-    assert rows["class"].mean() == pytest.approx(prior[0], abs=0.015)
+    assert rows["class"].mean() == pytest.approx(1 / (1 + np.exp(-intercept - slope)), abs=0.015)
     with pytest.raises(ValueError, match="pass covariates="):
-        fit.predict(unknown)
+        fit.predict(twins)
 
 
 def test_faults_of_a_model_are_reported(fit):
@@ -129,3 +129,16 @@ def test_faults_of_a_model_are_reported(fit):
 
 def test_it_survives_pickling(loops):
     assert repr(pickle.loads(pickle.dumps(loops))) == repr(loops)
+
+
+def test_the_model_that_was_sampled_can_be_had(uncompiled_graphs):
+    from pymc.model.transform.conditioning import remove_value_transforms
+
+    fit = lt.fit_latent_class(lt.datasets.values(), 2, random_seed=1, progressbar=False)
+    idata = fit.sample(prior=5, random_seed=1, progressbar=False)
+    model = remove_value_transforms(fit.build_model(prior=5))
+    point = {rv.name: idata["posterior"][rv.name].to_numpy()[0, -1] for rv in model.free_RVs}
+    assert model.compile_logp()(point) == pytest.approx(float(idata["sample_stats"]["lp"][0, -1]))
+    assert remove_value_transforms(fit.model).compile_logp()(point) != pytest.approx(
+        model.compile_logp()(point)
+    )

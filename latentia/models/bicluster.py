@@ -8,6 +8,7 @@ from pytensor.tensor import TensorVariable
 from ..kernels.level_tables import Background
 from ..kernels.parameters import single_kind
 from .bicluster_variable import call_op, observed_tensor, op_parameters
+from .inputs import check_keywords
 
 Likelihood = Literal["categorical", "normal"]
 
@@ -44,7 +45,7 @@ class Bicluster(_Table):
     Parameters
     ----------
     rows, columns : vector of 0 and 1
-        Usually `Labels`, or a `pm.Bernoulli`. An array holds those labels fixed.
+        Usually `Labels`, a `pm.Bernoulli` or a `pm.Categorical` of two. An array holds those labels fixed.
     levels : int
         Codes run from 0 to ``levels - 1``. -1 or NaN marks a missing cell.
     background : {"totals", "column", "shared"}
@@ -89,6 +90,7 @@ class Bicluster(_Table):
         template: Any = None,
         **kwargs: Any,
     ) -> TensorVariable:
+        check_keywords(cls, kwargs)
         kind = single_kind(likelihood, background)
         given = {
             "pattern_prior": pattern_prior,
@@ -113,8 +115,8 @@ class Biclusters(_Table):
     levels, likelihood, pattern_prior, sigma, shift
         As for `Bicluster`.
     background_shares, mean : array or tensor, optional
-        The background: each column's level probabilities or, for "normal", its mean. By default, those of the
-        whole column, which large biclusters distort: give them, or a prior for them, where you can.
+        The background: each column's level probabilities or, for "normal", its mean. By default it is
+        estimated, as `sigma` is, from the cells that the biclusters leave in a short run of its own.
 
     Examples
     --------
@@ -144,6 +146,7 @@ class Biclusters(_Table):
         template: Any = None,
         **kwargs: Any,
     ) -> TensorVariable:
+        check_keywords(cls, kwargs)
         kind = "joint_normal" if likelihood == "normal" else "joint_levels"
         given = {"pattern_prior": pattern_prior, "background_shares": background_shares}
         given |= {"sigma": sigma, "shift": shift, "mean": mean}

@@ -8,7 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.distribution import _support_point
 from pymc.logprob.abstract import _logprob
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
@@ -17,10 +17,14 @@ from ..kernels.level_tables import level_totals
 from ..kernels.likelihoods import LIKELIHOODS
 from ..kernels.parameters import SHIFT, check_choice, check_parameter, complete_priors, level_shares
 from .bicluster_density import DENSITIES, one_hot
-from .inputs import check_codes, check_matrix, known_value, label_tensor
+from .inputs import check_codes, check_matrix, is_random, known_value, original
+from .joint_background import BackgroundLeft
+from .labels import ExclusiveLabelsRV, label_tensor
 
 # These Ops spend their time in kernels of their own, so calling them through Python costs nothing.
-warnings.filterwarnings("ignore", message="Numba will use object mode to run (bicluster|SubsetMeans)")
+warnings.filterwarnings(
+    "ignore", message="Numba will use object mode to run (bicluster|SubsetMeans|BackgroundLeft)"
+)
 
 
 class BiclusterRV(RandomVariable):
@@ -31,6 +35,12 @@ class BiclusterRV(RandomVariable):
     @property
     def kind(self) -> str:
         return self.name.removeprefix("bicluster_")
+
+    def make_node(self, rng: Any, size: Any, *parameters: Any) -> Apply:
+        """Mark the labels for our step method. Marked here, they stay so when PyMC rebuilds the model."""
+        for labels in parameters[:2]:
+            original(labels).tag.labels_a_bicluster = True
+        return super().make_node(rng, size, *parameters)
 
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
         *batched, size = arguments
@@ -126,20 +136,40 @@ def op_parameters(
         template = pt.zeros_like(data)
     normal = kind.endswith("normal")
     shape = (int(counts[1][-1]),) if normal else (int(counts[1][-1]), levels)
-    stated = {
-        name: pt.broadcast_to(value, shape)
-        if isinstance(value, Variable)
-        else check_parameter(name, value, shape, kind)
-        for name, value in given.items()
-        if value is not None
-    }
-    parameters = (_normal_defaults(data) if normal else _level_defaults(data, levels, kind, stated)) | stated
+    # A table in pm.Data may come to have other columns.
+    full = shape if isinstance(data, Constant) else (data.shape[1], *shape[1:])
+    stated = {}
+    for name, value in given.items():
+        if value is None:
+            continue
+        if not isinstance(value, Variable):
+            checked = check_parameter(name, value, shape, kind)
+            value = checked if full is shape else pt.as_tensor(np.asarray(value, dtype=float))
+        stated[name] = pt.broadcast_to(value, full) if isinstance(value, Variable) else value
+    parameters = _normal_defaults(data) if normal else _level_defaults(data, levels, kind, stated)
+    if rank == 2 and template is data:
+        parameters |= _background_left(kind, levels, data, rows, columns)
+    parameters |= stated
     return [
         rows,
         columns,
         template,
-        *(pt.broadcast_to(parameters[name], shape) for name in likelihood.parameters),
+        *(pt.broadcast_to(parameters[name], full) for name in likelihood.parameters),
     ]
+
+
+def _background_left(
+    kind: str, levels: int, table: TensorVariable, rows: TensorVariable, columns: TensorVariable
+) -> dict[str, Any]:
+    op = BackgroundLeft(
+        kind, levels, isinstance(getattr(original(rows).owner, "op", None), ExclusiveLabelsRV)
+    )
+    count = int(known_value(rows.shape[0]))
+    known = (
+        pt.full((count, table.shape[axis]), -1, dtype="int8") if is_random(labels) else labels
+        for axis, labels in enumerate((rows, columns))
+    )
+    return dict(zip(op.names, op(table, *known, return_list=True), strict=True))
 
 
 def _level_defaults(

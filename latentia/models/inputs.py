@@ -1,16 +1,55 @@
 """Check what is handed to a distribution, so that no kernel ever sees a value out of range."""
 
+import inspect
+import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pytensor.tensor as pt
+from pymc.logprob.abstract import MeasurableOp
+from pymc.model.fgraph import ModelVar
 from pymc.pytensorf import constant_fold
+from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Constant, Variable
-from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.basic import BernoulliRV
+from pytensor.graph.traversal import ancestors
+from pytensor.scalar import Cast, Identity
 
-from ..data.limits import MAX_BICLUSTERS, check_count
+PYMC_KEYWORDS = {"shape", "size", "dtype", "name", "rng", "return_next_rng"}
+
+
+def check_keywords(distribution: Any, keywords: Mapping[str, Any]) -> None:
+    """PyMC hands leftover keywords to the Op, which drops them without a word."""
+    if unknown := [name for name in keywords if name not in PYMC_KEYWORDS]:
+        parameters = inspect.signature(distribution.dist).parameters
+        own = [name for name in parameters if name not in ("template", "items", "kwargs")]
+        raise TypeError(
+            f"{distribution.__name__} has no argument {unknown[0]!r}. Besides PyMC's own, it takes {', '.join(own)}."
+        )
+
+
+def is_random(expression: Variable) -> bool:
+    return any(isinstance(getattr(var.owner, "op", None), MeasurableOp) for var in ancestors([expression]))
+
+
+def original(variable: Variable) -> Variable:
+    """The variable of which this one is only a copy or a cast, such as a `pm.Deterministic`."""
+    while variable.owner is not None:
+        op, source = variable.owner.op, variable.owner.inputs[0]
+        scalar_op = getattr(op, "scalar_op", None)
+        keeps_values = isinstance(scalar_op, Cast) and "int" in source.type.dtype and variable.dtype != "bool"
+        if not (isinstance(op, ViewOp | ModelVar) or isinstance(scalar_op, Identity) or keeps_values):
+            break
+        variable = source
+    return variable
+
+
+def warn_of_stock_step(name: str, advice: str) -> None:
+    warnings.warn(
+        f"{name} will be sampled by PyMC's own steps, which are far slower and do not search for a start, so "
+        f"they may find nothing. {advice}",
+        stacklevel=2,
+    )
 
 
 def known_value(variable: Variable) -> np.ndarray:
@@ -67,22 +106,3 @@ def check_labels(name: str, labels: Any, shape: tuple[int, ...]) -> np.ndarray:
     if (bad := (labels != 0) & (labels != 1)).any():
         raise ValueError(f"{name} must hold only 0 and 1; got {labels[bad][0]}.")
     return labels.astype(np.int8)
-
-
-def label_tensor(
-    name: str, labels: Any, rank: int, table: TensorVariable | None, axis: int
-) -> TensorVariable:
-    """`labels` as a tensor that fits one axis of the table. A Bernoulli vector is marked for our step method."""
-    labels = labels if isinstance(labels, Variable) else pt.as_tensor(np.asarray(labels))
-    shape = tuple(known_value(labels.shape).tolist())
-    if len(shape) != rank:
-        raise ValueError(
-            f"{name} must be {'a vector' if rank == 1 else f'biclusters x {name}'}; got shape {shape}."
-        )
-    if rank == 2:
-        check_count("The number of biclusters", shape[0], 1, MAX_BICLUSTERS)
-    wanted = shape if table is None else (*shape[:-1], int(known_value(table.shape[axis])))
-    check_labels(name, labels.data if isinstance(labels, Constant) else np.zeros(shape), wanted)
-    if rank == 1 and labels.owner is not None and isinstance(labels.owner.op, BernoulliRV):
-        labels.tag.labels_a_bicluster = True
-    return labels

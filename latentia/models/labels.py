@@ -8,9 +8,13 @@ from pymc.distributions.dist_math import betaln, check_parameters
 from pymc.distributions.distribution import Discrete, SymbolicRandomVariable
 from pymc.distributions.shape_utils import convert_shape, rv_size_is_none
 from pymc.pytensorf import normalize_rng_param
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 from pytensor.tensor.random.utils import normalize_size_param
+
+from ..data.limits import MAX_BICLUSTERS, check_count
+from .inputs import check_keywords, check_labels, is_random, known_value, original, warn_of_stock_step
 
 
 class _LabelsOp(SymbolicRandomVariable):
@@ -50,6 +54,9 @@ class ExclusiveLabelsRV(_LabelsOp):
         )
         line = (tickets >= pt.cumsum(weights)[:, None]).sum(axis=0)
         return rng, pt.eq(line, pt.arange(zeros.shape[0])[:, None])
+
+
+LABEL_OPS = (LabelsRV, ExclusiveLabelsRV, BernoulliRV, CategoricalRV)
 
 
 class Labels(Discrete):
@@ -92,6 +99,7 @@ class Labels(Discrete):
         shape: Any = None,
         **kwargs: Any,
     ) -> TensorVariable:
+        check_keywords(cls, kwargs)
         shape = convert_shape(kwargs.pop("size", None) if shape is None else shape)
         if shape is None or len(shape) not in (2, 2 if exclusive else 1):
             wanted = "biclusters x length" if exclusive else "a length, or biclusters x length"
@@ -148,3 +156,31 @@ class ExclusiveLabels(Discrete):
         density += pt.gammaln(whole) - pt.gammaln(whole + value.shape[1])
         possible = pt.all(value >= 0) & pt.all(labels.sum(axis=0) <= 1)
         return check_parameters(pt.switch(possible, density, -np.inf), a > 0, b >= 0, msg="a > 0, b >= 0")
+
+
+def label_tensor(
+    name: str, labels: Any, rank: int, table: TensorVariable | None, axis: int
+) -> TensorVariable:
+    """`labels` as a tensor that fits one axis of the table."""
+    labels = labels if isinstance(labels, Variable) else pt.as_tensor(np.asarray(labels))
+    shape = tuple(known_value(labels.shape).tolist())
+    if len(shape) != rank:
+        raise ValueError(
+            f"{name} must be {'a vector' if rank == 1 else f'biclusters x {name}'}; got shape {shape}."
+        )
+    if rank == 2:
+        check_count("The number of biclusters", shape[0], 1, MAX_BICLUSTERS)
+    wanted = shape if table is None else (*shape[:-1], int(known_value(table.shape[axis])))
+    check_labels(name, labels.data if isinstance(labels, Constant) else np.zeros(shape), wanted)
+    source = original(labels)
+    op = getattr(source.owner, "op", None)
+    if isinstance(op, CategoricalRV) and (count := known_value(source.owner.inputs[-1].shape[-1])) != 2:
+        raise ValueError(
+            f"{name} must hold only 0 and 1, but is a Categorical of {count} categories. For a choice among "
+            "several biclusters, use lt.Biclusters with lt.Labels(exclusive=True)."
+        )
+    if not isinstance(op, LABEL_OPS) and is_random(source):
+        warn_of_stock_step(
+            f"The variables behind {name}", "Pass lt.Labels, pm.Bernoulli or pm.Categorical as they are."
+        )
+    return labels

@@ -17,7 +17,7 @@ from ..data.limits import check_count
 from ..structure.flat_tables import FlatTables, draw_levels
 from ..structure.plan import Plan, make_plan
 from ..structure.structure import Structure, check_structure
-from .inputs import known_value
+from .inputs import check_keywords, is_random, known_value, original, warn_of_stock_step
 from .latent_inputs import (
     PlannedRV,
     check_item_codes,
@@ -113,6 +113,7 @@ class LatentStates(Discrete):
     def dist(
         cls, structure: Structure, n: Any = None, *, prior: Any = 1.0, shape: Any = None, **kwargs: Any
     ) -> TensorVariable:
+        check_keywords(cls, kwargs)
         whole = check_structure(structure).plan()
         op = LatentStatesRV(make_plan(whole.states, whole.latent_parents, ()))
         check_count("The number of states", max(whole.states), 1, np.iinfo(op.dtype).max)
@@ -201,6 +202,7 @@ class LatentItems(Discrete):
         template: Any = None,
         **kwargs: Any,
     ) -> TensorVariable:
+        check_keywords(cls, kwargs)
         items = item_order(structure) if items is None else items
         op = LatentItemsRV(structure.plan(items), item_levels(levels, items, template))
         states = states if isinstance(states, Variable) else pt.as_tensor(np.asarray(states))
@@ -210,7 +212,12 @@ class LatentItems(Discrete):
         template = pt.as_tensor(template)
         values = states.data if isinstance(states, Constant) else np.zeros(shape)
         check_states("states", values, int(known_value(template.shape[0])), op.plan)
-        source = getattr(states.owner, "op", None)
+        source = getattr(original(states).owner, "op", None)
+        if not isinstance(source, LatentStatesRV) and is_random(states):
+            warn_of_stock_step(
+                "The variables behind states",
+                "Pass lt.LatentStates as they are, or sum the states out with lt.LatentStructure.",
+            )
         if isinstance(source, LatentStatesRV) and source.plan[:2] != op.plan[:2]:
             raise ValueError("states was declared with other latents than those of this structure.")
         return super().dist([states, template, flat_prior(prior, items, op.item_shapes)], op=op, **kwargs)

@@ -21,7 +21,7 @@ from ..data.table import some
 from ..structure.flat_tables import draw_levels
 from ..structure.plan import Plan
 from ..structure.structure import Structure
-from .inputs import known_value
+from .inputs import check_keywords, known_value
 from .latent_inputs import PlannedRV, check_item_codes, item_order
 
 TINY = 1e-300  # Stands in for a probability of zero, whose logarithm would make every gradient NaN.
@@ -31,7 +31,7 @@ type Factor = tuple[TensorVariable, tuple[int, ...]]  # logarithms, rows (or 1) 
 
 
 class LatentStructureRV(PlannedRV):
-    """One row of items. Its parameters: a template that marks the missing cells, and stacks of tables.
+    """One row of items. Its parameters: a template that marks the missing cells, its weight, and stacks of tables.
 
     `stacks` gives the nodes in each. The rows are the batch dimension, so a stack may differ by row.
     """
@@ -48,14 +48,14 @@ class LatentStructureRV(PlannedRV):
         self.plan, self.levels, self.stacks = plan, tuple(levels), tuple(map(tuple, stacks))
         shapes = self.shapes
         axes = [",".join(f"a{length}" for length in (len(nodes), *shapes[nodes[0]])) for nodes in stacks]
-        settings["signature"] = f"(m),({'),('.join(axes)})->(m)"
+        settings["signature"] = f"(m),(w),({'),('.join(axes)})->(m)"
         super().__init__(plan, levels, **settings)
 
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
         *parameters, size = arguments
         batch, shapes = self.batch_shape(parameters, size), self.shapes
         tables: dict[int, np.ndarray] = {}
-        for nodes, stack in zip(self.stacks, parameters[1:], strict=True):
+        for nodes, stack in zip(self.stacks, parameters[2:], strict=True):
             core = (len(nodes), *shapes[nodes[0]])
             if stack.size == prod(core):
                 stack = stack.reshape(core)
@@ -87,6 +87,9 @@ class LatentStructure(Discrete):
     observed : DataFrame, array or pm.Data, optional
         Codes from 0, with -1 or NaN for a missing cell. A DataFrame's columns are matched to the items by
         label; other columns are in the order of ``structure.items``, unless the items are named 0, 1, ...
+    weights : array or pm.Data, optional
+        How many respondents each row stands for, as in a frequency table. A row's log density is multiplied by
+        its weight, so `az.loo` would leave them all out together. A draw still has one line for each row.
 
     Examples
     --------
@@ -122,10 +125,12 @@ class LatentStructure(Discrete):
         structure: Structure,
         tables: Mapping[Any, Any],
         *,
+        weights: Any = None,
         items: Sequence[Any] | None = None,
         template: Any = None,
         **kwargs: Any,
     ) -> TensorVariable:
+        check_keywords(cls, kwargs)
         items = item_order(structure) if items is None else items
         plan, (stacks, given) = structure.plan(items), _as_stacks(structure, tables)
         levels = [check_count(f"The levels of {item!r}", given[item][-1], 1, MAX_LEVELS) for item in items]
@@ -149,7 +154,7 @@ class LatentStructure(Discrete):
         ) != len(items):
             raise ValueError(f"There are {len(items)} items, but the last of dims= or shape= gives {width}.")
         template = np.zeros(len(items), np.int8) if template is None else template
-        return super().dist([template, *stacks.values()], op=op, **kwargs)
+        return super().dist([template, _weight_column(weights, n), *stacks.values()], op=op, **kwargs)
 
     @classmethod
     def rv_op(cls, *parameters: Any, op: PlannedRV, **kwargs: Any) -> TensorVariable:
@@ -187,6 +192,20 @@ def _as_stacks(
     return stacks, shapes
 
 
+def _weight_column(weights: Any, n: int | None) -> TensorVariable:
+    if weights is None:
+        return pt.ones(1, dtype="float64")
+    try:
+        values = np.asarray(known_value(weights) if isinstance(weights, Variable) else weights, dtype=float)
+    except (TypeError, ValueError):
+        raise ValueError("weights must hold numbers, one for each row; pass the column itself.") from None
+    if values.ndim != 1 or n not in (None, len(values)):
+        raise ValueError(f"weights must have one number for each row of observed; got shape {values.shape}.")
+    if (bad := ~np.isfinite(values) | (values < 0)).any():
+        raise ValueError(f"weights must be finite and not negative; row {bad.argmax()} has {values[bad][0]}.")
+    return pt.as_tensor(weights if isinstance(weights, Variable) else values).astype("float64")[:, None]
+
+
 def _is_proper(table: Any) -> Any:
     return (table >= 0).all() & (abs(table.sum(axis=-1) - 1) < SUM_TOLERANCE).all()
 
@@ -208,7 +227,7 @@ def _structure_logp(
     own: dict[int, Factor] = {}
     members: list[list[tuple[list[int], TensorVariable]]] = [[] for _ in plan.groups]
     distributions: dict[int, list[TensorVariable]] = {}
-    for nodes, stack in zip(op.stacks, parameters[1:], strict=True):
+    for nodes, stack in zip(op.stacks, parameters[2:], strict=True):
         *given, levels = shapes[nodes[0]]
         distributions.setdefault(levels, []).append(stack.reshape((-1, levels)))
         rows = 1 if all(stack.type.broadcastable[: -len(given) - 2]) else -1
@@ -228,7 +247,7 @@ def _structure_logp(
         for group, parts in zip(plan.groups, members, strict=True)
     ]
     possible = ((codes >= -1) & (codes < np.array(op.levels))).all(axis=1)
-    density = pt.switch(possible, _eliminate(plan, own, groups), -np.inf)
+    density = pt.switch(possible, parameters[1][..., 0] * _eliminate(plan, own, groups), -np.inf)
     proper = [_is_proper(pt.concatenate(parts)) for parts in distributions.values()]
     return check_parameters(density if values[0].ndim == 2 else density[0], *proper, msg="tables sum to 1")
 

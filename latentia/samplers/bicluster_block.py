@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from pytensor.graph.basic import Variable
+from pytensor.tensor.random.basic import CategoricalRV
 
 from ..kernels.bicluster_chain import Target, place, rows_log_ratio, search
 from ..kernels.bicluster_sweep import empty_state, sweep
@@ -16,10 +17,11 @@ from ..kernels.joint_state import empty_joint_state
 from ..kernels.joint_sweep import joint_log_ratio
 from ..kernels.label_prior import LabelPrior, label_prior
 from ..models.graph import Expressions
-from ..models.inputs import check_labels, known_value
+from ..models.inputs import check_labels, known_value, original
 from ..models.labels import ExclusiveLabelsRV, LabelsRV
+from .blockwise import Point, reseed
 
-Point = dict[str, np.ndarray]
+COMPLETING_SWEEPS = 4  # enough for the columns and their rate to settle, given the rows
 
 
 class Tracked:
@@ -41,11 +43,17 @@ class Tracked:
 
 
 class Block(ABC):
-    """Sweep the `sampled` labels of `table`. Whatever else it depends on is read from the point."""
+    """Sweep the `sampled` labels of `table`. Whatever else it depends on is read from the point.
 
-    state: Any
+    Labels among `flat` get a flat prior in place of their own, so such a block can only offer a start.
+    """
 
-    def __init__(self, table: Variable, sampled: list[Variable], model: pm.Model) -> None:
+    PROGRESS = ("starts", "held", "sweeps", "searched", "start")
+    state: Any = None
+
+    def __init__(
+        self, table: Variable, sampled: list[Variable], model: pm.Model, flat: Sequence[Variable] = ()
+    ) -> None:
         op, data = table.owner.op, known_value(model.rvs_to_values[table])
         rows, columns, template, *parameters = op.dist_params(table.owner)
         if op.kind in ("totals", "normal") and not np.array_equal(
@@ -55,13 +63,21 @@ class Block(ABC):
                 f"{table.name!r} keeps the column totals of the table that it was declared with, but now observes "
                 "another. To change the data, declare observed=pm.Data(...) and use pm.set_data."
             )
-        axes = {"rows": rows, "columns": columns}
+        axes = {"rows": original(rows), "columns": original(columns)}
+        for (role, axis), length in zip(axes.items(), data.shape, strict=True):
+            if (count := known_value(axis.shape[-1])) != length:
+                raise ValueError(
+                    f"{table.name!r} now has {length:,} {role}, but {count:,} labels for them. For the labels to "
+                    "follow pm.set_data, declare them with the dims or the shape of the pm.Data."
+                )
         self.names = [model.rvs_to_values[axis].name if axis in sampled else None for axis in axes.values()]
         self.shapes = [(*known_value(rows.shape)[:-1], length) for length in data.shape]
-        self.exclusive = rows in sampled and isinstance(rows.owner.op, ExclusiveLabelsRV)
+        self.exclusive = axes["rows"] in sampled and isinstance(axes["rows"].owner.op, ExclusiveLabelsRV)
         self.likelihood = Tracked(partial(op.kernel_form, data), parameters, model)
         self.axes = [
-            _track_axis(role, axis, axis in sampled, shape, model)
+            Tracked(partial(_prior, role, shape[-1], np.array(np.nan)), [], model)
+            if axis in flat and not isinstance(axis.owner.op, ExclusiveLabelsRV)
+            else _track_axis(role, axis, axis in sampled, shape, model)
             for (role, axis), shape in zip(axes.items(), self.shapes, strict=True)
         ]
         self.varies = any(part.varies for part in (self.likelihood, *self.axes))
@@ -70,17 +86,19 @@ class Block(ABC):
     def reset(self, starts: int, held: int = 0) -> None:
         """For `held` steps the labels stay at their start, so that the rest of the model can come to fit it."""
         self.starts, self.held, self.sweeps, self.searched = starts, held, 0, False
-        self.written: dict[str, bytes] = {}
+        self.start: tuple[np.ndarray, np.ndarray] | None = None
+        self.written: dict[str, bytes] | None = None
 
     def step(self, point: Point, rng: np.random.Generator) -> dict[str, Any]:
         """Write new labels into `point`, and return the statistics of the sweep."""
-        first = self.sweeps == 0
-        if first or self.varies:
+        written, self.written = self.written, {}
+        if written is None or self.varies:
             cells, shared, self.null_log_density = self.likelihood.at(point)
             self.aim(cells, shared, *(axis.at(point)[0] for axis in self.axes))
-        if first:
-            self.state = self.empty_state(rng)
-        if first or self.varies or any(point[name].tobytes() != kept for name, kept in self.written.items()):
+        if self.state is None:
+            self.state = self.empty_state(np.random.default_rng(0))
+        reseed(self.state.stream, rng)
+        if written is None or self.varies or any(point[name].tobytes() != written[name] for name in written):
             given = zip(self.names, self.shapes, self.axes, strict=True)
             self.place(
                 *(
@@ -88,14 +106,11 @@ class Block(ABC):
                     for name, shape, axis in given
                 )
             )
-        if first and self.starts and self.names[0]:
-            self.aim(cells, shared, *(_neutral(axis) for axis in self.axes))
-            self.search(rng)
-            self.start = self.state.rows.copy(), self.state.columns.copy()
-            self.aim(cells, shared, *(axis.value[0] for axis in self.axes))
+        if self.sweeps == 0 and self.names[0]:
+            self.begin(rng)
         self.sweeps += 1
         log_ratio, height, width = self.sweep()
-        if self.searched and self.varies and self.sweeps <= self.held:
+        if self.start is not None and self.varies and self.sweeps <= self.held:
             self.place(*self.start)
         for name, labels in zip(self.names, (self.state.rows, self.state.columns), strict=True):
             if name:
@@ -103,6 +118,26 @@ class Block(ABC):
                 self.written[name] = point[name].tobytes()
         sizes = {"height": height, "width": width}
         return {"lp": log_ratio + self.null_log_density, **sizes, "searched": self.searched}
+
+    def begin(self, rng: np.random.Generator) -> None:
+        """Complete a start of which one side was given, and search unless the result beats having no bicluster."""
+        aim = partial(self.aim, *self.likelihood.value[:2])
+        priors, neutral = [axis.value[0] for axis in self.axes], [_neutral(axis) for axis in self.axes]
+        has_rows, has_columns = map(_was_given, (self.state.rows, self.state.columns), priors)
+        if self.names[1] and has_rows and not has_columns:
+            aim(_given("rows", self.shapes[0], self.state.rows)[0], neutral[1])
+            for _ in range(COMPLETING_SWEEPS):
+                self.sweep()
+        elif self.names[1] and has_columns and not has_rows and self.starts:
+            aim(neutral[0], _given("columns", self.shapes[1], self.state.columns)[0])
+            self.search(rng)
+        aim(*neutral)
+        if self.starts and self.log_ratio() <= 0:
+            self.search(rng)
+            self.searched = True
+        if self.starts or has_rows:
+            self.start = self.state.rows.copy(), self.state.columns.copy()
+        aim(*priors)
 
     @abstractmethod
     def aim(self, cells: Any, shared: Any, row_prior: LabelPrior, column_prior: LabelPrior) -> None: ...
@@ -114,8 +149,11 @@ class Block(ABC):
     def place(self, rows: np.ndarray, columns: np.ndarray) -> None: ...
 
     @abstractmethod
-    def search(self, rng: np.random.Generator) -> None:
-        """Move to a good start, unless the given one already beats having no bicluster."""
+    def log_ratio(self) -> float:
+        """By how much the present labels beat having no bicluster."""
+
+    @abstractmethod
+    def search(self, rng: np.random.Generator) -> None: ...
 
     @abstractmethod
     def sweep(self) -> tuple[float, int, int]: ...
@@ -132,10 +170,11 @@ class SingleBlock(Block):
     def place(self, rows: np.ndarray, columns: np.ndarray) -> None:
         place(self.target, self.state, rows, columns)
 
+    def log_ratio(self) -> float:
+        return rows_log_ratio(self.target, self.state)
+
     def search(self, rng: np.random.Generator) -> None:
-        if rows_log_ratio(self.target, self.state) <= 0:
-            search(self.target, self.state, rng, self.starts)
-            self.searched = True
+        search(self.target, self.state, rng, self.starts)
 
     def sweep(self) -> tuple[float, int, int]:
         return sweep(*self.target[:4], self.state, self.period > 0 and self.sweeps % self.period == 0)
@@ -155,13 +194,22 @@ class JointBlock(Block):
             raise ValueError(f"{self.names[0]} is exclusive, but starts with a row in several biclusters.")
         place_all(self.target, self.state, rows, columns)
 
+    def log_ratio(self) -> float:
+        return joint_log_ratio(*self.target, self.state)
+
     def search(self, rng: np.random.Generator) -> None:
-        if joint_log_ratio(*self.target, self.state) <= 0:
-            search_all(self.target, self.state, rng, self.starts)
-            self.searched = True
+        search_all(self.target, self.state, rng, self.starts)
 
     def sweep(self) -> tuple[float, int, int]:
         return advance(self.target, self.state, self.sweeps), self.state.rows.sum(), self.state.columns.sum()
+
+
+def _was_given(labels: np.ndarray, prior: LabelPrior) -> bool:
+    """PyMC starts labels all alike, or each at its likelier value."""
+    open_labels = np.isfinite(prior.log_odds)
+    labels, log_odds = labels[..., open_labels], prior.log_odds[open_labels]
+    defaults = labels[..., :1], log_odds > 0, log_odds >= 0
+    return not any((labels == default).all() for default in defaults)
 
 
 def _neutral(axis: Tracked) -> LabelPrior:
@@ -184,7 +232,13 @@ def _track_axis(
         return Tracked(partial(_exclusive, role, shape[-1]), parameters[:2], model)
     if isinstance(op, LabelsRV):
         return Tracked(partial(_prior, role, shape[-1]), [parameters[2], *parameters[:2]], model)
-    return Tracked(partial(_independent, role, shape[-1]), parameters, model)
+    return Tracked(partial(_independent, role, shape[-1]), [chance_of_one(labels)], model)
+
+
+def chance_of_one(labels: Variable) -> Variable:
+    """Of a Bernoulli or a Categorical variable."""
+    (probability,) = labels.owner.op.dist_params(labels.owner)
+    return probability[..., 1] if isinstance(labels.owner.op, CategoricalRV) else probability
 
 
 def _given(role: str, shape: tuple[int, ...], labels: np.ndarray) -> tuple[LabelPrior, np.ndarray]:
@@ -207,7 +261,7 @@ def _prior(
 def _independent(role: str, length: int, probability: np.ndarray) -> tuple[LabelPrior, None]:
     if np.isnan(probability).any():
         raise ValueError(f"The prior probability of some of the {role} is NaN. Is a covariate missing?")
-    return _prior(role, length, probability)
+    return _prior(role, length, np.atleast_2d(probability)[0])
 
 
 def _exclusive(role: str, length: int, a: np.ndarray, b: np.ndarray) -> tuple[LabelPrior, None]:

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
+from pymc.step_methods.compound import Competence
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from pytensor.graph.basic import Variable
 
 from ..data.limits import check_count
 from ..kernels.latent_gibbs import recount, visit
-from ..kernels.random import new_stream
 from ..models.graph import Expressions, uses
-from ..models.inputs import known_value
+from ..models.inputs import known_value, original
 from ..models.latent_collapsed import LatentItemsRV, LatentStatesRV
 from ..models.latent_inputs import check_item_codes, check_states
 from ..structure.collapsed import (
@@ -26,13 +25,12 @@ from ..structure.collapsed import (
     best_match,
 )
 from ..structure.plan import make_plan
+from .blockwise import BlockwiseStep, Point, reseed
 
 _log = logging.getLogger("pymc")
 
-Point = dict[str, np.ndarray]
 
-
-class LatentGibbs(BlockedStep):
+class LatentGibbs(BlockwiseStep):
     """Draw each row's latent states jointly, from their exact collapsed conditional. `pm.sample` picks it.
 
     Unless a chain was given a start, its tuning begins with a knockout of short chains, and the winner's
@@ -40,8 +38,8 @@ class LatentGibbs(BlockedStep):
 
     Where something besides `LatentItems` depends on the states, such as an outcome regressed on the class,
     the conditional serves as a proposal, which those other terms accept or reject. That is exact too, but
-    evaluates them once for each row that moves. The data are read when the step is built. The statistic `lp`
-    is the log density of the states and of the terms that read them.
+    evaluates them once for each row that moves. The statistic `lp` is
+    the log density of the states and of the terms that read them.
 
     Parameters
     ----------
@@ -54,8 +52,6 @@ class LatentGibbs(BlockedStep):
     """
 
     name = "latent_gibbs"
-    default_tune_steps = 200
-    _state_class = StepMethodState
 
     def __init__(
         self,
@@ -75,17 +71,21 @@ class LatentGibbs(BlockedStep):
         if not (values := get_value_vars_from_user_vars(vars, model)):
             raise ValueError("The model has no lt.LatentStates for LatentGibbs to sample.")
         self.vars, self.sweeps = values, check_count("sweeps", sweeps)
-        self.blocks = [
-            StatesBlock(model.values_to_rvs[value], model, check_count("starts", starts, 0))
-            for value in values
-        ]
+        self.model, self.starts = model, check_count("starts", starts, 0)
         self.stats_dtypes = [{"lp": np.float64, "searched": bool}]
         self.stats_dtypes_shapes: dict[str, Any] = {"lp": (np.float64, []), "searched": (bool, [])}
         self.setup_chain(get_random_generator(rng), 0, 0)
 
+    def build(self) -> None:
+        self.blocks = [
+            StatesBlock(self.model.values_to_rvs[var], self.model, self.starts) for var in self.vars
+        ]
+
+    def all_blocks(self) -> list["StatesBlock"]:
+        return self.blocks
+
     def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         super().setup_chain(rng, tune, draws)
-        self.tune = tune > 0
         for block in self.blocks:
             block.reset(may_search=self.tune)
 
@@ -103,6 +103,8 @@ class LatentGibbs(BlockedStep):
 class StatesBlock:
     """One `LatentStates`, the observed `LatentItems` below it, and whatever else reads it."""
 
+    PROGRESS = ("may_search", "searched")
+
     def __init__(self, states: Variable, model: pm.Model, starts: int) -> None:
         op = states.owner.op
         if not isinstance(op, LatentStatesRV):
@@ -116,7 +118,8 @@ class StatesBlock:
             codes.append(check_item_codes(model.rvs_to_values[table], range(len(items.levels)), items.levels))
             if len(codes[-1]) != n:
                 raise ValueError(
-                    f"{table.name!r} has {len(codes[-1]):,} rows, but {states.name!r} has {n:,}."
+                    f"{table.name!r} has {len(codes[-1]):,} rows, but {states.name!r} has {n:,}. For the states "
+                    "to follow pm.set_data, declare them with the dims or the length of the pm.Data."
                 )
             shapes, item_parents = shapes + items.item_shapes, item_parents + items.plan.item_parents
         plan = make_plan(op.plan.states, op.plan.latent_parents, item_parents)
@@ -125,27 +128,28 @@ class StatesBlock:
         # Every chain numbers its states as this search does, so it must not depend on the chain.
         self.reference = self.collapsed.search(starts, np.random.default_rng(0)) if starts else None
         self.priors = Expressions([rv.owner.inputs[-1] for rv in (states, *tables)], model, transformed=True)
-        self.rest = None
+        self.rest, self.stream = None, np.zeros(1, np.uint64)
         if others := list(dict.fromkeys(term for term in readers if term not in tables)):
             _log.info(f"{others} also depend on {states.name}, so each move of a row is a Metropolis step.")
             self.rest = _log_density(others, model)
         self.reset(may_search=False)
 
     def reset(self, may_search: bool) -> None:
-        self.may_search, self.written, self.searched = may_search, b"", False
+        self.may_search, self.searched = may_search, False
+        self.written: bytes | None = None
 
     def step(self, point: Point, sweeps: int, rng: np.random.Generator) -> float:
         """Write new states into `point`, and return the log density of the states and all that reads them."""
-        collapsed, is_first = self.collapsed, not self.written
-        if is_first:
-            self.stream = new_stream(rng)
+        collapsed, is_first = self.collapsed, self.written is None
+        reseed(self.stream, rng)
         if is_first or self.priors.names:
             collapsed.set_prior(_usable(np.concatenate(self.priors(point))))
         if point[self.name].tobytes() != self.written:
             given = check_states(self.name, point[self.name], len(collapsed.codes), collapsed.plan)
             self.states = np.array(given, STATE_DTYPE, order="C")
-        if is_first and self.may_search and self.starts and not self.states.any():
+        if self.may_search and self.starts and not self.states.any():
             self._start(point, rng)
+        self.may_search = False
         if self.priors.names or point[self.name].tobytes() != self.written:
             self.counts = collapsed.count(self.states)
         rest = 0.0
@@ -200,7 +204,7 @@ def _are_items_of(term: Variable, states: Variable, model: pm.Model) -> bool:
     return (
         isinstance(op, LatentItemsRV)
         and term in model.observed_RVs
-        and op.dist_params(term.owner)[0] is states
+        and original(op.dist_params(term.owner)[0]) is states
     )
 
 

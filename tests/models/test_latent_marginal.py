@@ -99,3 +99,23 @@ def test_bad_tables_are_refused(change, message):
         lt.LatentStructure(
             "y", CLASSES, {k: v for k, v in tables.items() if v is not None}, observed=[[1, 0, 1]] * 2
         )
+
+
+def test_weights_count_as_repeated_rows():
+    structure = lt.Structure({"class": 2}, {item: ["class"] for item in "abc"})
+    patterns, counts = np.array([[0, 0, 1], [1, 1, -1], [1, 1, 0], [0, 1, 0]]), np.array([30, 2, 11, 0])
+
+    def density_and_gradient(observed, weights=lambda: None):
+        with pm.Model() as model:
+            tables = {"class": [0.3, 0.7], ("a", "b", "c"): pm.Dirichlet("profiles", np.ones((3, 2, 2)))}
+            lt.LatentStructure("y", structure, tables, observed=observed, weights=weights())
+        point = {"profiles_simplex__": np.linspace(-1, 1, 6).reshape(3, 2, 1)}
+        return np.r_[model.compile_logp()(point), model.compile_dlogp()(point)]
+
+    expected = density_and_gradient(patterns.repeat(counts, axis=0))
+    assert density_and_gradient(patterns, lambda: counts) == pytest.approx(expected)
+    assert density_and_gradient(patterns, lambda: pm.Data("counts", counts)) == pytest.approx(expected)
+    with pytest.raises(ValueError, match="one number for each row"):
+        density_and_gradient(patterns, lambda: counts[:3])
+    with pytest.raises(ValueError, match="row 0 has -30"):
+        density_and_gradient(patterns, lambda: -counts)

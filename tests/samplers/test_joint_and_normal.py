@@ -192,8 +192,7 @@ def test_plain_sampling_finds_joint_biclusters_and_replicates_them(likelihood, e
             lt.Labels("rows", shape=(2, 150), exclusive=exclusive),
             lt.Labels("columns", shape=(2, 50)),
         )
-        background = {"mean": 0, "sigma": 1} if likelihood == "normal" else {"background_shares": 1 / 3}
-        lt.Biclusters("x", rows, columns, likelihood=likelihood, observed=planted.table, **background)
+        lt.Biclusters("x", rows, columns, likelihood=likelihood, observed=planted.table)
     idata = sample(model, 100)
     rows, columns = (
         idata["posterior"][name].to_numpy()[0].mean(axis=0) > 0.6 for name in ("rows", "columns")
@@ -201,6 +200,7 @@ def test_plain_sampling_finds_joint_biclusters_and_replicates_them(likelihood, e
     order = lt.match_biclusters((rows, columns), planted).jaccard.idxmax()
     assert (rows[order] == planted.rows_).all()
     assert columns[order][planted.columns_].all()
+    assert columns[order][~planted.columns_].mean() < 0.05  # against whole columns, each takes the other's
     replicates = lt.sample_posterior_predictive(idata, model, draws=20, random_seed=1)[
         "posterior_predictive"
     ]["x"]
@@ -211,6 +211,36 @@ def test_plain_sampling_finds_joint_biclusters_and_replicates_them(likelihood, e
         ]
         > 0.8
     )
+
+
+@pytest.mark.parametrize("rows_are_known", [False, True])
+@pytest.mark.parametrize("likelihood", ["categorical", "normal"])
+def test_the_default_background_is_that_of_the_cells_left(likelihood, rows_are_known):
+    planted = lt.datasets.planted_biclusters(
+        (300, 30), [(90, 12)] * 2, likelihood=likelihood, favoured=0.95, random_seed=1
+    )
+    with pm.Model():
+        rows = planted.rows_ if rows_are_known else lt.Labels("rows", shape=(2, 300))
+        columns = lt.Labels("columns", shape=(2, 30))
+        x = lt.Biclusters("x", rows, columns, likelihood=likelihood, observed=planted.table)
+    parameters = [value.eval() for value in x.owner.op.dist_params(x.owner)[3:]]
+    left = planted.table.where(~(planted.rows_.T @ planted.columns_))
+    if likelihood == "normal":
+        assert parameters[0] == pytest.approx(left.std().to_numpy(), abs=0.1)
+        assert parameters[2] == pytest.approx(left.mean().to_numpy(), abs=0.1)
+    else:
+        shares = np.column_stack([(left == level).sum() / left.count() for level in range(3)])
+        assert parameters[1] == pytest.approx(shares, abs=0.05)
+
+
+def test_the_density_with_the_default_background_sums_to_one():
+    with pm.Model():
+        columns = lt.Labels("columns", shape=(1, 1))
+        x = lt.Biclusters("x", [[1, 1, 0]], columns, levels=2, observed=[[1], [1], [0]])
+    value = x.type()
+    logp = pm.logp(x, value, warn_rvs=False)
+    tables = np.int8(list(product([0, 1], repeat=3)))[..., None]
+    assert np.exp([logp.eval({value: table, columns: [[1]]}) for table in tables]).sum() == pytest.approx(1)
 
 
 def test_of_two_sides_that_fit_alike_the_smaller_is_the_bicluster():

@@ -156,6 +156,8 @@ def test_limits_are_refused_under_a_cap_on_memory_and_time():
         "lt.fit_biclusters(small, draws=10**9)": "fewer draws",
         "lt.fit_biclusters(small, biclusters=63)": "from 1 to 62",
         "lt.find_biclusters(huge[:20_000])": "limit of 1,000,000,000",
+        "lt.fit_biclusters(huge[:60_000, :20_000])": "limit of 1,000,000,000",
+        "lt.fit_biclusters(np.broadcast_to(np.arange(0.5, 20_000), (30_000, 20_000)))": "limit of 400,000,000",
         "lt.fit_biclusters(huge[:5000], likelihood='normal')": "limit of 400,000,000",
         "lt.learn_structure(np.random.default_rng(1).random((20, 7000)))": "limit of 20,000 for a structure",
         "fit.sample(10**9)": "fewer draws",

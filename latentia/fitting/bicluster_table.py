@@ -19,6 +19,8 @@ from ..kernels.parameters import SHIFT, check_parameter, complete_priors
 RATE_PRIOR = (2.0, 5.0)  # a bicluster is more often a minority of the rows or columns, and seldom none
 QUERY_CHANCE = 0.9
 LEAST_ROWS = 3
+# Multiples of the default pattern prior, among which the data choose. Each costs time, and a little evidence.
+PURITIES = (1.0, 0.3, 0.1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,17 @@ class Part:
     row_rate: tuple[float, float] = RATE_PRIOR
     column_rate: tuple[float, float] = RATE_PRIOR
     scale: ClassScale | None = None
+    purities: tuple[float, ...] = (1.0,)
+
+    def at_purity(self, factor: float) -> "Part":
+        if factor == 1:
+            return self
+        prior = factor * self.parameters["pattern_prior"]
+        return replace(self, parameters=self.parameters | {"pattern_prior": prior}, purities=(1.0,))
+
+    def targets(self) -> list[Target]:
+        """The posterior at each purity that the data may choose."""
+        return [self.at_purity(factor).target()[0] for factor in self.purities]
 
     def target(self) -> tuple[Target, float]:
         """The posterior, and the log density with no bicluster."""
@@ -91,7 +104,9 @@ class BiclusterTable:
             )
         else:
             parameters = self._pseudocounts(values, columns, masked)
-        return Part(self.kind, rows, columns, values, parameters, np.full(len(rows), np.nan))
+        purities = (1.0,) if self.kind == "normal" or "pattern_prior" in self.priors else PURITIES
+        chance = np.full(len(rows), np.nan)
+        return Part(self.kind, rows, columns, values, parameters, chance, purities=purities)
 
     def _pseudocounts(
         self, codes: np.ndarray, columns: np.ndarray, masked: np.ndarray | None
@@ -114,12 +129,12 @@ class BiclusterTable:
 
 
 def bicluster_table(
-    table: Any, kind: str, priors: dict[str, Any], encoding: dict[str, Any]
+    table: Any, kind: str, priors: dict[str, Any], encoding: dict[str, Any], data: Encoded | None = None
 ) -> BiclusterTable:
-    """`encoding` holds the arguments of `encode`."""
+    """`encoding` holds the arguments of `encode`, unless its `data` are at hand."""
     n_rows, n_columns = (table.codes if isinstance(table, Encoded) else as_table(table)).shape
     check_bicluster_cells(n_rows, n_columns, kind)
-    data = encode(table, pooled=True, **encoding)
+    data = encode(table, pooled=True, **encoding) if data is None else data
     if len(data.rows) == 1:
         raise ValueError("The table has one row; a bicluster sets some rows apart from others.")
     given = {name: prior for name, prior in priors.items() if prior is not None}

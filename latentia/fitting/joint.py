@@ -1,19 +1,21 @@
 """Sample several biclusters together."""
 
+import math
 from collections.abc import Hashable, Mapping
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from ..data.encoding import Kind, encode
-from ..data.limits import MAX_BICLUSTERS, check_count, check_trace
-from ..data.table import as_table
-from ..kernels.bicluster_chain import log_bayes_factor
+from ..data.encoding import Encoding, Kind, encode
+from ..data.limits import MAX_BICLUSTERS, MAX_NORMAL_CELLS, check_bicluster_cells, check_count, check_trace
+from ..data.table import BLOCK_CELLS, Table, as_table
+from ..kernels.bicluster_chain import mean_log_bayes_factor
 from ..kernels.parameters import check_choice, single_kind
 from ..plots.progress import progress_bar
 from ..results.biclusters import BiclusterResult, FoundBicluster
 from .bicluster_table import BiclusterTable, Part, bicluster_table
-from .joint_chains import sample_jointly
+from .joint_chains import Labels, Search, own_search, sample_jointly
 from .joint_setup import joint_target, on_background, without_background
 from .layouts import Layout
 from .masking import check_effort
@@ -79,26 +81,30 @@ def fit_biclusters(
     )
     if unassigned is False and overlap:
         raise ValueError("unassigned=False divides the rows into classes: it needs overlap=False.")
-    if likelihood is None:
-        likelihood = (
-            "normal" if pattern_prior is None and _is_dense_measurements(table, encoding) else "categorical"
-        )
-    check_choice("likelihood", likelihood, "categorical", "normal")
-    source = bicluster_table(
-        table, single_kind(likelihood, "totals"), {"pattern_prior": pattern_prior}, encoding
-    )
-    if asked is not None and asked > len(source.data.rows):
-        raise ValueError(f"biclusters={asked} is more than the table's {len(source.data.rows)} rows.")
-    check_trace(float(chains) * draws * sum(source.values.shape) * (asked or MOST_INFERRED))
+    if likelihood is None and pattern_prior is not None:
+        likelihood = "categorical"
+    if likelihood is not None:
+        check_choice("likelihood", likelihood, "categorical", "normal")
+    raw = as_table(table)
+    _check_size(raw, likelihood, encoding)
+    if asked is not None and asked > len(raw.rows):
+        raise ValueError(f"biclusters={asked} is more than the table's {len(raw.rows)} rows.")
+    check_trace(float(chains) * draws * sum(raw.shape) * (asked or MOST_INFERRED))
+    data = encode(raw, pooled=True, **encoding)
+    likelihood = likelihood or _usual_likelihood(raw, data.encoding)
+    priors = {"pattern_prior": pattern_prior}
+    source = bicluster_table(raw, single_kind(likelihood, "totals"), priors, encoding, data)
 
     rng, whole, found = np.random.default_rng(random_seed), source.part(), []
     notes = ["Too few rows, or varying columns, for a bicluster."]
     with progress_bar("Searching", show=progressbar) as bar:
         if whole is not None:
-            part, start, notes = _set_up(source, whole, rng, bar, asked, overlap, unassigned, starts)
+            part, start, searches, notes = _set_up(
+                source, whole, rng, bar, asked, overlap, unassigned, starts
+            )
             if len(start[0]):
                 bar.describe(f"Sampling {len(start[0])} biclusters")
-                found = _sample(source, whole, part, start, rng, overlap, threshold, effort)
+                found = _sample(source, whole, part, start, searches, rng, overlap, threshold, effort)
     if asked is not None and len(found) < asked:
         notes.append(f"The data support {len(found)} of the {asked} biclusters asked for.")
     settings: dict[str, Any] = {
@@ -123,13 +129,22 @@ def _flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def _is_dense_measurements(table: Any, encoding: dict[str, Any]) -> bool:
-    data = encode(table, pooled=True, **encoding)
-    if not data.encoding.measured.all():
-        return False
-    source = as_table(table).select(data.columns)
+def _check_size(table: Table, likelihood: str | None, encoding: dict[str, Any]) -> None:
+    """Refuse a table before it is encoded. Where the limit hangs on the likelihood, a few rows tell which it is."""
+    n_rows, n_columns = table.shape
+    check_bicluster_cells(n_rows, n_columns, likelihood or "categorical")
+    if likelihood is None and n_rows * n_columns > MAX_NORMAL_CELLS:
+        sample = table.take(slice(None, None, n_rows * n_columns // BLOCK_CELLS))
+        guess = _usual_likelihood(sample, encode(sample, pooled=True, **encoding).encoding)
+        check_bicluster_cells(n_rows, n_columns, guess)
+
+
+def _usual_likelihood(table: Table, encoding: Encoding) -> Literal["categorical", "normal"]:
+    if not encoding.measured.all():
+        return "categorical"
+    source = table.select(encoding.columns)
     zeros = sum(int((block == 0).sum()) for _, block in source.blocks(np.flatnonzero(source.numeric)))
-    return zeros <= data.codes.size / 2
+    return "normal" if zeros <= math.prod(source.shape) / 2 else "categorical"
 
 
 def _set_up(
@@ -141,8 +156,8 @@ def _set_up(
     overlap: bool,
     unassigned: bool | None,
     starts: int,
-) -> tuple[Part, tuple[np.ndarray, np.ndarray], list[str]]:
-    """The joint model, the labels to start from, and what to tell the user."""
+) -> tuple[Part, Labels, list[Search], list[str]]:
+    """The joint model, the labels to start from, the ways to other starts, and what to tell the user."""
     if unassigned is not False:
         most = MOST_INFERRED if asked is None else min(max(asked + 3, LEAST_SOUGHT), MAX_BICLUSTERS)
         layout = Layout(source, whole, rng, bar, overlap, asked or 0, most, starts)
@@ -158,27 +173,36 @@ def _set_up(
             rest_is_noise = layout.exhausted and len(rows) <= (asked or len(rows))
             start = rows[:asked], columns[:asked]
             notes = [] if rest_is_noise else [f"The table holds more than these {len(start[0])} biclusters."]
-            return on_background(source, whole, *start, rest_is_noise), start, notes
-    part, start = without_background(source, whole, asked)
+            part = on_background(source, whole, *start, rest_is_noise)
+            count, target = len(start[0]), joint_target(part, overlap)[0]
+            searches: list[Search] = [
+                partial(own_search, target, count, -(-starts // 4)),
+                partial(layout.afresh, count),
+            ]
+            return part, start, searches, notes
+    part, start, search = without_background(source, whole, asked)
     note = "The table has no plain background, so every row is given a bicluster; unassigned=True lets rows stay out."
-    return part, start, [note] if unassigned is None else []
+    return part, start, [search], [note] if unassigned is None else []
 
 
 def _sample(
     source: BiclusterTable,
     whole: Part,
     part: Part,
-    start: tuple[np.ndarray, np.ndarray],
+    start: Labels,
+    searches: list[Search],
     rng: np.random.Generator,
     overlap: bool,
     threshold: float,
     effort: dict[str, int],
 ) -> list[FoundBicluster]:
     target, null_log_density = joint_target(part, overlap)
-    chains, record = sample_jointly(target, *start, rng, chains=effort["chains"], draws=effort["draws"])
+    chains, record = sample_jointly(
+        target, start, searches, rng, chains=effort["chains"], draws=effort["draws"]
+    )
     rows = np.mean([chain.row_probability for chain in chains], axis=0).reshape(len(start[0]), -1)
     columns = np.mean([chain.column_probability for chain in chains], axis=0).reshape(len(rows), -1)
-    single = whole.target()[0]
-    evidence = [log_bayes_factor(single, chances.clip(0, 1), rng, 64) for chances in rows]
+    singles = whole.targets()
+    evidence = [mean_log_bayes_factor(singles, chances.clip(0, 1), rng, 64) for chances in rows]
     idata = trace_tree(source, part, chains, null_log_density, exclusive=int(not overlap), **record)
     return found_biclusters(source, part, rows, columns, evidence, threshold, idata)

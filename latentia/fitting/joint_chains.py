@@ -1,6 +1,8 @@
-"""Run chains of the joint model from rough copies of one start, and align their biclusters."""
+"""Run chains of the joint model from starts that were found apart, and align their biclusters."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -8,12 +10,18 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import entr
 
 from ..kernels.bicluster_chain import Draws
-from ..kernels.joint_chain import JointTarget, draw_all, improve_order, place_all
+from ..kernels.joint_chain import (
+    JointTarget,
+    draw_all,
+    improve_order,
+    joint_rows_log_ratio,
+    place_all,
+    search_all,
+)
 from ..kernels.joint_state import empty_joint_state
-from ..kernels.joint_sweep import joint_log_ratio
-from ..kernels.label_prior import log_evidence_by_rate, log_prior, log_sum_exp
 from ..kernels.threads import thread_map
 from ..results.matching import cell_jaccard
+from ..results.memberships import SAME_MODE, agreement
 from .modes import ATTEMPTS, lags, roughen
 from .sampling_on import sample_on
 
@@ -21,6 +29,7 @@ TUNING_SWEEPS = 16
 STRETCH, STRETCHES = 8, 4
 
 type Labels = tuple[np.ndarray, np.ndarray]
+type Search = Callable[[np.random.Generator], Labels]
 
 
 class JointChain:
@@ -40,28 +49,42 @@ class JointChain:
             rows = np.array([roughen(line, self.rng) for line in rows])
         place_all(self.target, self.state, rows, labels[1])
         self.more(TUNING_SWEEPS)
-        stretches = [(self.more(STRETCH).row_probability, self._rows_log_ratio()) for _ in range(STRETCHES)]
+        stretches = [
+            (self.more(STRETCH).row_probability, joint_rows_log_ratio(self.target, self.state))
+            for _ in range(STRETCHES)
+        ]
         chances, ratios = (np.mean(values, axis=0) for values in zip(*stretches, strict=True))
         self.row_probability = chances = chances.clip(0, 1)
+        self.means = [chances.reshape(self.state.rows.shape), self.state.column_probability.copy()]
         self.evidence = float(ratios + (entr(chances) + entr(1 - chances)).sum())
 
     def more(self, draws: int) -> Draws:
         trace = draw_all(self.target, self.state, draws)
         return _aligned(trace, *self.reference) if self.target.exclusive else trace
 
-    def _rows_log_ratio(self) -> float:
-        """With the column labels summed out, whose noise would drown the differences between chains."""
-        prior, total = self.target.column_prior, joint_log_ratio(*self.target, self.state)
-        for columns, log_ratios in zip(self.state.columns, self.state.log_ratios, strict=True):
-            total += log_sum_exp(log_evidence_by_rate(prior, log_ratios))
-            total -= log_prior(prior, columns) + (columns * log_ratios).sum()
-        return total
+    def start_apart(self, search: Search) -> None:
+        self.start(search(self.rng), rough=False)
+
+    def agrees_with(self, other: "JointChain") -> bool:
+        """Whether the two hold the same biclusters, in any order."""
+        return agreement(self.means, other.means)[0] >= SAME_MODE
+
+    def renumber_like(self, other: "JointChain") -> None:
+        rows, columns = self.labels
+        if (order := agreement(other.means, self.means))[2]:
+            self.start((rows[order[1]], columns[order[1]]), rough=False)
+
+
+def own_search(target: JointTarget, biclusters: int, starts: int, rng: np.random.Generator) -> Labels:
+    state = empty_joint_state(target.cells, biclusters, rng)
+    search_all(target, state, rng, starts)
+    return state.rows, state.columns
 
 
 def sample_jointly(
     target: JointTarget,
-    rows: np.ndarray,
-    columns: np.ndarray,
+    layout: Labels,
+    searches: Sequence[Search],
     rng: np.random.Generator,
     *,
     chains: int,
@@ -69,28 +92,42 @@ def sample_jointly(
 ) -> tuple[list[Draws], dict[str, Any]]:
     """The chains' draws, and what a DataTree should record of them.
 
-    In a wide table a rough copy may settle in a lesser mode next to the best. It is then started again from the
-    best, in the end without roughening.
+    Half of the chains start near the layout, and the others where a search of their own ends: the first of
+    `searches`, and later ones while no two starts agree. A chain in another or a lesser mode is then started again
+    near the best, in the end without roughening.
     """
-    first = JointChain(target, len(rows), rng)
-    place_all(target, first.state, rows, columns)
+    first = JointChain(target, len(layout[0]), rng)
+    place_all(target, first.state, *layout)
     for _ in range(3):
         draw_all(target, first.state, STRETCH)
         improve_order(target, first.state)
-    strays = team = [JointChain(target, len(rows), child) for child in rng.spawn(chains)]
-    labels, copies = first.labels, 0
-    for attempt in range(ATTEMPTS + 1):
-        thread_map(partial(JointChain.start, labels=labels, rough=attempt < ATTEMPTS), strays)
-        copies = len(strays) * (attempt == ATTEMPTS)
-        leader = max(team, key=lambda chain: chain.evidence)
-        labels = leader.labels
-        if not (strays := [chain for chain in team if lags(chain, leader)]):
+    team = [JointChain(target, len(layout[0]), child) for child in rng.spawn(chains)]
+    thread_map(partial(JointChain.start, labels=first.labels), team[::2])
+    searchers, tried = team[1::2], 1
+    for search in searches:
+        thread_map(partial(JointChain.start_apart, search=search), searchers)
+        # With no background the densest mode halves classes along gradients, so there the layout's mode is kept.
+        rivals = [chain for chain in team if target.row_prior.b or chain.agrees_with(team[0])]
+        leader, tried = max(rivals, key=attrgetter("evidence")), tried + len(searchers)
+        if (arrivals := sum(chain.agrees_with(leader) for chain in [team[0], *team[1::2]])) > 1:
             break
+        searchers = [chain for chain in team[1::2] if chain is not leader][:1]
+    copies = 0
+    for attempt in range(ATTEMPTS):
+        for chain in team:
+            chain.renumber_like(leader)
+        if not (strays := [chain for chain in team if lags(chain, leader) or not chain.agrees_with(leader)]):
+            break
+        copies = len(strays) * (attempt == ATTEMPTS - 1)
+        thread_map(partial(JointChain.start, labels=leader.labels, rough=not copies), strays)
+        leader = max((chain for chain in team if chain.agrees_with(leader)), key=attrgetter("evidence"))
+    labels = leader.labels
     for chain in team:
         chain.reference = labels
     traces = thread_map(lambda chain: chain.more(draws), team)
-    traces, sweeps = sample_on(traces, [chain.more for chain in team], len(rows))
-    return traces, {"sweeps": sweeps, "starts": "dispersed" if chains - copies > 1 else "shared"}
+    traces, sweeps = sample_on(traces, [chain.more for chain in team], len(layout[0]))
+    starts = "dispersed" if arrivals > 1 and chains - copies > 1 else "shared"
+    return traces, {"sweeps": sweeps, "starts": starts, "searches": tried, "arrivals": arrivals}
 
 
 def _aligned(trace: Draws, rows: np.ndarray, columns: np.ndarray) -> Draws:

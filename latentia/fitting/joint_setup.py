@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from ..data.class_scale import ClassScale
-from ..kernels.joint_chain import JointTarget
+from ..kernels.joint_chain import JointTarget, joint_rows_log_ratio, place_all
+from ..kernels.joint_state import empty_joint_state
 from ..kernels.level_tables import level_totals
 from ..kernels.parameters import level_shares
 from .bicluster_table import RATE_PRIOR, BiclusterTable, Part
+from .joint_chains import Labels, Search
 from .partitions import is_structured, row_sample, spectral_partition
 
 PRIOR_CELLS = 5  # the weight of a whole column's distribution in an estimate of its background
@@ -32,7 +34,7 @@ def on_background(
         counts = level_totals(np.where(rest, whole.observed, -1), table.levels) + PRIOR_CELLS * overall
         shares = counts / counts.sum(axis=1, keepdims=True)
         parameters = {"pattern_prior": whole.parameters["pattern_prior"], "background_shares": shares}
-        return replace(whole, kind="joint_levels", parameters=parameters)
+        return _at_likeliest_purity(replace(whole, kind="joint_levels", parameters=parameters), rows, columns)
     rest &= ~np.isnan(whole.observed)
     weight = rest.sum(axis=0) + PRIOR_CELLS
     mean = np.where(rest, whole.observed, 0).sum(axis=0) / weight
@@ -44,10 +46,20 @@ def on_background(
     )
 
 
+def _at_likeliest_purity(part: Part, rows: np.ndarray, columns: np.ndarray) -> Part:
+    def log_ratio(candidate: Part) -> float:
+        target, _ = joint_target(candidate, overlap=True)
+        state = empty_joint_state(target.cells, len(rows), np.random.default_rng(0))
+        place_all(target, state, rows, columns)
+        return joint_rows_log_ratio(target, state)
+
+    return max(map(part.at_purity, part.purities), key=log_ratio) if rows.any() else part
+
+
 def without_background(
     table: BiclusterTable, whole: Part, classes: int | None
-) -> tuple[Part, tuple[np.ndarray, np.ndarray]]:
-    """The model in which every row has a bicluster, and the labels to start from."""
+) -> tuple[Part, Labels, Search]:
+    """The model in which every row has a bicluster, the labels to start from, and a way to other starts."""
     (n, m), sample = whole.observed.shape, row_sample(len(whole.rows))
     part = on_background(table, whole, np.zeros((1, n), dtype=bool), np.zeros((1, m), dtype=bool), False)
     if table.kind == "normal":
@@ -65,7 +77,15 @@ def without_background(
         cells = whole.observed[sample, :, None]
         centred = (cells == np.arange(table.levels)) - (cells >= 0) * part.parameters["background_shares"]
         features = centred.reshape(len(cells), -1)
-    placed = spectral_partition(features, classes and min(classes, len(features)))
-    rows = np.zeros((len(placed), n), dtype=bool)
-    rows[:, sample] = placed  # the first sweep places the other rows of a tall table
-    return replace(part, row_rate=(RATE_PRIOR[0], 0.0)), (rows, np.ones((len(rows), m), dtype=bool))
+
+    def cut(points: np.ndarray, count: int | None) -> Labels:
+        placed = spectral_partition(points, count)
+        rows = np.zeros((len(placed), n), dtype=bool)
+        rows[:, sample] = placed  # the first sweep places the other rows of a tall table
+        return rows, np.ones((len(rows), m), dtype=bool)
+
+    def cut_resampled_columns(rng: np.random.Generator) -> Labels:
+        return cut(features[:, rng.integers(features.shape[1], size=features.shape[1])], len(start[0]))
+
+    start = cut(features, classes and min(classes, len(features)))
+    return replace(part, row_rate=(RATE_PRIOR[0], 0.0)), start, cut_resampled_columns

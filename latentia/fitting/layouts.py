@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
-from ..kernels.bicluster_chain import log_bayes_factor
+from ..kernels.bicluster_chain import mean_log_bayes_factor
 from ..kernels.joint_chain import draw_all, improve_order, place_all
 from ..kernels.joint_state import empty_joint_state
 from ..kernels.likelihoods import LIKELIHOODS
@@ -95,6 +95,14 @@ class Layout:
             if not (self.exhausted and self._rebase()):
                 return
 
+    def afresh(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The labels of `count` biclusters from a search that knows nothing of this one. Some may be empty."""
+        other = replace(self, rng=rng, biclusters=[], odd_rows=[])
+        other.grow()
+        other.refine()
+        rows, columns = (np.pad(side, ((0, count), (0, 0)))[:count] for side in other.labels())
+        return rows, columns
+
     def _needed(self, count: int) -> float:
         return 1 if count < self.expected else LEAST_BAYES_FACTOR
 
@@ -120,7 +128,7 @@ class Layout:
             return None
         starts = min(self.starts, 2 * int(np.isnan(part.row_chance).sum()) + 16)
         mode = best_mode(
-            part.target()[0], self.rng, chains=2, starts=starts, draws=0, least_bayes_factor=needed
+            part.targets(), self.rng, chains=2, starts=starts, draws=0, least_bayes_factor=needed
         )
         if mode is None or min(mode.row_probability.max(), mode.column_probability.max()) <= 0.5:
             return None
@@ -229,7 +237,7 @@ class Layout:
         evidence = np.full(len(self.biclusters), -np.inf)
         for k, (rows, _) in enumerate(self.biclusters):
             if (part := self._residual(k)) is not None:
-                evidence[k] = log_bayes_factor(part.target()[0], rows[part.rows].clip(0, 1), self.rng, 100)
+                evidence[k] = mean_log_bayes_factor(part.targets(), rows[part.rows].clip(0, 1), self.rng, 100)
         if not evidence.size:
             return False
         doomed = evidence.min() < math.log(self._needed(len(evidence) - 1))

@@ -104,9 +104,12 @@ def find_biclusters(
                         f"query names rows with no informative cell: {some(source.data.rows[empty])}."
                     )
                 part = part.with_query(wanted)
-            target, null_log_density = part.target()
-            if (mode := best_mode(target, rng, **effort)) is None:
+            targets = part.targets()
+            if (mode := best_mode(targets, rng, **effort)) is None:
                 break
+            purity = part.purities[[target is mode.chains[0].target for target in targets].index(True)]
+            part = part.at_purity(purity)
+            null_log_density = part.target()[1]
             sweeps = mode.sample_on()
             members = part.rows[mode.row_probability > threshold]
             if len(members) == 1 and wanted is not None:
@@ -116,7 +119,9 @@ def find_biclusters(
                 masked[members] = True
                 continue
             traces = [chain.draws for chain in mode.chains]
-            idata = trace_tree(source, part, traces, null_log_density, rivals=mode.rivals, sweeps=sweeps)
+            idata = trace_tree(
+                source, part, traces, null_log_density, rivals=mode.rivals, sweeps=sweeps, purity=purity
+            )
             chances = mode.row_probability[None], mode.column_probability[None]
             if not (
                 new := found_biclusters(source, part, *chances, [mode.log_bayes_factor], threshold, idata)

@@ -5,13 +5,15 @@ different ones. They are never averaged: the best is sampled, and the others wai
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp
 
-from ..kernels.bicluster_chain import Draws, Target, draw, log_bayes_factor, place, search, try_jump
+from ..kernels.bicluster_chain import Draws, Target, draw, log_bayes_factor, place, search_among, try_jump
 from ..kernels.bicluster_sweep import empty_state
 from ..kernels.threads import thread_map
 from .sampling_on import sample_on
@@ -107,7 +109,7 @@ class Mode:
 
 
 def best_mode(
-    target: Target,
+    targets: Sequence[Target],
     rng: np.random.Generator,
     *,
     chains: int,
@@ -116,10 +118,10 @@ def best_mode(
     least_bayes_factor: float = LEAST_BAYES_FACTOR,
 ) -> Mode | None:
     """The best bicluster, or None if the evidence for it falls short. With no `draws`, just the best chain's survey."""
-    team = [Chain(target, child) for child in rng.spawn(chains)]
+    team = [Chain(targets[0], child) for child in rng.spawn(chains)]
 
     def explore(chain: Chain) -> None:
-        search(target, chain.state, chain.rng, -(-starts // chains))
+        chain.target = search_among(targets, chain.state, chain.rng, -(-starts // chains))
         chain.survey()
 
     thread_map(explore, team)
@@ -127,14 +129,20 @@ def best_mode(
     if leader.evidence == -np.inf:
         return None
     # The best of several estimates is biased upwards, so the decision rests on a fresh one.
-    if (evidence := log_bayes_factor(target, leader.draws.row_probability, rng, 200)) < enough:
+    factors = _log_bayes_factors(targets, leader, rng)
+    if logsumexp(factors) - math.log(len(factors)) < enough:
         return None
+    target, evidence = targets[int(np.argmax(factors))], max(factors)
     rivals = sum(chain.evidence > enough and not _agree(chain, leader) for chain in team)
     if not draws:
         return Mode([leader], evidence, rivals)
     strays = [
         chain for chain in team if chain.evidence < leader.evidence - LAG_ALLOWED or not _agree(chain, leader)
     ]
+    for chain in team:
+        if chain.target is not target:
+            chain.target = target
+            chain.more(SURVEY_SWEEPS // 2)
     unsampled = team
     for _ in range(ATTEMPTS):
         lead = leader.draws
@@ -149,6 +157,25 @@ def best_mode(
         if leader.evidence > -np.inf
         else None
     )
+
+
+def _log_bayes_factors(targets: Sequence[Target], leader: Chain, rng: np.random.Generator) -> list[float]:
+    """The evidence for the leader's bicluster under each target.
+
+    Each target gets a chain of its own, as the rows of one draw were picked to suit the target that drew them.
+    """
+
+    def weigh(chain: Chain) -> float:
+        if chain is not leader:
+            place(chain.target, chain.state, leader.state.rows, leader.state.columns)
+            chain.survey()
+        if chain.evidence == -np.inf:
+            return -np.inf
+        return log_bayes_factor(chain.target, chain.row_probability, chain.rng, 200 // len(targets))
+
+    pairs = zip(targets, rng.spawn(len(targets)), strict=True)
+    chains = [leader if target is leader.target else Chain(target, child) for target, child in pairs]
+    return thread_map(weigh, chains)
 
 
 def lags(chain: Any, leader: Any) -> bool:

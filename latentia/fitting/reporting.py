@@ -101,6 +101,7 @@ def found_biclusters(
     idata: xr.DataTree,
 ) -> list[FoundBicluster]:
     """One for each line of the probabilities, but none that the threshold leaves without rows or columns."""
+    column_probability = on_own_evidence(column_probability, *part.column_rate)
     rows, columns = row_probability > threshold, column_probability > threshold
     labels = (rows, columns) if part.kind.startswith("joint") else (rows[0], columns[0])
     posterior = LIKELIHOODS[part.kind].update(*labels, part.observed, *part.parameters.values())
@@ -117,6 +118,18 @@ def found_biclusters(
         for k, log_bayes_factor in enumerate(log_bayes_factors)
         if rows[k].any() and columns[k].any()
     ]
+
+
+def on_own_evidence(probability: np.ndarray, a: float, b: float) -> np.ndarray:
+    """Each column's probability, at prior odds no better than the a / b that it had before any data were seen.
+
+    The labels share a Beta(a, b) rate. Where most columns are members, that alone would make a member of a column
+    that says nothing. So the other columns may count against a column, but never for it.
+    """
+    probability = probability.clip(0, 1)
+    ones = probability.sum(axis=-1, keepdims=True) - probability
+    lent_odds = np.maximum((a + ones) / (b + probability.shape[-1] - 1 - ones) / (a / b), 1)
+    return probability / (probability + (1 - probability) * lent_odds)
 
 
 def _over_all(labels: pd.Index, positions: np.ndarray, probability: np.ndarray) -> pd.Series:

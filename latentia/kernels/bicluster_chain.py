@@ -4,6 +4,8 @@ Both the step method and the one-call analysis run on these functions.
 """
 
 import math
+from collections.abc import Sequence
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -92,13 +94,22 @@ def place(target: Target, state: State, rows: np.ndarray, columns: np.ndarray) -
 
 
 def search(target: Target, state: State, rng: np.random.Generator, starts: int) -> None:
-    """Leave `state` at the best of many climbs towards random sizes, each from one row or from the query."""
+    search_among([target], state, rng, starts)
+
+
+def search_among(targets: Sequence[Target], state: State, rng: np.random.Generator, starts: int) -> Target:
+    """Leave `state` at the best of many climbs towards random sizes, each from one row or from the query.
+
+    The targets differ only in their pattern's purity. The climbs take them in turn, and the best is returned.
+    """
+    target = targets[0]
     n, _ = target.shape
     heights, widths = _schedules(target, rng, starts)
     eligible, entries = np.flatnonzero(target.row_prior.log_odds > -np.inf), []
     if not eligible.size:
-        return
-    for row, height, width in zip(np.resize(rng.permutation(eligible), starts), heights, widths, strict=True):
+        return target
+    firsts = np.resize(rng.permutation(eligible), starts)
+    for row, height, width, target in zip(firsts, heights, widths, cycle(targets), strict=False):
         seed = np.zeros(n, dtype=np.int8)
         seed[target.query[rng.random(len(target.query)) < 0.85] if target.query.size else row] = 1
         move_to(target.cells, state, seed)
@@ -107,8 +118,10 @@ def search(target: Target, state: State, rng: np.random.Generator, starts: int) 
     finalists = []
     for _, rows, columns in sorted(entries, key=lambda entry: -entry[0])[:FINALISTS]:
         place(target, state, rows, columns)
-        finalists.append(_settle(target, state, sweeps=12, sum_out_period=4))
+        finalists.append(_settle(likeliest(targets, state), state, sweeps=12, sum_out_period=4))
     _, rows, columns = max(finalists, key=lambda entry: entry[0])
+    place(target, state, rows, columns)
+    target = likeliest(targets, state)
     # The rows left out draw the same line through the table, and no sweep leads from one side to the other.
     place(target, state, (rows == 0) & (target.row_prior.log_odds > -np.inf), columns)
     other_side = rows_log_ratio(target, state) if target.answers_query(state.rows) else -np.inf
@@ -117,6 +130,12 @@ def search(target: Target, state: State, rng: np.random.Generator, starts: int) 
     lead = other_side - rows_log_ratio(target, state)
     if lead > TIE or (lead > -TIE and mirrored.sum() < rows.sum()):
         place(target, state, mirrored, columns)
+    return target
+
+
+def likeliest(targets: Sequence[Target], state: State) -> Target:
+    """The target under which the state's rows are most probable."""
+    return max(targets, key=lambda target: rows_log_ratio(target, state)) if targets[1:] else targets[0]
 
 
 def rows_log_ratio(target: Target, state: State) -> float:
@@ -149,6 +168,14 @@ def log_bayes_factor(
         if target.shared is not None:
             weights[index] += _coupling_of_drawn_columns(target.shared, target.column_prior, state, rng)
     return float(logsumexp(weights) - math.log(draws))
+
+
+def mean_log_bayes_factor(
+    targets: Sequence[Target], row_probability: np.ndarray, rng: np.random.Generator, draws: int
+) -> float:
+    """As `log_bayes_factor`, for a bicluster whose purity is equally likely to be that of each target."""
+    factors = [log_bayes_factor(target, row_probability, rng, draws // len(targets)) for target in targets]
+    return float(logsumexp(factors)) - math.log(len(targets))
 
 
 def _coupling_of_drawn_columns(

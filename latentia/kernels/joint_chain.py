@@ -7,11 +7,11 @@ import numpy as np
 
 from .bicluster_chain import Draws, Target, note_draw, search
 from .bicluster_sweep import empty_state
-from .cells import Cells, hide
+from .cells import Cells, column_log_ratios, hide
 from .interrupts import check_interrupt
 from .joint_state import JointState
 from .joint_sweep import joint_log_ratio, joint_sweep, recount
-from .label_prior import LabelPrior, label_prior
+from .label_prior import LabelPrior, label_prior, log_evidence_by_rate, log_prior, log_sum_exp
 
 SUM_OUT_PERIOD = 8
 
@@ -29,6 +29,16 @@ def place_all(target: JointTarget, state: JointState, rows: np.ndarray, columns:
     state.rows[:], state.columns[:] = rows, columns
     state.row_probability[:], state.column_probability[:] = rows, columns
     recount(target.cells, state)
+
+
+def joint_rows_log_ratio(target: JointTarget, state: JointState) -> float:
+    """The log density over the background's with each bicluster's column labels summed out, given the others'."""
+    prior, total = target.column_prior, joint_log_ratio(*target, state)
+    for columns, sums, log_ratios in zip(state.columns, state.sums, state.log_ratios, strict=True):
+        column_log_ratios(target.cells, sums, log_ratios)
+        total += log_sum_exp(log_evidence_by_rate(prior, log_ratios))
+        total -= log_prior(prior, columns) + (columns * log_ratios).sum()
+    return total
 
 
 def advance(target: JointTarget, state: JointState, index: int) -> float:

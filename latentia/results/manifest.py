@@ -99,6 +99,8 @@ class Packer:
             return {name: [self.pack(part) for part in FORMS[name].parts(value)]}
         if isinstance(value, str | int):  # members of a StrEnum or an IntEnum equal their values
             return value
+        if cls.__module__.startswith("latentia."):
+            raise TypeError(f"latentia cannot save its own {cls.__name__}. That is a bug: please report it.")
         raise TypeError(
             f"The result holds {value!r:.60}, of type {type(value).__name__}, which cannot be saved. As "
             "labels and settings, use strings, numbers, dates or tuples of them."

@@ -5,6 +5,7 @@ from importlib import import_module
 # The names are part of the file format: a class may move to another module, but keeps its name.
 SAVED_TYPES = {
     "BiclusterResult": "latentia.results.biclusters",
+    "ClassScale": "latentia.data.class_scale",
     "Comparison": "latentia.studies.comparing",
     "Covariates": "latentia.data.respondents",
     "CrossValidation": "latentia.studies.cross_validation",

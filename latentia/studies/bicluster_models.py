@@ -50,6 +50,7 @@ def bicluster_model(source: Any) -> BiclusterModel:
                 (rows[None, part.rows], columns[None, part.columns])
                 for rows, columns in zip(*source.biclusters_, strict=True)
             )
+            part = part.at_purity(source[0].idata.attrs.get("purity", 1.0) if len(source) else 1.0)
             labels = table.data.rows[part.rows], table.data.columns[part.columns]
             return _from_part(part, *labels, biclusters=1, overlap=False, starts=starts)
         if not len(source):

@@ -145,7 +145,7 @@ def _best(part: Part, starts: int, task: tuple[bool, int]) -> float:
     rng = np.random.default_rng(task[1])
     if task[0]:
         part = replace(part, observed=shuffle_columns(part.observed, rng))
-    mode = best_mode(part.target()[0], rng, chains=SEARCHES, starts=starts, draws=0, least_bayes_factor=0)
+    mode = best_mode(part.targets(), rng, chains=SEARCHES, starts=starts, draws=0, least_bayes_factor=0)
     return -np.inf if mode is None else mode.log_bayes_factor
 
 

@@ -221,3 +221,30 @@ def test_scoring_a_wider_array_is_refused(planted):
     codes = planted.table.to_numpy()
     with pytest.raises(ValueError, match="has 40 columns, but the fit had 39"):
         find(codes[:, 1:], max_biclusters=1).score(codes)
+
+
+@pytest.mark.parametrize("analysis", [lt.find_biclusters, lt.fit_biclusters])
+@pytest.mark.parametrize("height", [5, 13, 17])
+def test_a_member_column_has_evidence_of_its_own(analysis, height):
+    rng, table = np.random.default_rng(height), np.zeros((26, 600), dtype=int)
+    table[:, :200] = rng.random((26, 200)) < np.where(np.arange(26) < height, 0.9, 0.1)[:, None]
+    table[rng.integers(26, size=400), np.arange(200, 600)] = 1
+    found = analysis(table, random_seed=1, draws=100, starts=64)
+    assert found.columns_[0, :200].mean() > 0.85
+    assert not found.columns_[:, 200:].any()
+
+
+@pytest.mark.parametrize("analysis", [lt.find_biclusters, lt.fit_biclusters])
+def test_the_data_choose_a_pure_pattern_for_a_constant_block(analysis):
+    block = [np.arange(20) < 6]
+    for seed in range(20 if analysis is lt.find_biclusters else 5):
+        digits = np.random.default_rng(seed).integers(10, size=(20, 20))
+        digits[:6, :6] = 7
+        found = analysis(digits, random_seed=seed, draws=100)
+        assert lt.match_biclusters(found, (block, block)).consensus > 0.5
+        assert found.idata["constant_data"]["pattern_prior"].mean() < 0.1
+
+
+def test_a_given_pattern_prior_is_kept(planted):
+    constants = find(planted.table, pattern_prior=0.7, max_biclusters=1).idata["constant_data"]
+    assert np.allclose(constants["pattern_prior"], 0.7)

@@ -105,3 +105,15 @@ def test_clean_classes_all_get_a_bicluster(classes):
     joint = fit(2 * rng.normal(size=(classes, 40))[truth] + rng.normal(size=(len(truth), 40)), classes)
     assert len(joint) == classes
     assert adjusted_rand_score(truth, joint.labels) == 1
+
+
+def test_chains_count_as_apart_only_if_searches_of_their_own_agree():
+    truth = planted_biclusters((300, 60), [(40, 12)] * 3, shared=(0, 3), likelihood="normal", random_seed=1)
+    assert lt.diagnose(fit(truth.table)).verdict == "No problem was found."
+
+    cloud = np.random.default_rng(1).normal(size=(120, 60))
+    with pytest.warns(UserWarning, match="Only one of 3 searches"):
+        arbitrary = fit(cloud, 5, unassigned=False)
+    diagnosis = lt.diagnose(arbitrary)
+    assert "lone mode" in diagnosis.problems
+    assert "certain" not in diagnosis.labels["status"].array

@@ -10,6 +10,7 @@ from scipy.special import softmax
 from latentia.data.limits import check_count
 from latentia.fitting.latent_data import Sample, prepare
 from latentia.fitting.latent_restarts import run_restarts
+from latentia.fitting.separation import separating_terms, with_prior
 from latentia.results.latent import LatentFit
 from latentia.results.latent_network import Network
 from latentia.structure.engine import Engine, Run
@@ -149,6 +150,8 @@ def as_fit(sample: Sample, structure: Structure, engine: Engine, runs: Sequence[
     """The result for the best of `runs`."""
     runs = sorted(runs, key=lambda run: -run.log_likelihood)
     best, columns = runs[0], sample.data.columns
+    if separation := separating_terms(sample, engine, best):
+        best = with_prior(sample, engine, best)
     tables = dict(zip((*structure.latents, *columns.tolist()), engine.tables(best.parameters), strict=True))
     logit = None
     if sample.design is not None:
@@ -170,4 +173,5 @@ def as_fit(sample: Sample, structure: Structure, engine: Engine, runs: Sequence[
         logit=network.logit,
         restart_log_likelihoods=np.array([run.log_likelihood for run in runs]),
         converged=bool(best.converged),
+        separation=separation,
     )

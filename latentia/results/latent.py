@@ -13,11 +13,12 @@ from latentia.data.encoding import Encoded
 from latentia.data.respondents import Covariates, check_not_coded_missing
 from latentia.data.table import check_same_width, some
 from latentia.data.weights import has_answer, row_frequencies
-from latentia.results import latent_checks, latent_reading
+from latentia.results import latent_checks, latent_pairs, latent_reading
 from latentia.results.base import Result, Summary
 from latentia.results.latent_network import Network
 from latentia.results.latent_summary import summarise
 from latentia.structure.structure import Structure
+from latentia.structure.unrestricted import unrestricted_dimension
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -60,6 +61,9 @@ class LatentFit(Result):
         False if a structure search was cut short by its time limit or by Ctrl-C.
     sampling_weights : ndarray or None
         The survey's weights, as given. `frequencies` has them scaled to the sample.
+    separation : tuple of str
+        The covariates' terms whose maximum likelihood coefficients are infinite. If there are any, the estimates
+        are the mode under a weak prior, while `log_likelihood` is still the highest that EM reached.
     """
 
     structure: Structure
@@ -75,6 +79,7 @@ class LatentFit(Result):
     search_path: pd.DataFrame | None = None
     finished: bool = True
     sampling_weights: np.ndarray | None = None
+    separation: tuple[str, ...] = ()
 
     @property
     def levels(self) -> dict[Any, int]:
@@ -106,15 +111,20 @@ class LatentFit(Result):
         """-2 log L + d ln N: lower is better."""
         return float(-2 * self.log_likelihood + self.n_parameters * np.log(self.n_observations))
 
-    @property
+    @cached_property
     def g_squared(self) -> float:
-        """The deviance from the model that is saturated for each pattern of covariates and missing cells."""
-        return self._deviance[0]
+        """The deviance from one unrestricted table of the items, with any covariates averaged over.
 
-    @property
+        It is NaN where the missing cells can be filled in too many ways for that table to be fitted.
+        """
+        return latent_checks.g_squared(self._network, self.data.codes, self.frequencies)
+
+    @cached_property
     def degrees_of_freedom(self) -> float:
-        """Those of `g_squared`."""
-        return self._deviance[1] - self.n_parameters
+        """Those of `g_squared`. The covariates' slopes do not count: they add nothing to the items' table."""
+        observed = self.data.codes[self.frequencies > 0] >= 0
+        unrestricted = unrestricted_dimension(observed, self.data.encoding.n_levels)
+        return unrestricted - self.structure.dimension(self.levels, self.ordered)
 
     @property
     def entropy(self) -> float:
@@ -172,8 +182,9 @@ class LatentFit(Result):
         """For each pair of items, Pearson's chi-square against the model, per degree of freedom.
 
         Values well above 4 point to a dependence that the latents do not explain. The largest come first.
+        Missing cells are filled with what the model expects of them.
         """
-        return latent_checks.bivariate_residuals(self._network, self.data.codes, self.frequencies)
+        return latent_pairs.bivariate_residuals(self)
 
     def log_prob(self, table: Any = None, *, covariates: Any = None) -> pd.Series:
         """The log probability of each row, with the latents summed out.
@@ -347,10 +358,6 @@ class LatentFit(Result):
     @property
     def _design(self) -> np.ndarray | None:
         return self.covariates.design if self.covariates else None
-
-    @cached_property
-    def _deviance(self) -> tuple[float, float]:
-        return latent_checks.deviance(self._network, self.data.codes, self._design, self.frequencies)
 
     @cached_property
     def _entropies(self) -> dict[Any, float]:

@@ -6,51 +6,24 @@ from math import prod
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from latentia.data.encoding import Encoding
 from latentia.results.latent_network import Network
 from latentia.structure.engine import distinct_rows
-from latentia.structure.pair_counts import pair_counts
 from latentia.structure.structure import Structure
+from latentia.structure.unrestricted import unrestricted_log_likelihood
 
 SAME_PROFILE = 0.01
 LARGEST_RANK_CHECK = 800
 
 
-def deviance(
-    network: Network, codes: np.ndarray, design: np.ndarray | None, weights: np.ndarray
-) -> tuple[float, float]:
-    """G2, and the number of parameters of the saturated model."""
-    beside = [] if design is None else [design]
-    firsts, kinds = distinct_rows(codes, *beside)
+def g_squared(network: Network, codes: np.ndarray, weights: np.ndarray) -> float:
+    """Twice the log likelihood ratio of one unrestricted table to the model, averaged over any covariates."""
+    firsts, kinds = distinct_rows(np.where(network.levels > 1, codes, np.int8(0)))
     counts = np.bincount(kinds, weights)
-    firsts, counts = firsts[counts > 0], counts[counts > 0]
-    codes, beside = codes[firsts], [matrix[firsts] for matrix in beside]
-    examples, strata = distinct_rows(codes >= 0, *beside)
-    saturated = np.log(counts / np.bincount(strata, counts)[strata])
-    g_squared = 2 * counts @ (saturated - network.infer(codes, beside[0] if beside else None).log_prob)
-    with np.errstate(over="ignore"):
-        cells = np.where(codes[examples] >= 0, network.levels.astype(np.int8), 1).prod(axis=1, dtype=float)
-        return max(0.0, float(g_squared)), float((cells - 1).sum())
-
-
-def bivariate_residuals(network: Network, codes: np.ndarray, weights: np.ndarray) -> pd.DataFrame:
-    levels, starts = network.levels, network.level_starts
-    chi_square = np.empty((len(levels), len(levels)))
-    for strip, observed in pair_counts(codes, weights, levels):
-        later, offset = slice(strip[0], None), starts[strip[0]]
-        cuts = starts[later] - offset
-        for item, seen in zip(strip, np.split(observed, cuts[1 : len(strip)]), strict=True):
-            totals = np.add.reduceat(seen.sum(axis=0), cuts).repeat(levels[later])
-            expected = network.pairs(item)[:, offset:] * totals
-            terms = (seen - expected) ** 2 / (expected + 1e-12)
-            chi_square[item, later] = np.add.reduceat(terms.sum(axis=0), cuts)
-    first, second = np.triu_indices(len(levels), 1)
-    residual = chi_square[first, second] / np.maximum((levels[first] - 1) * (levels[second] - 1), 1)
-    names = network.items.to_flat_index()
-    frame = pd.DataFrame({"first": names[first], "second": names[second], "residual": residual})
-    return frame.sort_values("residual", ascending=False, kind="stable", ignore_index=True)
+    codes, counts = codes[firsts[counts > 0]], counts[counts > 0]
+    unrestricted = unrestricted_log_likelihood(codes, counts, network.levels)
+    return float(np.maximum(0.0, 2 * (unrestricted - counts @ network.infer(codes).log_prob)))
 
 
 def duplicates(network: Network, latent: Any, empty: Collection[int]) -> list[tuple[int, int]]:

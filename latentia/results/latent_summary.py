@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from latentia.data.table import some
 from latentia.data.weights import has_answer
 from latentia.results.base import Summary
+from latentia.results.latent_misfit import unsupported
 from latentia.structure.structure import counted
 
 if TYPE_CHECKING:
@@ -75,6 +77,7 @@ def _warnings(fit: "LatentFit") -> Iterator[str]:
             f"The model is not identified{' by its items alone' if fit.covariates else ''}: other tables "
             "give the same likelihood, and AIC and BIC count too many parameters."
         )
+    yield from unsupported(fit).values()
     if constant := [item for item, levels in fit.levels.items() if levels == 1]:
         yield (
             f"These items have at most one level, so they say nothing: {some(constant)}. If an empty cell "
@@ -97,6 +100,8 @@ def _what_was_done(fit: "LatentFit") -> Iterator[str]:
         yield f"The search took {counted(len(fit.search_path) - 1, 'step')}; search_path lists them."
     if fit.identified is None:
         yield "Identification was not checked at this size; structure.effective_dimension() does it."
+    if np.isnan(fit.g_squared):
+        yield "G2 was not computed: the missing cells can be filled in too many ways."
     yield fit.data.encoding.describe()
     if fit.ordered:
         yield f"Ordered leaves: {counted(len(fit.ordered), 'item')}."

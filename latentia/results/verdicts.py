@@ -137,8 +137,10 @@ def _mixing(checks: Checks) -> Findings:
     return problems, notes
 
 
-def judge_fit(fit: "LatentFit") -> Findings:
+def judge_fit(fit: "LatentFit", *, misfit: bool = True) -> Findings:
     """A maximum likelihood fit has restarts where a posterior has chains."""
+    from .latent_misfit import judge_misfit, unsupported  # they load the latent kernels
+
     problems, notes, runs = {}, [], len(fit.restart_log_likelihoods)
     if not fit.finished:
         problems["unfinished"] = "The structure search was cut short. Give it more time."
@@ -159,4 +161,8 @@ def judge_fit(fit: "LatentFit") -> Findings:
         )
     if spare := [z for z in fit.structure.latents if fit.empty_classes(z) or fit.duplicate_classes(z)]:
         problems["spare classes"] = f"Some classes of {some(spare)} are empty or duplicates. Use fewer."
+    problems |= unsupported(fit)
+    if misfit:
+        contradictions, remarks = judge_misfit(fit)
+        problems, notes = problems | contradictions, notes + remarks
     return problems, [*notes, "This is a maximum likelihood fit. For its posterior, diagnose fit.sample()."]

@@ -83,7 +83,7 @@ class Engine:
             self._pack(codes),
             np.ones(len(codes)) if weights is None else np.require(weights, float, ["C", "W"]),
             _stack(list(soft.values())) if soft else _NOTHING,
-            _NOTHING if design is None else np.array(design.T, float, order="C"),
+            _by_term(design),
         )
         look_ups = int(program.groups[:, 1] @ (program.groups[:, 3] - program.groups[:, 2]))
         per_row = 2 * look_ups + len(program.cliques) + len(program.maps) + 10
@@ -94,10 +94,10 @@ class Engine:
         pack_codes(np.require(codes, np.int8, ["C", "W"]), self.program.packs, self.program.members, packed)
         return packed
 
-    def on(self, codes: np.ndarray, weights: np.ndarray) -> "Engine":
-        """The same model, which has neither soft evidence nor covariates, on other rows."""
+    def on(self, codes: np.ndarray, weights: np.ndarray, design: np.ndarray | None = None) -> "Engine":
+        """The same model, which has no soft evidence, on other rows."""
         other = copy(self)
-        other.rows = Rows(self._pack(codes), weights, _NOTHING, _NOTHING)
+        other.rows = Rows(self._pack(codes), weights, _NOTHING, _by_term(design))
         return other
 
     def fixing(self, states: Mapping[int, int]) -> "Engine":
@@ -192,6 +192,10 @@ class Engine:
         )
         run.passes += used
         return run
+
+
+def _by_term(design: np.ndarray | None) -> np.ndarray:
+    return _NOTHING if design is None else np.array(design.T, float, order="C")
 
 
 def _stack(parts: Sequence[np.ndarray]) -> np.ndarray:

@@ -16,8 +16,8 @@ from ..fitting.latent import fit_latent_class
 from ..kernels.parameters import check_choice
 from ..results.base import Result, Summary
 from ..results.biclusters import BiclusterResult, FoundBicluster
-from ..results.diagnostics import diagnose
 from ..results.latent import LatentFit
+from ..results.verdicts import judge_fit
 from .bicluster_evidence import bicluster_evidence
 from .bicluster_models import BiclusterModel, bicluster_model
 from .latent_evidence import latent_evidence
@@ -231,7 +231,9 @@ def _compare_latent(
         notes += [f"{name!r}: {doubt}" for name, own in zip(fits, doubts, strict=True) for doubt in own]
     if "evidence" in wanted:
         table[["log_evidence", "evidence_error"]] = scores[-len(fits) :]
-    notes += [f"{name!r}: {text}" for name, fit in fits.items() for text in diagnose(fit).problems.values()]
+    best = min(fits.values(), key=lambda fit: fit.bic)  # that the others misfit is no news
+    for name, fit in fits.items():
+        notes += [f"{name!r}: {text}" for text in judge_fit(fit, misfit=fit is best)[0].values()]
     return table, notes
 
 

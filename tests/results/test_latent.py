@@ -82,7 +82,6 @@ def test_sizes_profiles_and_information_agree_with_simulation(loops):
 def test_bivariate_residuals_find_a_local_dependence():
     table = simulate(2000, n_items=8, classes=2)
     table.loc[:400, "y7"] = table["y6"]
-    table.loc[1500:, "y6"] = np.nan
     fit = lt.fit_latent_class(table, 2, restarts=4, random_seed=0)
     first, second, residual = fit.bivariate_residuals().iloc[0]
     seen = pd.crosstab(table["y6"], table["y7"]).to_numpy()

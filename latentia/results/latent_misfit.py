@@ -54,7 +54,7 @@ def unsupported(fit: "LatentFit") -> dict[str, str]:
         problems["separation"] = (
             f"There is separation by {some(fit.separation)}: some class never occurs at some values, so the "
             "maximum likelihood log odds are infinite. The finite ones shown come from a weak prior, half a "
-            "respondent for each class and term. Trust their sign and not their size, or merge categories."
+            "respondent for each class and term. Their size means little. Merge categories, or drop the term."
         )
     if batches := _unlinked_batches(fit):
         problems["unlinked batches"] = batches

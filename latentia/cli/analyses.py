@@ -15,7 +15,17 @@ from ..results.base import Summary
 from .messages import with_flags
 from .tables import fit_figures
 
-_READING = ("index_col", "header", "skip_lines", "sep", "decimal", "categorical", "sheet", "encoding")
+_READING = (
+    "index_col",
+    "header",
+    "skip_lines",
+    "keep_lines",
+    "sep",
+    "decimal",
+    "categorical",
+    "sheet",
+    "encoding",
+)
 
 
 class Outcome(NamedTuple):
@@ -53,15 +63,12 @@ def analyse(arguments: Namespace) -> Outcome:
 
 
 def read(arguments: Namespace) -> pd.DataFrame:
-    options, dropped = _given(arguments, *_READING), arguments.drop or []
-    # A column that is to be dropped is taken as typed, so that nothing in it can be refused.
-    options["categorical"] = [*options.get("categorical", ()), *dropped]
+    options = _given(arguments, *_READING, "drop")
     texts = arguments.missing or []
     numbers = [
         number for text in texts if not np.isnan(number := parse_number(text, arguments.decimal or "."))
     ]
     table = lt.read_table(arguments.file, missing=[*texts, *numbers], **options)
-    table = table.drop(columns=dropped, errors="ignore")
     if arguments.number_repeats:
         table = table.set_axis(_numbered(table.index)).set_axis(_numbered(table.columns), axis=1)
     return _transposed(table) if arguments.transpose else table

@@ -123,6 +123,7 @@ def _add_reading_flags(group: Any) -> None:
     )
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first line names the columns")
     add("--skip-lines", action="extend", type=_counts, metavar="N,N", help="lines to ignore, counted from 1")
+    add("--keep-lines", action="extend", type=_counts, metavar="N,N", help="lines that are data, however odd")
     add("--sep", type=_separator, metavar="CHAR", help="the character between cells, or the word tab")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
     add("--missing", action="append", metavar="VALUE", help="marks a missing cell; repeat for more")

@@ -5,13 +5,15 @@ import re
 import shlex
 
 _FLAGS = (
-    "index_col|header|skip_lines|sep|decimal|missing|categorical|sheet|encoding|levels|kind|max_biclusters|query"
+    "index_col|header|skip_lines|keep_lines|sep|decimal|missing|categorical|drop|sheet|encoding|levels|kind|max_biclusters|query"
     "|draws|threshold|likelihood|background|classes|restarts|covariates|weights|ordered|max_parents|effort|time_limit"
 )
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-_VALUE = rf"{_QUOTED}|True|False|-?\d+(?:\.\d+)?(?:e-\d+)?|\[[\d, ]+\]|\{{(?:{_QUOTED}|column): '\w+'\}}"
+_ONE = rf"(?:{_QUOTED}|-?\d+(?:\.\d+)?(?:e-\d+)?)"
+_VALUE = rf"{_ONE}|True|False|\[(?:{_ONE}(?:, )?)+\]|\{{(?:(?:{_QUOTED}|column): '\w+'(?:, )?)+\}}"
 _REPEATS = "Rename them, or pass --number-repeats to keep them all."
 _ADVICE = {
+    "drop it or make it the index": "pass its name to --drop or --index-col",
     "make it the index": "pass --index-col",
     "Give each row a label of its own.": _REPEATS,
     "Give each column a label of its own.": _REPEATS,
@@ -44,9 +46,11 @@ def _as_flag(match: re.Match[str]) -> str:
         return f"--no-{name}" if written == "False" else f"--{name}"
     value = ast.literal_eval(written.replace("{column:", "{'COLUMN':"))
     if isinstance(value, dict):
-        value = "=".join(*value.items())
-    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-    return f"--{name}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"
+        value = [f"{column}={kind}" for column, kind in value.items()]
+    texts = list(map(str, value if isinstance(value, list) else [value]))
+    if name.endswith("-lines"):
+        texts = [",".join(texts)]
+    return " ".join(f"--{name}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}" for text in texts)
 
 
 def printable(text: str) -> str:

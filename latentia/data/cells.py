@@ -62,11 +62,6 @@ def looks_numeric(text: str) -> bool:
     return any(pattern.fullmatch(text) for pattern in (*_NUMBER.values(), _DECORATED))
 
 
-def reads_as_numbers(texts: Iterable[str]) -> bool:
-    """Whether each of these is a number or a gap."""
-    return all(looks_numeric(text) or tidy(text) in MISSING | _MISSING_NUMBERS for text in texts)
-
-
 def decimal_mark(texts: Iterable[str], likely: str | None) -> str | None:
     """The decimal mark of these cells, or None if they have none.
 

@@ -13,9 +13,11 @@ from .cells import MOST_CODES, parse_number
 from .discretizing import assign_bins, bin_edges
 from .items import item_columns, with_numbers
 from .limits import MAX_LEVELS, check_cells, check_count
+from .missing_codes import FarCodes
 from .table import Table, as_missing, as_table, some
 
 Kind = Literal["codes", "measurements"]
+_MOST_NAMED = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +83,13 @@ class Encoding:
         n_measured = int(self.measured.sum())
         parts = []
         if n_measured:
-            parts.append(f"{n_measured:,} of measurements, cut into {self.edges.shape[1] + 1} quantile bins")
+            bins, names = self.edges.shape[1] + 1, some(self.columns[self.measured], _MOST_NAMED)
+            parts.append(f"{n_measured:,} of measurements, cut into {bins} quantile bins ({names})")
         if n_measured < len(self.columns):
             parts.append(f"{len(self.columns) - n_measured:,} of codes or categories, taken as they are")
         note = f" Read as missing: {some(self.missing)}." if self.missing else ""
         if self.left_out:
-            note += f" Left out as ids, dates or free text: {some(self.left_out)}."
+            note += f" Left out as ids, dates or free text: {some(self.left_out, _MOST_NAMED)}."
         return f"Columns: {'; '.join(parts)}.{note}"
 
     def apply(self, table: Any) -> "Encoded":
@@ -167,13 +170,15 @@ def encode(
     missing = as_missing(missing)
     _check_kind(kind, whole.columns)
     stated = kind if isinstance(kind, Mapping) else {}
-    source = item_columns(whole, missing, stated, counter=True)
+    source = item_columns(whole, missing, stated, strict=True)
     measured, undecided = _known_kinds(source, kind, missing, pooled)
 
     edges = np.full((len(source.columns), levels - 1), np.inf)
     categories: list[tuple[Any, ...] | None] = [None] * len(source.columns)
+    far, guessed = FarCodes(), ~source.columns.isin(list(stated)) & (not isinstance(kind, str))
     for positions, block in source.blocks(np.flatnonzero(source.numeric), missing):
         block.sort(axis=1)
+        far.add(block[guessed[positions]], positions[guessed[positions]])
         is_first = ~np.isnan(block)
         is_first[:, 1:] &= block[:, 1:] != block[:, :-1]
         for line in np.flatnonzero(~measured[positions]):
@@ -192,10 +197,28 @@ def encode(
         _check_levels(source.columns, position, len(present))
         categories[position] = _categories(column, present)
         ordered[position] = isinstance(column.dtype, pd.CategoricalDtype) and bool(column.dtype.ordered)
+        if guessed[position] and column.dtype == "str" and all(v.lstrip("-").isdecimal() for v in present):
+            far.add(np.sort(column[column.isin(present)].to_numpy(float))[None], np.array([position]))
+    _check_far_codes(far, source, measured, missing)
     if pooled:
         categories = _pool(categories)
     left_out = tuple(whole.columns[~whole.columns.isin(source.columns)].tolist())
     return Encoding(source.columns, tuple(categories), edges, ordered, missing, left_out).apply(source)
+
+
+def _check_far_codes(far: FarCodes, source: Table, measured: np.ndarray, missing: tuple[Any, ...]) -> None:
+    codes, positions = far.found(source, missing)
+    if not positions:
+        return
+    labels, values = source.columns[positions].tolist(), _plain_numbers(codes)
+    kinds = ["measurements" if measured[position] else "codes" for position in positions]
+    is_uniform = len(set(measured[source.numeric])) == 1 and source.numeric[positions].all()
+    kind = kinds[0] if is_uniform else dict(zip(labels, kinds, strict=True))
+    raise ValueError(
+        f"The table has {some(values, 20)} far from the other values of {some(labels)}, like a code for no "
+        f"answer. Pass missing={[*missing, *values]}, which holds for every column, or blank those cells. If "
+        f"they are real values, pass kind={kind!r}."
+    )
 
 
 def _check_kind(kind: Kind | Mapping[Hashable, Kind] | None, columns: pd.Index) -> None:

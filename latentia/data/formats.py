@@ -1,6 +1,7 @@
-"""Formats that state their own layout: GCT, RES, GEO series matrices, and CLS for labels."""
+"""Formats that state their own layout: GCT, RES, GEO series matrices, featureCounts, and CLS for labels."""
 
 import re
+from dataclasses import replace
 
 import pandas as pd
 
@@ -10,6 +11,7 @@ from .limits import check_file_cells
 from .sources import Record, records
 
 _GEO_BEGIN, _GEO_END = "!series_matrix_table_begin", "!series_matrix_table_end"
+_FEATURE_COUNTS = ["chr", "start", "end", "strand", "length"]
 
 
 def stated_layout(head: list[str], suffix: str) -> Layout | None:
@@ -26,16 +28,22 @@ def stated_layout(head: list[str], suffix: str) -> Layout | None:
     return None
 
 
+def without_annotations(layout: Layout) -> Layout:
+    """The table of featureCounts has five columns about each gene between its name and its counts."""
+    positions = list(layout.names)
+    if [layout.names[p].lower() for p in positions[1:6]] != _FEATURE_COUNTS or len(positions) < 7:
+        return layout
+    names = {p: layout.names[p] for p in (positions[0], *positions[6:])}
+    return replace(layout, names=names, index=positions[0], is_matrix=True)
+
+
 def read_cls(text: str) -> pd.DataFrame:
     """The classes of a CLS file, in the order of its samples, as the column "label"."""
     lines = [line.strip() for line in text.removeprefix("\ufeff").splitlines() if line.strip()]
     if len(lines) < 3 or not lines[1].startswith("#"):
         raise ValueError("A CLS file has a line of counts, one of class names after #, then the labels.")
     if lines[0] == "#numeric":
-        profiles = zip(lines[1::2], lines[2::2], strict=False)
-        return pd.DataFrame(
-            {name[1:]: as_numbers(pd.Series(row.split()), required=True) for name, row in profiles}
-        )
+        return _profiles(lines[1:])
     n_samples, n_classes = _counts(Record(1, 1, lines[0].split()), 2)
     names, labels = lines[1][1:].split(), " ".join(lines[2:]).split()
     if (len(labels), len(names)) != (n_samples, n_classes):
@@ -43,11 +51,32 @@ def read_cls(text: str) -> pd.DataFrame:
             f"The file declares {n_samples:,} samples in {n_classes:,} classes, but has {len(labels):,} "
             f"labels and {len(names):,} class names."
         )
-    numbers = [str(number) for number in range(n_classes + 1)]
-    for spellings in (names, numbers[:-1], numbers[1:], list(dict.fromkeys(labels))):
+    numbers, as_met = [str(number) for number in range(n_classes + 1)], list(dict.fromkeys(labels))
+    for spellings in (names, numbers[:-1], numbers[1:], as_met):
         if len(spellings) == n_classes and set(labels) <= set(spellings):
-            return pd.DataFrame({"label": pd.Series(labels).map(dict(zip(spellings, names, strict=True)))})
+            name_of = dict(zip(spellings, names, strict=True))
+            for label, name in zip(as_met, names, strict=False):
+                if spellings is not names and name_of[label] != name:
+                    raise ValueError(
+                        f"The label {label} means {name_of[label]!r} to GenePattern, which goes by its number, "
+                        f"but {name!r} to GSEA, which goes by the order in which the labels first occur. Write "
+                        "the class names in place of the numbers."
+                    )
+            return pd.DataFrame({"label": pd.Series(labels).map(name_of)})
     raise ValueError(f"The file names {n_classes:,} classes, but has {len(set(labels)):,} different labels.")
+
+
+def _profiles(lines: list[str]) -> pd.DataFrame:
+    """Each profile is a name after #, and then its numbers on any number of lines."""
+    parts = [part.partition("\n") for part in "\n".join(["", *lines]).split("\n#")[1:]]
+    names, profiles = [name.strip() for name, _, _ in parts], [cells.split() for _, _, cells in parts]
+    for name, cells in zip(names, profiles, strict=True):
+        if len(cells) != len(profiles[0]):
+            raise ValueError(
+                f"The profile {name!r} has {len(cells):,} values, but {names[0]!r} has {len(profiles[0]):,}."
+            )
+    columns = [pd.Series(as_numbers(pd.Series(cells), required=True)) for cells in profiles]
+    return pd.concat(columns, axis=1, keys=names)
 
 
 def _rows(head: list[str], start: int = 0) -> list[Record]:

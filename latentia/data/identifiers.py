@@ -1,27 +1,26 @@
 """Recognise a column that names the rows instead of describing them."""
 
 import re
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy.special import pdtr
 
 from .cells import MOST_CODES, looks_numeric
 
-_SUFFIX = r"[ _.-]?(id|no\.?|nr|num|number|#|code|name|symbol)?"
-_UNIT = "sample|subject|subj|patient|participant|respondent|person|student|gene|probe|probeset|entrez|barcode"
-_RECORD = "case|row|record|resp|response|obs|serial|user|cell|feature|accession|symbol|index|key|uuid|pid"
-# A column with one of the first names is an id even if its values recur, as patients do in a table of visits.
-_SURE_NAME = re.compile(rf"(.*[ _.-])?id|id[ _.-].*|(?-i:.*[a-z]I[Dd])|({_UNIT}){_SUFFIX}|unnamed: 0", re.I)
-_LIKELY_NAME = re.compile(rf"({_RECORD})?{_SUFFIX}", re.I)
+type Verdict = Literal["id", "doubtful", "ranks"]
+
+_SAYS_ID = re.compile(r"(.*[ _.-])?id|id[ _.-].*|(?-i:.*[a-z]I[Dd])", re.I)
 _LEADING_ZERO = re.compile(r"^ *0\d+ *$", re.M)
 _PLAIN_NUMBERS = re.compile(r"(-?\d+([.,]\d+)?\n?)*+")
 _DATE = re.compile(r"\s*(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){1,2})([ T,]+\d\d?:\d\d.*)?\s*")
 
 
-def is_id_name(label: Hashable) -> bool:
-    return isinstance(label, str) and bool(_SURE_NAME.fullmatch(label) or _LIKELY_NAME.fullmatch(label))
+def says_id(label: Hashable) -> bool:
+    """Whether the label has the word "id". That settles only what the cells leave open."""
+    return isinstance(label, str) and bool(_SAYS_ID.fullmatch(label))
 
 
 def are_names(values: list[Any]) -> bool:
@@ -33,8 +32,20 @@ def are_names(values: list[Any]) -> bool:
     return not _PLAIN_NUMBERS.fullmatch(lines) and 2 * sum(map(looks_numeric, texts)) < len(texts)
 
 
+def stands_apart(name: str, others: list[str]) -> bool:
+    """Whether a name is built unlike all the others: it lacks their digits, or opens with other signs."""
+    if not re.search(r"\d", name) and all(re.search(r"\d", other) for other in others):
+        return True
+    opening = _opening(name)
+    return all(_opening(other) != opening for other in others)
+
+
+def _opening(name: str) -> list[str]:
+    return ["a" if sign.islower() else "A" if sign.isalnum() else sign for sign in name[:2]]
+
+
 def is_identifier(label: Hashable, column: pd.Series) -> bool:
-    """Whether this is an id or free text: words that hardly recur, or whole numbers named like an id."""
+    """Whether this is an id or free text: words that hardly recur, or whole numbers that say they are ids."""
     found, distinct = pd.factorize(column)
     n_distinct, n_cells = len(distinct), int(np.count_nonzero(found >= 0))
     if column.dtype.kind == "b" or (
@@ -42,16 +53,13 @@ def is_identifier(label: Hashable, column: pd.Series) -> bool:
     ):
         return False
     many, hardly_recur = n_distinct > MOST_CODES, n_distinct >= 0.9 * n_cells
-    if isinstance(label, str) and _SURE_NAME.fullmatch(label):
+    if says_id(label):
         return hardly_recur or many
-    if is_id_name(label) and hardly_recur and n_cells > 2:
-        sample = distinct[:1000].tolist()
-        return (
-            column.dtype.kind in "iuf" or are_names(sample) or all(str(v).strip().isdigit() for v in sample)
-        )
-    if column.dtype.kind in "iuf":
+    if column.dtype.kind in "iuf" or not are_names(sample := distinct[:1000].tolist()):
         return False
-    return ((many and hardly_recur) or n_distinct == len(column) > 5) and are_names(distinct[:1000].tolist())
+    # p1, p1, p2, p2, ... are the patients in a table of visits.
+    numbered = 5 * n_distinct >= n_cells and len({str(name).rstrip("0123456789") for name in sample}) == 1
+    return (many and (hardly_recur or numbered)) or n_distinct == len(column) > 5
 
 
 def is_annotation(column: pd.Series) -> bool:
@@ -65,14 +73,43 @@ def is_annotation(column: pd.Series) -> bool:
     return len(distinct) == int(np.count_nonzero(found >= 0)) > 5 and are_names(sample)
 
 
-def starts_with_counter(frame: pd.DataFrame) -> bool:
-    """Whether the first column numbers the rows, in any order. In a table of ranks the next one would too."""
-    if len(frame) <= MOST_CODES or frame.shape[1] < 2:
-        return False
-    return _counts_rows(frame.iloc[:, 0]) and not _counts_rows(frame.iloc[:, 1])
+def may_be_serial(block: np.ndarray) -> np.ndarray:
+    """For each line of a block, whether it has whole numbers only, and they hardly recur or never fall."""
+    ordered = np.sort(block, axis=1)
+    n_ties = (ordered[:, 1:] == ordered[:, :-1]).sum(axis=1)
+    hardly_recur = 10 * n_ties <= (~np.isnan(block)).sum(axis=1)
+    return ~(ordered > np.floor(ordered)).any(axis=1) & (hardly_recur | (ordered == block).all(axis=1))
 
 
-def _counts_rows(column: pd.Series) -> bool:
-    if column.dtype.kind not in "iu" or column.hasnans:
-        return False
-    return int(column.max()) - int(column.min()) + 1 == len(column) and column.is_unique
+def serial_numbers(columns: Mapping[int, np.ndarray], n_columns: int) -> dict[int, Verdict]:
+    """Those of a table's columns, by position, whose numbers were or may have been dealt out to its rows."""
+    verdicts = {p: verdict for p, values in columns.items() if (verdict := _verdict(values, n_columns))}
+    if len(verdicts) > max(1, n_columns / 2):  # then this is what the table's measurements are like
+        return {}
+    ranks = [p for p, verdict in verdicts.items() if verdict == "ranks"]
+    return {p: "id" if [p] == ranks else v for p, v in verdicts.items() if p not in ranks or [p] == ranks}
+
+
+def _verdict(values: np.ndarray, n_columns: int) -> Verdict | None:
+    values = values[np.isfinite(values)]
+    if len(np.unique(values)) <= MOST_CODES or not may_be_serial(values[None])[0]:
+        return None
+    steps, ordered = np.diff(values), np.sort(values)
+    least, most, n_ties = ordered[0], ordered[-1], np.count_nonzero(ordered[1:] == ordered[:-1])
+    if 10 * n_ties > len(values):  # 1, 1, 2, 2, 2, 3, ... may be the patients in a table of visits
+        return "doubtful" if least in (0, 1) and steps.max() == 1 and 5 * most >= len(values) else None
+    is_sorted = (steps > 0).all() or (steps < 0).all()
+    is_long = least >= 1e8 and len(f"{least:.0f}") == len(f"{most:.0f}")
+    if is_long and most < 1.01 * least:
+        return "id"
+    if (steps == steps[0]).all():
+        return "id" if abs(steps[0]) == 1 else "doubtful"
+    # Measurements that lie this close together would tie, as birthdays do. Ids are kept from it.
+    stretches = np.array_split(ordered, max(1, len(ordered) // 50))
+    expected = sum(len(part) * (len(part) - 1) / 2 / (part[-1] - part[0] + 1) for part in stretches)
+    chance = n_columns * pdtr(n_ties, expected)
+    if not is_sorted and not n_ties and most - least + 1 == len(values) and least in (0, 1):
+        return "ranks"
+    if chance < 1e-4 or (is_sorted and chance < 1e-2):
+        return "id"
+    return "doubtful" if is_sorted or is_long or chance < 1e-2 else None

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .cells import StrayCell, as_numbers
-from .identifiers import is_annotation, is_id_name, is_identifier, starts_with_counter
+from .identifiers import is_annotation, is_identifier, may_be_serial, says_id, serial_numbers
 from .limits import MAX_LEVELS
 from .table import Table, some
 
@@ -17,34 +17,60 @@ def item_columns(
     missing: tuple[Any, ...] = (),
     kinds: Mapping[Hashable, str] | None = None,
     *,
-    counter: bool = False,
+    strict: bool = False,
 ) -> Table:
     """The table without its ids, dates and comments. A column in `kinds` is what the user says it is.
 
-    With `counter`, a first column that numbers the rows is an id whatever its name.
+    With `strict`, numbers that could be either ids or measurements are an error. Otherwise they stay.
     """
     kinds = kinds or {}
     is_id = np.array(
         [
-            (not numeric or is_id_name(label))
+            (not numeric or says_id(label))
             and label not in kinds
             and (is_identifier(label, source.column(p)) or (not numeric and is_annotation(source.column(p))))
             for p, (label, numeric) in enumerate(zip(source.columns, source.numeric, strict=True))
         ]
     )
-    first = source.columns[0]
-    if counter and isinstance(source.values, pd.DataFrame) and isinstance(first, str) and first not in kinds:
-        is_id[0] |= starts_with_counter(source.values)
+    source = _text_as_numbers(source, np.flatnonzero(~source.numeric & ~is_id), missing, kinds)
+    if len(is_id) > 1 and source.numeric[1:].all() and source.columns[0] not in kinds:
+        side = source.column(0)  # words at the side of a matrix are its names, however few the rows
+        is_id[0] |= _is_text(side) and side.is_unique and len(side) > 1
+    open_to_doubt = np.flatnonzero(source.numeric & ~is_id & ~source.columns.isin(list(kinds)))
+    verdicts = serial_numbers(_whole_and_distinct(source, open_to_doubt, missing), len(source.columns))
+    is_id[[p for p, verdict in verdicts.items() if verdict == "id"]] = True
+    if strict and (doubtful := source.columns[[p for p in verdicts if not is_id[p]]].tolist()):
+        raise ValueError(
+            f"The whole numbers in {some(doubtful)} hardly recur, and may be ids or measurements. If a column "
+            f"names the rows, drop it or make it the index; otherwise pass "
+            f"kind={dict.fromkeys(doubtful, 'measurements')}."
+        )
     if is_id.all():
         raise ValueError(
             f"The table has nothing to model: all of {some(source.columns)} look like ids, dates or free text. "
             "To use one as it is, pass kind={column: 'codes'}."
         )
-    if is_id.any():
-        source = source.take(columns=np.flatnonzero(~is_id))
+    return source.take(columns=np.flatnonzero(~is_id)) if is_id.any() else source
 
+
+def _whole_and_distinct(source: Table, among: np.ndarray, missing: tuple[Any, ...]) -> dict[int, np.ndarray]:
+    """The columns that could be serial numbers. The first rows rule out most, at little cost."""
+    if not isinstance(source.values, pd.DataFrame):
+        return {}
+    likely = [part[may_be_serial(block)] for part, block in source.take(slice(200)).blocks(among, missing)]
+    blocks = source.blocks(np.concatenate([among[:0], *likely]), missing)
+    return {
+        int(part[line]): block[line].copy()
+        for part, block in blocks
+        for line in np.flatnonzero(may_be_serial(block))
+    }
+
+
+def _text_as_numbers(
+    source: Table, positions: np.ndarray, missing: tuple[Any, ...], kinds: Mapping[Hashable, str]
+) -> Table:
     converted = {}
-    for position in np.flatnonzero(~source.numeric).tolist():
+    for position in positions.tolist():
         column, kind = source.column(position), kinds.get(source.columns[position])
         if kind == "measurements":
             converted[position] = _numbers(source, position, missing, required=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from .cells import MISSING, looks_numeric, parse_number, tidy
-from .identifiers import are_names, is_id_name
+from .identifiers import are_names, says_id, stands_apart
 from .limits import check_file_cells
 from .sources import Record, records
 
@@ -62,7 +62,9 @@ def delimited_layout(head: list[str], sep: str | None, header: bool | None) -> L
         raise ValueError(f"The file has a header (line {top.line}) but no rows of data.")
 
     names = [tidy(cell) for cell in top.cells[: top.extent]]
-    if _lacks_corner(top, body):
+    if _is_split_header(top, body[0], body[1:]):
+        names, top, body = _joined_names(top, body[0]), body[0], body[1:]
+    elif _lacks_corner(top, body):
         names.insert(0, "")
     elif all(row.extent == len(names) + 1 for row in body):
         raise ValueError(
@@ -117,6 +119,8 @@ def _first_row(rows: list[Record]) -> int:
     plain = [count for count, comment in zip(filled, is_comment, strict=True) if not comment] or filled
     usual = sorted(plain)[len(plain) // 2]
     for place, (row, below) in enumerate(pairwise(rows)):
+        if not is_comment[place] and _is_split_header(row, below, rows[place + 2 : place + 100]):
+            return place
         if filled[place] < usual - 1 or (is_comment[place] and is_comment[place + 1]):
             continue
         set_apart = below.line > row.last_line + 1
@@ -144,6 +148,25 @@ def _reads_as_header(row: Record, body: list[Record]) -> bool:
     return bool(signs) and all(signs)
 
 
+def _is_split_header(upper: Record, lower: Record, body: list[Record]) -> bool:
+    """Whether it takes both lines to name the columns, as when one question spans several statements."""
+    if lower.line > upper.last_line + 1 or len(upper.cells) != len(lower.cells) or all(upper.cells[1:]):
+        return False
+    used = [p for p in range(1, len(upper.cells)) if any(_cells(body, p))]
+    gaps_above, gaps_below = ({p for p in used if not row.cells[p]} for row in (upper, lower))
+    if not gaps_above or not gaps_below or gaps_above & gaps_below:
+        return False
+    return not any(looks_numeric(lower.cells[p]) or lower.cells[p] in _cells(body, p) for p in gaps_above)
+
+
+def _joined_names(upper: Record, lower: Record) -> list[str]:
+    names, heading = [], ""
+    for above, below in zip(upper.cells, lower.cells, strict=True):
+        heading = above or heading
+        names.append(tidy(f"{heading} {below}" if below else above))
+    return names[: max(upper.extent, lower.extent)]
+
+
 def _lacks_corner(top: Record, body: list[Record]) -> bool:
     """Whether this is R's header, which has no cell above the row names. Those never repeat."""
     longer = all(len(row.cells) > len(top.cells) for row in body)
@@ -154,10 +177,15 @@ def _lacks_corner(top: Record, body: list[Record]) -> bool:
 def _looks_like_data(names: list[str], used: list[int], body: list[Record]) -> bool:
     """Whether every name is a number, a gap or one of its column's values, and not just a time or a count."""
     corner = names[used[0]]
-    if not corner or is_id_name(corner):
+    below = [cell for cell in _cells(body, used[0]) if cell]
+    is_word = corner not in MISSING and not any(map(str.isdigit, corner))
+    if not corner or says_id(corner) or (is_word and stands_apart(corner, below)):
         return False
     others = [row for row in body if row.cells[: len(names)] != names]
     body = others if len(others) > 0.9 * len(body) else body  # a header that is repeated proves nothing
+    answers = [p for p in used if names[p] not in MISSING and not looks_numeric(names[p])]
+    if len(answers) > 2 and 2 * sum(_cells(body, p).count(names[p]) > 1 for p in answers) > len(answers):
+        return True  # whatever its dates and ids say
     for position in used[1:] or used:
         name = names[position]
         if not (name in MISSING or looks_numeric(name) or name in _cells(body, position)):

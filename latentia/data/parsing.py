@@ -37,6 +37,8 @@ class Body:
         """The layout's columns, under their positions. Each is numbers or text; `verbatim` ones are text."""
         layout, body = self.layout, self
         census = self.source.census(layout.sep, layout.width, layout.start)
+        if census.has_bare_returns:  # pandas would lose an empty cell after one, so Python ends the lines
+            body = replace(body, source=replace(body.source, plain_path=None))
         if layout.last_line:
             if not census.ending.endswith(layout.last_line):
                 raise ValueError(f"The file is cut short: it does not end with {layout.last_line}.")

@@ -12,12 +12,22 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from .cells import MOST_CODES, StrayCell, as_categories, as_numbers, decimal_mark, reads_as_numbers, tidy
-from .formats import read_cls, stated_layout
-from .identifiers import are_names, is_id_name, is_identifier, starts_with_counter
+from .cells import (
+    MISSING,
+    MOST_CODES,
+    StrayCell,
+    as_categories,
+    as_numbers,
+    decimal_mark,
+    looks_numeric,
+    parse_number,
+    tidy,
+)
+from .formats import read_cls, stated_layout, without_annotations
+from .identifiers import are_names, is_identifier, may_be_serial, says_id, serial_numbers
 from .layouts import Layout, delimited_layout
 from .parsing import Body
-from .remarks import check_last_row, check_second_header
+from .remarks import check_positions, check_remarks
 from .sources import Source, text_source
 from .table import as_missing, some
 from .workbooks import workbook_source
@@ -31,10 +41,12 @@ def read_table(
     index_col: str | int | Literal[False] | None = None,
     header: bool | None = None,
     skip_lines: int | Iterable[int] = (),
+    keep_lines: int | Iterable[int] = (),
     sep: str | None = None,
     decimal: Literal[".", ","] | None = None,
     missing: Any = None,
     categorical: str | Iterable[str] = (),
+    drop: str | Iterable[str] = (),
     sheet: str | int | None = None,
     encoding: str = "utf-8-sig",
 ) -> pd.DataFrame:
@@ -52,6 +64,8 @@ def read_table(
         Whether the table's first line names the columns. Only needed if that line looks like data.
     skip_lines : int or list of int
         Numbers of lines to ignore, from 1: a row of units or totals, say.
+    keep_lines : int or list of int
+        Numbers of lines that are data, although they look like totals or a second header.
     sep : str, optional
         The character between cells. By default a tab, semicolon, comma, bar or space, whichever fits.
     decimal : {".", ","}, optional
@@ -60,6 +74,8 @@ def read_table(
         More values that stand for a missing cell, such as -1 or "refused".
     categorical : str or list of str
         Columns to take as categories exactly as typed, even if they look like numbers.
+    drop : str or list of str
+        Names of columns to leave out.
     sheet : str or int, optional
         The name or position of a workbook's sheet. By default the one that holds a table.
     encoding : str
@@ -99,11 +115,18 @@ def read_table(
         if not head:
             raise ValueError("The file is empty.")
         if suffix == ".cls":
-            return read_cls("".join(head))
-        layout = stated_layout(head, suffix) or delimited_layout(head, sep, header)
+            source.census(" ", 1, 0)
+            with source.lines() as lines:
+                return read_cls("".join(lines))
+        layout = stated_layout(head, suffix) or without_annotations(delimited_layout(head, sep, header))
+        # A column that is to be dropped is taken as typed, so that nothing in it can be refused.
+        as_typed = (*as_missing(categorical), *as_missing(drop))
         table = _read_rows(
-            source, head, layout, index_col, mark, as_missing(missing), as_missing(categorical)
+            source, head, layout, index_col, mark, as_missing(missing), as_typed, as_missing(keep_lines)
         )
+        if dropped := list(as_missing(drop)):
+            table = table.drop(columns=dropped, errors="ignore")
+        check_positions(table)
     except UnicodeError as error:
         raise ValueError(
             f"{path.name}: The file is not {encoding.removesuffix('-sig').upper()} text. Pass its encoding: "
@@ -128,6 +151,7 @@ def _read_rows(
     decimal: str | None,
     missing: tuple[Any, ...],
     categorical: tuple[Any, ...],
+    kept: tuple[int, ...],
 ) -> pd.DataFrame:
     body, names = Body(source, layout), layout.names
     n_sample = sum(1 for line in head[layout.start :] if line.strip())
@@ -145,33 +169,48 @@ def _read_rows(
     frame = body.parse(sample, verbatim, decimal or ".", missing)
     if index is None and index_col is None:
         index = _id_position(frame, names, [p for p in candidates if p not in as_typed])
+        index = _serial_position(frame) if index is None else index
     labels = None if index is None else frame.pop(index)
     if frame.columns.empty:
         raise ValueError(
             f"The only column names the rows. Pass index_col=False, or a sep= other than {layout.sep!r}."
         )
-    check_last_row(body, frame, labels)
 
     text = {p: _factored(frame[p]) for p, dtype in frame.dtypes.items() if dtype.kind not in "iufb"}
     words = (str(word) for p in text if p not in verbatim for word in text[p].cat.categories[:1000])
     decimal = decimal or decimal_mark(words, likely)
+    strays, stray_words = {}, {}
     for position, column in text.items():
         try:
-            if position in as_typed:
+            if position in as_typed or (position in candidates and is_identifier(names[position], column)):
                 frame[position] = as_categories(column, missing, merge=False)
-            elif position in candidates and is_identifier(names[position], column):
-                frame[position] = as_categories(column, missing, merge=False).astype("str")
             else:
                 frame[position] = _values(column, decimal or ".", missing, layout.is_matrix)
-        except StrayCell as cell:
-            raise _stray_cell(body, cell, position, labels) from None
-    check_second_header(body, frame)
+        except StrayCell as cell:  # it may be one of a whole row of words, which is the better thing to name
+            strays[position] = cell
+            frame[position], stray_words[position] = _numbers_and_words(column, decimal or ".", missing)
+    if layout.n_rows is None and layout.last_line is None:
+        check_remarks(body, frame, labels, stray_words, kept)
+    for position, stray in strays.items():
+        raise _stray_cell(body, stray, position, labels)
+    for position in text.keys() - as_typed:
+        if isinstance(frame[position].dtype, pd.CategoricalDtype):
+            frame[position] = frame[position].astype("str")
     frame.columns = pd.Index([names[position] for position in frame.columns], dtype="str")
     if labels is not None and index is not None:
-        frame.index = pd.Index(
-            [tidy(str(label)) for label in labels.fillna("").tolist()], dtype="str", name=names[index] or None
-        )
+        frame.index = _row_names(labels).rename(names[index] or None)
     return frame
+
+
+def _row_names(labels: pd.Series) -> pd.Index:
+    """A row with no name goes by its place. One NA may be a gene, but several are gaps."""
+    if labels.dtype.kind == "f":
+        labels = labels.map("{:.0f}".format, na_action="ignore")
+    names = pd.Index([tidy(str(label)) for label in labels.fillna("").tolist()], dtype="str")
+    if (gaps := names.isin(MISSING)).any():
+        gaps &= (names == "") | names.duplicated(keep=False)
+        names = names.where(~gaps, [f"(row {place})" for place in range(1, len(names) + 1)])
+    return names
 
 
 def _position(names: dict[int, str], column: str | int) -> int:
@@ -184,7 +223,7 @@ def _position(names: dict[int, str], column: str | int) -> int:
 def _may_name_rows(name: str, cells: list[str]) -> bool:
     """Whether to keep a column as typed until it is seen whole, lest 007 become 7 or the gene NA a gap."""
     filled = [cell for cell in cells if cell]
-    return is_id_name(name) or (2 * len(set(filled)) > len(cells) and are_names(filled))
+    return says_id(name) or (2 * len(set(filled)) > len(cells) and are_names(filled))
 
 
 def _id_position(frame: pd.DataFrame, names: dict[int, str], candidates: list[int]) -> int | None:
@@ -193,24 +232,32 @@ def _id_position(frame: pd.DataFrame, names: dict[int, str], candidates: list[in
     first = frame.columns[0]
     # Words at the side of a matrix can only be its names, however few the rows.
     beside_matrix = all(
-        dtype.kind in "iuf" or reads_as_numbers(map(str, frame[position].iloc[:100].dropna()))
+        dtype.kind in "iuf" or not are_names(_filled(frame[position].iloc[:100]) or [0])
         for position, dtype in frame.dtypes.iloc[1:].items()
     )
-    for position in sorted(candidates, key=lambda position: not is_id_name(names[position])):
-        column, named = frame[position], is_id_name(names[position])
+    for position in sorted(candidates, key=lambda position: not says_id(names[position])):
+        column, named = frame[position], says_id(names[position])
         n_distinct = column.nunique()
         if 2 * n_distinct <= len(column) or (column.hasnans and not (named or position == first)):
             continue
         if is_identifier(names[position], column):
             return position
-        if position == first and beside_matrix and (named or n_distinct == len(column)):
+        if position == first and beside_matrix and (n_distinct > MOST_CODES or n_distinct == column.count()):
             return position if are_names(column.iloc[:1000].tolist()) else None
-    rising = [
-        column.dtype.kind in "iu" and column.is_monotonic_increasing and column.is_unique
-        for _, column in frame.iloc[:, :2].items()
-    ]
-    is_serial = len(frame) > MOST_CODES and rising == [True, False]
-    return first if is_serial or starts_with_counter(frame) else None
+    return None
+
+
+def _filled(column: pd.Series) -> list[str]:
+    return [text for text in map(str, column.dropna()) if tidy(text) not in MISSING | {"-"}]
+
+
+def _serial_position(frame: pd.DataFrame) -> int | None:
+    """The first column that numbers the rows. One that stands far to the right is left to the analysis."""
+    front = frame.iloc[:, :20].select_dtypes("number")
+    front = front.loc[:, may_be_serial(front.iloc[:200].to_numpy(float).T)]
+    verdicts = serial_numbers({p: column.to_numpy(float) for p, column in front.items()}, frame.shape[1])
+    ids = (p for p, verdict in verdicts.items() if verdict == "id" and front[p].dropna().is_unique)
+    return next(ids, None) if frame.shape[1] > 1 else None
 
 
 def _factored(column: pd.Series) -> pd.Series:
@@ -229,7 +276,15 @@ def _values(column: pd.Series, decimal: str, missing: tuple[Any, ...], required:
         return words.map({word: word.lower() == "true" for word in spellings}).astype(
             "boolean" if words.hasnans else bool
         )
-    return words.astype("str")
+    return words
+
+
+def _numbers_and_words(column: pd.Series, decimal: str, missing: tuple[Any, ...]) -> tuple[np.ndarray, Any]:
+    """The column as numbers, without its words; and as categories, with all its numbers as one."""
+    texts, codes = list(map(str, column.cat.categories)), column.cat.codes.to_numpy()
+    numbers = np.array([*(parse_number(text, decimal) for text in texts), np.nan])
+    kinds = np.array([*("0" if looks_numeric(text) else text for text in texts), None], dtype=object)
+    return numbers[codes], as_categories(pd.Series(kinds[codes]), missing).array
 
 
 def _stray_cell(body: Body, cell: StrayCell, position: int, labels: pd.Series | None) -> ValueError:

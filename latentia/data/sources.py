@@ -39,6 +39,7 @@ class Census(NamedTuple):
     n_separators: int
     ending: str
     is_padded: bool  # whether a space ever follows a separator
+    has_bare_returns: bool  # whether a line ever ends as on the old Mac OS
 
 
 def records(lines: Iterable[str], sep: str, start: int = 0) -> Iterator[Record]:
@@ -125,7 +126,9 @@ class Source:
                 limits.check_file_size(size, limits.MAX_FILE_BYTES)
                 limits.check_file_cells(n_breaks, width)
                 _check_line_length(line_length)
-        return Census(n_lines, n_separators, ending, is_padded)
+            line_ends = getattr(stream, "newlines", None)
+        has_bare_returns = "\r" in (line_ends if isinstance(line_ends, tuple) else [line_ends])
+        return Census(n_lines, n_separators, ending, is_padded, has_bare_returns)
 
 
 def text_source(path: Path, encoding: str, *, gzipped: bool) -> Source:

@@ -1,4 +1,5 @@
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -143,6 +144,12 @@ ROWS = b"1,2\n2,1\n2,2\n" * 3
         (b"a,b\n" + ROWS + b"sep=1,1\n", "--missing sep=1"),
         (b"a,b\n" + ROWS + b"x,1\n", "--categorical a"),
         (b"a,b\n" + ROWS + b"1,2,3\n", "--skip-lines 11"),
+        (b"a,b\n" + ROWS * 3 + b"45,45\n", "--skip-lines 29"),
+        (b"a,b\n" + ROWS * 3 + b"45,45\n", "--keep-lines 29"),
+        (b"a,b\n" + b"-9,99\n" * 3 + ROWS * 3, "--missing=-9 --missing 99"),
+        (b"a,b\n" + b"-9,99\n" * 3 + ROWS * 3, "--kind codes"),
+        (b"a,b,c\n" + b"99,99,0.5\n1,2,1.5\n2,1,0.1\n1,1,1\n" * 9, "--kind a=codes --kind b=codes"),
+        (b"a,b\n" + b"".join(b"%d,%d\n" % (n**3, n % 2) for n in range(3, 23)), "--kind a=measurements"),
         (ROWS, "--no-header"),
         (b"a,\xe9\n" + ROWS, "--encoding cp1252"),
         (b"a\tb\n1,234\t2\n5,678\t1\n1,234\t1\n", "--decimal ','"),
@@ -155,6 +162,24 @@ def test_the_flag_that_an_error_names_settles_it(run, content, advice):
     status, _, err = run(f"classes in.csv {QUICK}")
     assert status == 1 and advice in err
     assert run(f"classes in.csv {QUICK} {advice}")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("two_headers_matrix.csv", ""),
+        ("two_headers.csv", "--skip-lines 2"),
+        ("three_headers.csv", "--skip-lines 2,3"),
+        ("totals_unlabelled.csv", "--skip-lines 302"),
+        ("totals_labelled_all.csv", "--skip-lines 302"),
+        ("mean_and_sd_rows.csv", "--skip-lines 302,303"),
+    ],
+)
+def test_a_survey_tools_export_gives_the_clean_fit(run, shared_data, name, advice):
+    line = f"classes {shlex.quote(str(shared_data / 'awkward' / name))} {QUICK}"
+    if advice:
+        assert f"Pass {advice} or" in run(line)[2]
+    assert re.search(r"on 300 rows.* 5,?328\b", run(f"{line} {advice}")[1], re.S)
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def numbers(seed):
     n = rng.integers(2, 60)
     columns = [
         rng.integers(0, 3, n),
-        rng.choice([1, 5, 99], n),
+        rng.choice([1, 5, 40], n),
         rng.geometric(0.1, n) - 1,
         rng.normal(size=n),
     ]
@@ -86,7 +86,7 @@ def test_the_input_is_never_changed(kind):
     table = KINDS[kind](numbers(1))
     before = copy.deepcopy(table)
     for call in (encode, lt.discretize, lt.top_variable):
-        call(table, missing=99)
+        call(table, missing=40)
     assert pickle.dumps(copy.deepcopy(table)) == pickle.dumps(before)
 
 
@@ -113,7 +113,7 @@ def test_codes_keep_order_and_ties_and_gaps(seed, levels):
 @given(seeds)
 def test_new_rows_get_the_codes_of_the_old_ones(seed):
     table = mixed(seed)
-    encoded = encode(table, missing=99)
+    encoded = encode(table, missing=40)
     encoding = pickle.loads(pickle.dumps(encoded.encoding))
     for new in (table.iloc[:1, ::-1].assign(extra=1), table[:1].astype(object), table[:1].convert_dtypes()):
         np.testing.assert_array_equal(encoding.apply(new).codes, encoded.codes[:1])
@@ -164,8 +164,12 @@ def test_missing_names_numbers_and_words():
     ("name", "values"),
     [
         ("id", range(100, 500, 10)),
+        ("SEQN", np.delete(np.arange(7000, 7050), range(1, 50, 5))),
+        ("case", [np.nan, *range(1, 40)]),
+        ("line", np.random.default_rng(0).permutation(40)),
+        ("key", 114_000_000_000 + np.random.default_rng(0).integers(10**6, size=40)),
         ("Respondent ID", np.arange(40.0) * 3),
-        ("patient", np.arange(40) // 2),
+        ("patient", [f"p{n // 2}" for n in range(40)]),
         ("X", range(40, 0, -1)),
         ("who", [f"r{n}" for n in range(40)]),
         ("who", pd.Categorical([f"r{n}" for n in range(40)])),
@@ -174,12 +178,29 @@ def test_missing_names_numbers_and_words():
     ],
 )
 def test_an_id_column_is_never_an_item(name, values):
-    table = pd.DataFrame({name: values, "a": [0, 1] * 20})
+    table = pd.DataFrame({"a": [0, 1] * 20, name: values})
     encoded = encode(table)
     assert list(encoded.columns) == ["a"]
     assert encoded.rows.equals(table.index)
     assert f"ids, dates or free text: {name!r}" in encoded.encoding.describe()
-    assert list(encode(table, kind={name: "codes"}).columns) == [name, "a"]
+    assert list(encode(table, kind={name: "codes"}).columns) == ["a", name]
+
+
+@pytest.mark.parametrize("values", [900 + np.arange(40) ** 3, np.arange(40) * 5, np.arange(40) // 2])
+def test_numbers_that_may_be_ids_or_a_sorted_measurement_are_refused(values):
+    table = pd.DataFrame({"a": [0, 1] * 20, "x": values})
+    with pytest.raises(ValueError, match=re.escape("kind={'x': 'measurements'}")):
+        encode(table)
+    assert list(encode(table, kind={"x": "measurements"}).encoding.measured) == [False, True]
+
+
+def test_measurements_stay_whatever_their_names_and_are_named_as_binned():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({name: rng.integers(100, 90_000, 200) for name in ("patient", "sample", "no")})
+    table = table.assign(age=np.sort(rng.integers(18, 90, 200)), year=np.repeat(range(1980, 2020), 5), a=1)
+    encoding = encode(table).encoding
+    assert encoding.left_out == ()
+    assert "3 quantile bins ('patient', 'sample', 'no', 'age', 'year')" in encoding.describe()
 
 
 def test_items_that_resemble_ids_stay():
@@ -213,7 +234,7 @@ def test_a_stray_word_among_numbers_names_the_cell(values, dtype):
         (np.ones((2, 2), complex), {}, "complex"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), {}, "repeated column labels: 'a'"),
         (pd.DataFrame([[1], [2]], index=["r", "r"]), {}, "repeated row labels: 'r'"),
-        ({"a": [f"w{n % 200}" for n in range(600)]}, {}, "200 distinct values"),
+        ({"a": [f"w{n % 200}" for n in range(2000)]}, {}, "200 distinct values"),
         ({"a": np.arange(200) / 2}, {"kind": "codes"}, "200 distinct values"),
         ({"id": range(20)}, {}, "nothing to model"),
         ([[1]], {"levels": 1}, "levels"),

@@ -30,6 +30,20 @@ def test_cls_labels_take_their_class_names(tmp_path, labels):
 
 def test_numeric_cls(tmp_path):
     assert read(tmp_path, "#numeric\n#dose\n0 2.5\n", "a.cls").to_dict("list") == {"dose": [0, 2.5]}
+    wrapped = "#numeric\n#dose\n" + "0 1\n" * 1500 + "# age\n" + "2 3 4\n" * 1000
+    assert read(tmp_path, wrapped, "a.cls").to_dict("list") == {
+        "dose": [0, 1] * 1500,
+        "age": [2, 3, 4] * 1000,
+    }
+
+
+def test_cls_labels_that_are_the_class_names_may_come_in_any_order(tmp_path):
+    assert list(read(tmp_path, "3 2 1\n# MUT WT\nWT WT MUT\n", "a.cls")["label"]) == ["WT", "WT", "MUT"]
+
+
+def test_featurecounts_gives_its_counts(tmp_path):
+    text = "Geneid,Chr,Start,End,Strand,Length,a,b\nX,1;1,10;50,20;90,+;+,52,3,4\nY,2,5,9,-,5,0,7\n"
+    assert read(tmp_path, text).to_dict("index") == {"X": {"a": 3, "b": 4}, "Y": {"a": 0, "b": 7}}
 
 
 @pytest.mark.parametrize(
@@ -44,6 +58,8 @@ def test_numeric_cls(tmp_path):
         (GEO[:-25], "a.txt", "cut short"),
         ("4 2 1\n# a b\n0 1 1\n", "a.cls", "declares 4 samples"),
         ("3 2 1\n# a b\n0 1 2\n", "a.cls", "3 different labels"),
+        ("4 2 1\n# MUT WT\n1 1 0 0\n", "a.cls", "1 means 'WT' to GenePattern"),
+        ("#numeric\n#dose\n0 1\n#age\n3\n", "a.cls", "'age' has 1 values"),
         ("#numeric\n#dose\n0 high\n", "a.cls", "'high'"),
     ],
 )

@@ -114,8 +114,9 @@ def test_a_header_that_is_one_cell_short_names_the_other_columns(read, name, sep
 
 def test_column_names_stay_text_and_repeats_are_not_renamed(read):
     pd.testing.assert_frame_equal(read(MATRIX.T.to_csv()), MATRIX.T.rename_axis(columns=None))
-    table = read("gene,a,a\nX,1,2\nX,3,4\nY,5,6\n")
-    assert (list(table.columns), list(table.index)) == (["a", "a"], ["X", "X", "Y"])
+    names = [*"ABCDEFGHIJKLMNOP", *"AAAB"]
+    table = read("gene,a,a\n" + "".join(f"{name},{n % 5},{n % 3}\n" for n, name in enumerate(names)))
+    assert (list(table.columns), list(table.index)) == (["a", "a"], names)
 
 
 def test_a_word_processors_punctuation_makes_no_new_answer(read):
@@ -158,7 +159,7 @@ def test_bands_beside_numbers_are_categories(read):
     [
         ("id", range(101, 121)),
         ("PatientID", range(900, 100, -40)),
-        ("SEQN", range(7000, 7060, 3)),
+        ("SEQN", [n for n in range(7000, 7025) if n % 5]),
         ("X", [*range(10, 20), *range(10)]),
         ("isolate", [f"s{n}" for n in range(20)]),
         ("batch", [f"{n:04}" for n in range(0, 2000, 100)]),
@@ -184,6 +185,34 @@ def test_an_id_column_names_the_rows(read, name, values):
 def test_a_first_column_of_data_stays(read, name, values):
     table = pd.DataFrame({name: values, "a": [0, 1] * 10})
     pd.testing.assert_frame_equal(read(table.to_csv(index=False)), table)
+
+
+def test_a_sorted_measurement_is_not_taken_for_the_index(read):
+    table = pd.DataFrame({"income": 900 + np.arange(20) ** 3, "a": [0, 1] * 10})
+    pd.testing.assert_frame_equal(read(table.to_csv(index=False)), table)
+
+
+@pytest.mark.parametrize("gap", ["", "NA"])
+@pytest.mark.parametrize(("name", "stem"), [("id", ""), ("SEQN", ""), ("who", "r")])
+def test_rows_with_no_id_get_names_of_their_own(read, name, stem, gap):
+    ids = [gap if n in (3, 7) else f"{stem}{n}" for n in range(1, 41)]
+    table = read(pd.DataFrame({name: ids, "a": [0, 1] * 20}).to_csv(index=False))
+    assert list(table.index[:4]) == [f"{stem}1", f"{stem}2", "(row 3)", f"{stem}4"]
+    assert table.index.is_unique and list(table.columns) == ["a"]
+
+
+@pytest.mark.parametrize("text", [b"a,b,c\r,2,3\r4,5,6\r", b"a,b,c\r\n\r,2,3\n4,5,6\r"])
+def test_an_empty_cell_after_a_bare_carriage_return_keeps_its_place(read, text):
+    np.testing.assert_array_equal(read(text), [[np.nan, 2, 3], [4, 5, 6]])
+
+
+def test_a_header_on_two_lines_names_each_column_by_both(read):
+    table = read("Nr,Sex,Do you like,\n,,tea,milk\n" + "".join(f"{n},M,yes,no\n" for n in range(20)))
+    assert (list(table.columns), len(table)) == (["Sex", "Do you like tea", "Do you like milk"], 20)
+
+
+def test_numbers_may_name_the_columns_beside_a_word(read):
+    assert list(read("Gen,30,0,15\nTP53,1,2,3\nMYC,4,5,7\n").columns) == ["30", "0", "15"]
 
 
 def test_an_id_column_is_found_anywhere_or_named(read):
@@ -219,7 +248,7 @@ WORDS = "a,b,c\n" + "yes,no,yes\nno,yes,no\n" * 10
         ("a,b\n-,-\n1,2\n3,4\n", "skip_lines=[2]", {"skip_lines": [2]}, (2, 2)),
         ("g,a\nX,1\nY,2\nTotal,3\n", "skip_lines=[4]", {"skip_lines": [4]}, (2, 1)),
         ("no,no,yes\nno,yes,no\n" * 9, "header=False", {"header": False}, (18, 3)),
-        (WORDS + WORDS, "Line 22 repeats the header", {"skip_lines": [22]}, (40, 3)),
+        (WORDS + WORDS, "Line 22 is unlike the other rows", {"skip_lines": [22]}, (40, 3)),
         ("q1,q2,q3\n" + WORDS, "second header", {"skip_lines": [2]}, (20, 3)),
         ('a,b\n1,x\n2,"y\n3,x\n', "Line 3 opens a quote", {"skip_lines": [3]}, (2, 2)),
         ("a,b\né,1\né,2\n".encode("cp1252"), "encoding='cp1252'", {"encoding": "cp1252"}, (2, 2)),

@@ -107,6 +107,11 @@ def _add_encoding_flags(group: Any) -> None:
 def _add_latent_flags(add: Any) -> None:
     add("--weights", metavar="COLUMN", help="the column that says how many respondents each row stands for")
     add(
+        "--sampling-weights",
+        metavar="COLUMN",
+        help="the column of a survey's weights, one respondent to a row",
+    )
+    add(
         "--ordered",
         action="append",
         metavar="COLUMN",

@@ -6,7 +6,7 @@ import shlex
 
 _FLAGS = (
     "index_col|header|skip_lines|keep_lines|sep|decimal|missing|categorical|drop|sheet|encoding|levels|kind|max_biclusters|query"
-    "|draws|threshold|likelihood|background|classes|restarts|covariates|weights|ordered|max_parents|effort|time_limit"
+    "|draws|threshold|likelihood|background|classes|restarts|covariates|weights|sampling_weights|ordered|max_parents|effort|time_limit"
 )
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _ONE = rf"(?:{_QUOTED}|-?\d+(?:\.\d+)?(?:e-\d+)?)"
@@ -20,6 +20,9 @@ _ADVICE = {
     "Make it an ordered categorical: pd.Categorical(column, categories=[...], ordered=True).": (
         "Write them as numbers."
     ),
+    "Give weights, if": "Give --weights, if",
+    "or sampling_weights, if": "or --sampling-weights, if",
+    "pass them as sampling_weights": "pass them as --sampling-weights",
     "times the draws.": "times the --draws.",
     "raise restarts": "raise --restarts",
     "search_path lists them": "search_path.csv lists them",

@@ -34,7 +34,7 @@ def latent_tables(fit: Any, fits: list[Any]) -> Tables:
     labels, membership, sizes, profiles = [], [], [], []
     for latent in fit.structure.latents:
         chances = fit.predict_proba(latent=latent)
-        likeliest = {"state": chances.idxmax(axis=1).array, "probability": chances.max(axis=1).array}
+        likeliest = {"state": fit.predict(latent=latent).array, "probability": chances.max(axis=1).array}
         labels.append(pd.DataFrame({"row": chances.index, "latent": latent, **likeliest}))
         membership.append(_long(chances, "row", "state").assign(latent=latent))
         sizes.append(fit.class_sizes(latent).rename_axis("state").reset_index().assign(latent=latent))

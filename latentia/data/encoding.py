@@ -84,6 +84,7 @@ class Encoding:
         parts = []
         if n_measured:
             bins, names = self.edges.shape[1] + 1, some(self.columns[self.measured], _MOST_NAMED)
+            names = "every column" if n_measured == len(self.columns) else names
             parts.append(f"{n_measured:,} of measurements, cut into {bins} quantile bins ({names})")
         if n_measured < len(self.columns):
             parts.append(f"{len(self.columns) - n_measured:,} of codes or categories, taken as they are")

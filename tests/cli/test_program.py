@@ -98,6 +98,20 @@ def test_weights_covariates_and_missing_codes(run, without_figure):
     np.testing.assert_allclose(csv["coefficients"]["log_odds"], fit.logit.ravel())
 
 
+@pytest.mark.parametrize("command", [f"classes in.csv {QUICK}", "structure in.csv --effort 1"])
+def test_sampling_weights_and_a_row_with_no_answer(run, without_figure, command):
+    table = lt.datasets.carcinoma().reset_index(drop=True).reindex(range(119))
+    table.assign(wt=np.random.default_rng(0).uniform(1e4, 1e5, 119)).rename(index="r{}".format).to_csv(
+        "in.csv"
+    )
+    assert run(f"{command} --sampling-weights wt --out out")[0] == 0
+    fit, csv = written("out", command.split()[0])
+    assert (fit.n_observations, len(fit.data.columns)) == (118, 7)
+    blank = csv["labels"]["row"] == "r118"
+    assert csv["labels"]["state"].eq(-1).equals(blank) and csv["labels"]["probability"].isna().equals(blank)
+    assert "--sampling-weights" in run(f"{command} --weights wt --sampling-weights wt")[2]
+
+
 def test_structure(run):
     assert run("structure ratings.csv --effort 1 --seed 2 --out out")[0] == 0
     fit, csv = written("out", "structure")

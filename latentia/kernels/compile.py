@@ -1,6 +1,7 @@
 """The one way in which kernels are compiled."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -10,9 +11,18 @@ from numba.extending import overload
 _OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
 
 
+def _compiled(function: Callable[..., Any], **options: Any) -> Any:
+    dispatcher = numba.njit(function, nogil=True, **options, **_OPTIONS)
+    # Numba raises where it has no folder to write to. A shared temporary one would let others plant pickles.
+    with suppress(RuntimeError):
+        if not numba.config.DISABLE_JIT:
+            dispatcher.enable_caching()
+    return dispatcher
+
+
 def kernel[F: Callable[..., Any]](function: F) -> F:
-    """Compile on first use, cache on disk, and release the GIL so that threads share the cores."""
-    return numba.njit(function, cache=True, nogil=True, **_OPTIONS)
+    """Compile on first use, cache on disk where possible, and release the GIL so that threads share the cores."""
+    return _compiled(function)
 
 
 def lean_kernel[F: Callable[..., Any]](function: F) -> F:
@@ -20,12 +30,12 @@ def lean_kernel[F: Callable[..., Any]](function: F) -> F:
 
     It runs without reference counts, which in a short loop over arrays from a tuple cost more than the work.
     """
-    return numba.njit(function, cache=True, nogil=True, _nrt=False, **_OPTIONS)
+    return _compiled(function, _nrt=False)
 
 
 def inline_kernel[F: Callable[..., Any]](function: F) -> F:
     """A lean kernel for inner loops, where passing a tuple of arrays would cost more than the work."""
-    return numba.njit(function, cache=True, nogil=True, _nrt=False, forceinline=True, **_OPTIONS)
+    return _compiled(function, _nrt=False, forceinline=True)
 
 
 def by_first_argument(implementations: Mapping[type, Callable[..., Any]]) -> Callable[..., Any]:

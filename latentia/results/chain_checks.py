@@ -53,9 +53,9 @@ def check_chains(tree: xr.DataTree, dispersed: bool | None) -> Checks:
     modes, agreements, orders, switched = _modes_by_membership(groupings, heights)
     if not modes.any() and not switched.any() and not any(grouping.variables for grouping in groupings):
         suspects = [traces[name] for name in quantities.index[quantities["r_hat"] > BAD_RHAT]]
-        modes = _modes_by_value(suspects, heights)
-        if modes.any() and _differ_only_in_order(values):
-            modes, switched = np.zeros_like(modes), modes > 0
+        by_value = _modes_by_value(suspects, heights)
+        modes = _gather(heights, lambda a, b: by_value[a] == by_value[b] or _renumbered(values, [a, b]))
+        switched = (modes == 0) & (by_value > 0)
     best = modes == 0
     dispersed = bool((_began_apart(tree, statistics) if dispersed is None else dispersed) and best.sum() > 1)
     labels = {
@@ -181,13 +181,29 @@ def _gather(heights: np.ndarray, together: Callable[[int, int], bool]) -> np.nda
     return modes
 
 
-def _differ_only_in_order(values: dict[str, xr.DataArray]) -> bool:
-    """Without states to compare, labels have switched if chains disagree only until each draw's values are sorted."""
-    for variable in values.values():
-        ordered = np.sort(_matrix(variable), axis=2)
-        if any(rhat_and_ess(ordered[..., at])[0] > 1.1 for at in np.argsort(-roughness(ordered))[:3]):
-            return False
-    return True
+def _renumbered(values: dict[str, xr.DataArray], pair: list[int]) -> bool:
+    """Whether two chains that have no states to compare differ only in how they number the groups.
+
+    Renumbering keeps the density, and reorders a variable that runs over the groups. It turns one that sets a
+    group against another into -x or 1 - x; among three groups, into something that cannot be told from here.
+    """
+    draws = {name: _matrix(variable)[pair].astype(float) for name, variable in values.items()}
+    differing = {name: own for name, own in draws.items() if not _alike(own)}
+    reordered = {name for name, own in differing.items() if _alike(np.sort(own, axis=2))}
+    if "lp" in differing or not reordered:
+        return False
+    unexplained = sum(
+        own.size
+        for name, own in differing.items()
+        if name not in reordered and not any(_alike(np.stack([own[0], top - own[1]])) for top in (0, 1))
+    )
+    return not unexplained or (
+        "lp" in draws and 2 * unexplained < sum(own.size for own in differing.values())
+    )
+
+
+def _alike(draws: np.ndarray) -> bool:
+    return not any(rhat_and_ess(draws[..., at])[0] > 1.1 for at in np.argsort(-roughness(draws))[:3])
 
 
 def _of_chains(part: Membership, chains: np.ndarray) -> Membership:

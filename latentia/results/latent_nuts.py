@@ -1,29 +1,30 @@
 """NUTS for a fit with covariates or ordered leaves, whose priors are not conjugate.
 
-PyMC's NUTS runs on the density of `BayesianFit.model`, but takes its gradient from the engine: a graph with
-several variables for each item would take minutes to compile.
+It runs on the density of `BayesianFit.model`, but takes its gradient from the engine: a graph with several
+variables for each item would take minutes to compile.
 """
 
-import multiprocessing
-from typing import Any
-
 import numpy as np
-import pymc as pm
-import pytensor
-import pytensor.tensor as pt
 import xarray as xr
-from pytensor.graph.basic import Apply
-from pytensor.graph.op import Op
 from scipy import sparse
 from scipy.linalg import helmert
 from scipy.optimize import minimize
 from scipy.special import gammaln, softmax
 
+from latentia.kernels.interrupts import check_interrupt
+from latentia.kernels.latent_density import Density, log_posterior
+from latentia.kernels.latent_program import Exports
+from latentia.kernels.nuts import STATISTICS, transition
+from latentia.kernels.random import new_stream
+from latentia.kernels.threads import thread_map
+from latentia.plots.progress import Bar, progress_bar
 from latentia.results.latent_bayes import LOGIT_SCALE, BayesianFit
 from latentia.structure.flat_tables import FlatTables
 
 LARGEST_DENSE = 600  # Past this many parameters, a dense metric costs more than the gradient does.
 LEAST_CURVATURE = 0.25
+WINDOWS = (0.05, 0.2, 0.45, 0.85)  # Between these shares of the tuning, each coordinate's spread is measured.
+LAPLACE_DRAWS = 10  # the weight of the Laplace approximation's own spread in each such measure
 
 
 def baseline_and_slopes(log_table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -77,35 +78,42 @@ class Unconstrained:
         entries_of, effects, starts, precisions = zip(*columns, strict=True)
         layout = np.concatenate(effects), np.concatenate(entries_of), np.cumsum([0, *map(len, effects)])
         self.backward = sparse.csr_array(layout, shape=(len(columns), self.flat.size + logit.size))
-        self.forward = self.backward.T.tocsr()
         self.start, self.precision = np.array(starts), np.array(precisions)
         lengths = self.flat.lengths[self.pseudocounts[self.flat.starts] > 0]
-        self.constant = np.log(self.precision[self.precision > 0] / (2 * np.pi)).sum() / 2
-        self.constant += (gammaln(lengths * bayes.prior) - lengths * gammaln(bayes.prior)).sum()
+        constant = np.log(self.precision[self.precision > 0] / (2 * np.pi)).sum() / 2
+        constant += (gammaln(lengths * bayes.prior) - lengths * gammaln(bayes.prior)).sum()
+        self.n_parameters = self.size + logit.size
+        self.kernel_form = Density(
+            program=self.engine.program,
+            rows=self.engine.rows,
+            exports=Exports(np.empty(0), np.empty(0, np.int64), np.empty((0, 0)), np.empty((0, 0))),
+            centre=np.zeros(len(columns)),
+            scales=np.ones((1, len(columns))),
+            pointers=self.backward.indptr.astype(np.int64),
+            entries=self.backward.indices.astype(np.int64),
+            effects=self.backward.data,
+            bounds=np.append(self.flat.starts, self.flat.size).astype(np.int64),
+            size=self.size,
+            pseudocounts=self.pseudocounts,
+            precision=self.precision,
+            constant=float(constant),
+        )
 
-    def _expand(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        linear = self.forward @ free
-        logs = self.flat.log_softmax(linear[: self.flat.size])
-        return logs, np.concatenate([logs[: self.size], linear[self.flat.size :]])
+    def evaluate(self, form: Density, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        gradient, parameters = np.empty(len(point)), np.empty(self.n_parameters)
+        return log_posterior(form, point, gradient, parameters), gradient, parameters
 
     def parameters(self, free: np.ndarray) -> np.ndarray:
         """The log tables and the coefficients, as the engine takes them."""
-        return self._expand(free)[1]
+        return self.evaluate(self.kernel_form, free)[2]
 
     def __call__(self, free: np.ndarray) -> tuple[float, np.ndarray]:
         """The log of likelihood x prior, and its gradient."""
-        logs, parameters = self._expand(free)
-        log_likelihood, gradient = self.engine.expected_counts(parameters)
-        counts = self.pseudocounts.copy()
-        counts[: self.size] += gradient[: self.size]
-        counts -= np.exp(logs) * self.flat.spread(self.flat.sums(counts))
-        pull = self.precision * free
-        value = self.constant + log_likelihood + self.pseudocounts @ logs - pull @ free / 2
-        return value, self.backward @ np.concatenate([counts, gradient[self.size :]]) - pull
+        return self.evaluate(self.kernel_form, free)[:2]
 
     def laplace(self) -> tuple[np.ndarray, np.ndarray]:
         """The mode next to the fit, and a matrix or vector of scales that makes the posterior round."""
-        counts = np.full(self.forward.shape[0], self.engine.rows.weights.sum() / 4)
+        counts = np.full(self.backward.shape[1], self.engine.rows.weights.sum() / 4)
         counts[: self.flat.size] = self.pseudocounts
         counts[: self.size] += self.engine.expected_counts(self.parameters(self.start))[1][: self.size]
         scales = (self.backward.power(2) @ counts + self.precision) ** -0.5
@@ -128,34 +136,26 @@ class Unconstrained:
         return mode, axes / np.sqrt(np.maximum(curvatures, LEAST_CURVATURE))
 
 
-class Whitened(Op):
+class Whitened:
     """The density and its gradient, in the coordinates of the Laplace approximation."""
 
     def __init__(self, density: Unconstrained) -> None:
         self.density = density
         self.mode, self.scales = density.laplace()
+        scales = np.ascontiguousarray(np.atleast_2d(self.scales))
+        self.kernel_form = density.kernel_form._replace(centre=self.mode, scales=scales)
 
     def free(self, white: np.ndarray) -> np.ndarray:
         return self.mode + (self.scales @ white if self.scales.ndim == 2 else self.scales * white)
 
     def evaluate(self, white: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = self.density(self.free(white))
-        return value, gradient @ self.scales if self.scales.ndim == 2 else gradient * self.scales
+        return self.density.evaluate(self.kernel_form, white)[:2]
 
     @property
     def log_volume(self) -> float:
         """The log integral of the approximation at height 1. The columns of `scales` are orthogonal."""
         lengths = np.linalg.norm(self.scales, axis=0) if self.scales.ndim == 2 else self.scales
         return float(np.log(np.sqrt(2 * np.pi) * lengths).sum())
-
-    def make_node(self, white: Any) -> Apply:
-        return Apply(self, [white], [pt.dscalar(), white.type()])
-
-    def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[list[Any]]) -> None:
-        outputs[0][0], outputs[1][0] = map(np.asarray, self.evaluate(inputs[0]))
-
-    def pullback(self, inputs: list[Any], outputs: list[Any], cotangents: list[Any]) -> list[Any]:
-        return [cotangents[0] * outputs[1]]
 
 
 def sample_nuts(
@@ -171,37 +171,51 @@ def sample_nuts(
 ) -> tuple[np.ndarray, xr.Dataset]:
     """Chains x draws x the engine's parameters, and the sampler's statistics."""
     target = Whitened(Unconstrained(bayes))
-    cores = 1 if multiprocessing.current_process().daemon else min(cores, chains)
-    done = np.zeros(chains, int)
+    parameters = np.empty((chains, draws, target.density.n_parameters))
+    with progress_bar("Sampling", show=not quiet, total=chains * (tune + draws)) as bar:
+        tasks = zip(parameters, rng.spawn(chains), strict=True)
+        records = np.array(
+            thread_map(lambda task: _chain(target, *task, tune, target_accept, bar), tasks, cores)
+        )
+    types = {"tree_depth": np.int64, "n_steps": np.int64, "diverging": bool}
+    statistics = {
+        name: (("chain", "draw"), records[..., place].astype(types.get(name, float)))
+        for place, name in enumerate((*STATISTICS, "step_size"))
+    }
+    return parameters, xr.Dataset(statistics)
 
-    # PyMC swallows Ctrl-C: on one core it goes on to the next chain, and otherwise returns what it has.
-    def watch(trace: Any, draw: Any) -> None:
-        done[draw.chain] += 1
-        if cores == 1 and (done[: draw.chain] < tune + draws).any():
-            raise InterruptedError
 
-    with pytensor.config.change_flags(mode="FAST_COMPILE"), pm.Model(model=None):
-        white = pm.Flat("white", shape=len(target.mode))
-        pm.Potential("density", target(white)[0])
-        try:
-            idata = pm.sample(
-                draws,
-                tune=tune,
-                chains=chains,
-                cores=cores,
-                blas_cores=cores,
-                step=pm.NUTS(target_accept=target_accept),
-                initvals=[{"white": start} for start in rng.standard_normal((chains, len(target.mode)))],
-                random_seed=rng,
-                compute_convergence_checks=False,
-                quiet=quiet,
-                callback=watch,
-            )
-        except (InterruptedError, ValueError) as error:
-            if isinstance(error, ValueError) and "Not enough samples" not in str(error):
-                raise
-    if (done < tune + draws).any():
-        raise KeyboardInterrupt
-    drawn = idata["posterior"]["white"].to_numpy().reshape(chains * draws, -1)
-    parameters = [target.density.parameters(target.free(white)) for white in drawn]
-    return np.reshape(parameters, (chains, draws, -1)), idata["sample_stats"].to_dataset()
+def _chain(
+    target: Whitened, out: np.ndarray, rng: np.random.Generator, tune: int, target_accept: float, bar: Bar
+) -> np.ndarray:
+    """Fill `out` with draws of the parameters, and return their statistics.
+
+    The step is tuned by dual averaging, with the constants of Hoffman and Gelman (2014, section 3.2).
+    """
+    point, stream = rng.standard_normal(len(target.mode)), new_stream(rng)
+    log_density, gradient, parameters = target.density.evaluate(target.kernel_form, point)
+    log_step = settled = first = np.log(0.5 * len(point) ** -0.25)
+    spread, shortfall = np.ones(len(point)), 0.0
+    opening, *closings = (int(share * tune) for share in WINDOWS)
+    window: list[np.ndarray] = []
+    records = np.empty((len(out), len(STATISTICS) + 1))
+    for draw in range(tune + len(out)):
+        check_interrupt()
+        step = np.exp(log_step if draw < tune else settled)
+        record = transition(
+            target.kernel_form, point, gradient, log_density, step * spread, stream, parameters
+        )
+        log_density, count = record[0], draw + 1
+        bar.advance()
+        if draw >= tune:
+            out[draw - tune], records[draw - tune] = parameters, (*record, step)
+            continue
+        shortfall += (target_accept - record[STATISTICS.index("acceptance_rate")] - shortfall) / (count + 10)
+        log_step = first + np.log(10) - shortfall * count**0.5 / 0.05
+        settled += (log_step - settled) * count**-0.75
+        if draw >= opening:
+            window.append(point.copy())
+        if draw in closings:
+            variance = (len(window) * np.var(window, axis=0) + LAPLACE_DRAWS) / (len(window) + LAPLACE_DRAWS)
+            spread, window = np.sqrt(variance), []
+    return records

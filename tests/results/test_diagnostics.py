@@ -100,6 +100,43 @@ def test_switched_tables_are_told_from_other_modes():
     assert "chain=[0, 1, 2]" in diagnosis.verdict
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_switching_is_recognised_beside_effects_against_the_first_class(classes):
+    rng, lp = np.random.default_rng(1), autoregressive((4, 400), 0)
+    profiles, logits = rng.dirichlet([1, 1], (4, classes)), rng.normal(size=(2, classes))
+    orders = [np.roll(range(classes), shift) for shift in (0, 1, 0, 0)]
+    means = {
+        "profiles": np.array([profiles[:, order] for order in orders]),
+        "effect": np.array([logits[:, order[1:]] - logits[:, order[:1]] for order in orders]),
+    }
+
+    def diagnosis(lp):
+        draws = {
+            name: rng.normal(mean[:, None], 0.01, (4, 400, *mean.shape[1:])) for name, mean in means.items()
+        }
+        return lt.diagnose(tree(lp, **draws))
+
+    switched = diagnosis(lp + [[0.3], [0], [0], [0]])
+    assert list(switched.problems) == ["switched labels"]
+    assert switched.chains["switched"].tolist() == [False, True, False, False]
+    assert list(diagnosis(lp - [[0], [9], [0], [0]]).problems) == ["different modes"]
+    means["profiles"][3] = rng.dirichlet([1, 1], (4, classes))
+    modes = diagnosis(lp).chains["mode"]
+    assert modes[0] == modes[1] == modes[2] != modes[3]
+
+
+def test_the_chains_of_a_latent_class_regression_are_only_switched():
+    students = lt.datasets.cheating().dropna()
+    fit = lt.fit_latent_class(students, 2, covariates=["GPA"], **SEEDED)
+    idata = fit.sample(**SEEDED)
+    posterior = idata["posterior"]
+    profiles = np.stack([posterior[f"p_{item}"] for item in students.columns.drop("GPA")], axis=2)
+    effect = posterior["coefficients"].to_numpy()[..., 0]
+    profiles[1], effect[1] = profiles[1, :, :, ::-1].copy(), -effect[1]
+    switched = lt.diagnose(tree(idata["sample_stats"]["lp"].to_numpy(), profiles=profiles, effect=effect))
+    assert list(switched.problems) == ["switched labels"]
+
+
 def test_a_chain_that_changes_mode_is_flagged():
     first, second = (labels(np.tile(0.02 + 0.96 * rows, (2, 1))) for rows in TWO.rows_)
     assert "changed mode" in lt.diagnose(tree(g=np.concatenate([first, second], axis=1))).problems

@@ -1,3 +1,6 @@
+import logging
+import subprocess
+import sys
 import warnings
 from dataclasses import replace
 from itertools import count
@@ -7,12 +10,15 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytest
 import xarray as xr
+from scipy import stats
 
 import latentia as lt
+from latentia.results import latent_nuts
 from latentia.results.latent_bayes import BayesianFit
-from latentia.results.latent_nuts import Unconstrained, Whitened, sample_nuts
+from latentia.results.latent_nuts import Unconstrained, sample_nuts
 from latentia.results.latent_posterior import _relabel, _variables
 from tests import latent_reference as reference
 from tests.latent_reference import LOOP
@@ -104,6 +110,47 @@ def test_gibbs_and_nuts_agree_on_a_real_set():
             nuts.mean(axis=(0, 1)) / spread, gibbs[name].mean(SAMPLE) / spread, atol=0.2
         )
         np.testing.assert_allclose(nuts.std(axis=(0, 1)), spread, rtol=0.2)
+
+
+@pytest.mark.parametrize("largest_dense", [0, 600])
+def test_nuts_draws_a_skewed_posterior_that_is_known_exactly(monkeypatch, largest_dense):
+    monkeypatch.setattr(latent_nuts, "LARGEST_DENSE", largest_dense)
+    counts = np.array([[1, 1, 10], [2, 7, 3]])
+    fit = lt.fit_latent_class(np.transpose([np.arange(3).repeat(line) for line in counts]), 1, **SEEDED)
+    parameters, statistics = sample_nuts(
+        BayesianFit(fit), 10_000, 500, 2, 2, np.random.default_rng(1), target_accept=0.8, quiet=True
+    )
+    quantiles = stats.beta.cdf(np.exp(parameters[..., 1:]), counts.ravel() + 1, 14 - counts.ravel())
+    for below in (0.02, 0.25, 0.5, 0.75, 0.98):
+        batches = (quantiles < below).reshape(40, -1, 6).mean(axis=1)
+        assert (abs(batches.mean(axis=0) - below) < 4.5 * stats.sem(batches)).all()
+    assert statistics["acceptance_rate"].mean() == pytest.approx(0.8, abs=0.08)
+
+
+def test_comparing_fits_with_covariates_leaves_the_process_as_it_was():
+    def settings():
+        logger = logging.getLogger("pymc")
+        return pytensor.config.mode, logger.level, logger.disabled, logger.propagate, list(logger.handlers)
+
+    table = lt.datasets.cheating().dropna()
+    fits = {name: lt.fit_latent_class(table, 2, covariates=["GPA"], **SEEDED) for name in "ab"}
+    with pytensor.config.change_flags(mode="FAST_RUN"):
+        before = settings()
+        lt.compare(fits, **SEEDED)
+        assert settings() == before
+
+
+def test_a_script_with_no_main_guard_samples_under_spawn(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import multiprocessing, sys\n"
+        "multiprocessing.set_start_method('spawn', force=True)\n"
+        "import latentia as lt\n"
+        "fit = lt.fit_latent_class(lt.datasets.cheating().dropna(), 2, covariates=['GPA'], random_seed=1)\n"
+        "print(fit.sample(200, cores=2, random_seed=1)['posterior'].sizes['chain'], 'pymc' in sys.modules)\n"
+    )
+    run = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=600, check=True)
+    assert run.stdout == "4 False\n"
 
 
 def test_nuts_runs_on_the_density_of_the_model(loop_fit):
@@ -222,14 +269,14 @@ def test_chains_leave_a_fit_that_is_stuck_in_a_poor_mode():
 
 @pytest.mark.parametrize("chains", [1, 3])
 def test_ctrl_c_stops_every_nuts_chain(loop_fit, monkeypatch, chains):
-    calls, evaluate = count(), Whitened.evaluate
+    calls, transition = count(), latent_nuts.transition
 
-    def interrupted(self, white):
+    def interrupted(*arguments):
         if next(calls) == 100:
             raise KeyboardInterrupt
-        return evaluate(self, white)
+        return transition(*arguments)
 
-    monkeypatch.setattr(Whitened, "evaluate", interrupted)
+    monkeypatch.setattr(latent_nuts, "transition", interrupted)
     with pytest.raises(KeyboardInterrupt):
         loop_fit.sample(chains=chains, cores=1, **SEEDED)
-    assert next(calls) < 1200
+    assert next(calls) == 101

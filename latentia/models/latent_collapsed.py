@@ -10,8 +10,9 @@ from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import Discrete, _support_point
 from pymc.distributions.shape_utils import convert_shape
 from pymc.logprob.abstract import _logprob
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 
 from ..data.limits import check_count
 from ..structure.flat_tables import FlatTables, draw_levels
@@ -53,6 +54,11 @@ class LatentItemsRV(PlannedRV):
     dtype = "int8"
     _print_name = ("LatentItems", "\\operatorname{LatentItems}")
 
+    def make_node(self, rng: Any, size: Any, *parameters: Any) -> Apply:
+        """Mark the states for our step method. Marked here, they stay so when PyMC rebuilds the model."""
+        states_source(parameters[0]).tag.latent_plan = self.plan
+        return super().make_node(rng, size, *parameters)
+
     @property
     def item_shapes(self) -> list[tuple[int, ...]]:
         return self.shapes[len(self.plan.states) :]
@@ -79,6 +85,16 @@ class LatentItemsRV(PlannedRV):
         return self.draw(
             rng, states, observed, prior + np.bincount(entries[observed >= 0], minlength=len(prior))
         )
+
+
+STATE_OPS = (LatentStatesRV, CategoricalRV, BernoulliRV)
+
+
+def states_source(states: Variable) -> Variable:
+    """The variable behind a table of states, which for one latent may be a vector."""
+    states = original(states)
+    is_column = getattr(getattr(states.owner, "op", None), "new_order", None) == (0, "x")
+    return original(states.owner.inputs[0]) if is_column else states
 
 
 class LatentStates(Discrete):
@@ -150,7 +166,7 @@ class LatentItems(Discrete):
     Parameters
     ----------
     states : tensor or array
-        Rows x latents: usually `LatentStates`. An array holds the states fixed.
+        Rows x latents: usually `LatentStates`, or a `pm.Categorical`. An array holds the states fixed.
     structure : Structure
     observed : DataFrame, array or pm.Data, optional
         Codes from 0, with -1 or NaN for a missing cell. A DataFrame's columns are matched to the items by
@@ -212,11 +228,11 @@ class LatentItems(Discrete):
         template = pt.as_tensor(template)
         values = states.data if isinstance(states, Constant) else np.zeros(shape)
         check_states("states", values, int(known_value(template.shape[0])), op.plan)
-        source = getattr(original(states).owner, "op", None)
-        if not isinstance(source, LatentStatesRV) and is_random(states):
+        source = getattr(states_source(states).owner, "op", None)
+        if not isinstance(source, STATE_OPS) and is_random(states):
             warn_of_stock_step(
                 "The variables behind states",
-                "Pass lt.LatentStates as they are, or sum the states out with lt.LatentStructure.",
+                "Pass lt.LatentStates or pm.Categorical as they are, or sum them out with lt.LatentStructure.",
             )
         if isinstance(source, LatentStatesRV) and source.plan[:2] != op.plan[:2]:
             raise ValueError("states was declared with other latents than those of this structure.")

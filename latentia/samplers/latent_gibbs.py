@@ -1,6 +1,7 @@
 """The step method for `LatentStates`."""
 
 import logging
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from pytensor.graph.basic import Variable
 from ..data.limits import check_count
 from ..kernels.latent_gibbs import recount, visit
 from ..models.graph import Expressions, uses
-from ..models.inputs import known_value, original
-from ..models.latent_collapsed import LatentItemsRV, LatentStatesRV
+from ..models.inputs import is_random, known_value
+from ..models.latent_collapsed import STATE_OPS, LatentItemsRV, LatentStatesRV, states_source
 from ..models.latent_inputs import check_item_codes, check_states
 from ..structure.collapsed import (
     GREATEST_PSEUDOCOUNT,
@@ -24,6 +25,7 @@ from ..structure.collapsed import (
     Collapsed,
     best_match,
 )
+from ..structure.layout import table_shapes
 from ..structure.plan import make_plan
 from .blockwise import BlockwiseStep, Point, reseed
 
@@ -37,6 +39,7 @@ class LatentGibbs(BlockwiseStep):
     states are numbered as in the other chains.
 
     Where something besides `LatentItems` depends on the states, such as an outcome regressed on the class,
+    or the states are a `pm.Categorical` with a prior of its own,
     the conditional serves as a proposal, which those other terms accept or reject. That is exact too, but
     evaluates them once for each row that moves. The statistic `lp` is
     the log density of the states and of the terms that read them.
@@ -67,7 +70,7 @@ class LatentGibbs(BlockwiseStep):
     ) -> None:
         model = pm.modelcontext(model)
         if vars is None:
-            vars = [rv for rv in model.free_RVs if isinstance(rv.owner.op, LatentStatesRV)]
+            vars = [rv for rv in model.free_RVs if _are_states(rv)]
         if not (values := get_value_vars_from_user_vars(vars, model)):
             raise ValueError("The model has no lt.LatentStates for LatentGibbs to sample.")
         self.vars, self.sweeps = values, check_count("sweeps", sweeps)
@@ -96,8 +99,7 @@ class LatentGibbs(BlockwiseStep):
 
     @staticmethod
     def competence(var: Variable, has_grad: bool) -> Competence:
-        is_ours = isinstance(getattr(var.owner, "op", None), LatentStatesRV)
-        return Competence.IDEAL if is_ours else Competence.INCOMPATIBLE
+        return Competence.IDEAL if _are_states(var) else Competence.INCOMPATIBLE
 
 
 class StatesBlock:
@@ -107,12 +109,20 @@ class StatesBlock:
 
     def __init__(self, states: Variable, model: pm.Model, starts: int) -> None:
         op = states.owner.op
-        if not isinstance(op, LatentStatesRV):
-            raise ValueError(f"LatentGibbs samples lt.LatentStates variables; {states.name!r} is not one.")
+        if not _are_states(states):
+            raise ValueError(
+                f"LatentGibbs samples the states of lt.LatentItems; {states.name!r} is not such."
+            )
+        own_prior = not isinstance(op, LatentStatesRV)
+        latents = make_plan(*states.tag.latent_plan[:2], ()) if own_prior else op.plan
         readers = [term for term, _ in uses(states, model)]
         tables = [term for term in readers if readers.count(term) == 1 and _are_items_of(term, states, model)]
         n = int(known_value(states.shape[0]))
-        codes, shapes, item_parents = [np.empty((n, 0), np.int8)], op.shapes, op.plan.item_parents
+        codes, shapes, item_parents = (
+            [np.empty((n, 0), np.int8)],
+            table_shapes(latents, []),
+            latents.item_parents,
+        )
         for table in tables:
             items = table.owner.op
             codes.append(check_item_codes(model.rvs_to_values[table], range(len(items.levels)), items.levels))
@@ -122,15 +132,24 @@ class StatesBlock:
                     "to follow pm.set_data, declare them with the dims or the length of the pm.Data."
                 )
             shapes, item_parents = shapes + items.item_shapes, item_parents + items.plan.item_parents
-        plan = make_plan(op.plan.states, op.plan.latent_parents, item_parents)
+        plan = make_plan(latents.states, latents.latent_parents, item_parents)
         self.name, self.starts = model.rvs_to_values[states].name, starts
         self.collapsed = Collapsed(plan, shapes, np.hstack(codes))
         # Every chain numbers its states as this search does, so it must not depend on the chain.
         self.reference = self.collapsed.search(starts, np.random.default_rng(0)) if starts else None
-        self.priors = Expressions([rv.owner.inputs[-1] for rv in (states, *tables)], model, transformed=True)
+        # States with a prior of their own are proposed under a uniform one, which then leaves the density.
+        uniform = pt.full(sum(map(np.prod, table_shapes(latents, []))), GREATEST_PSEUDOCOUNT)
+        priors = [uniform if own_prior else states.owner.inputs[-1], *(rv.owner.inputs[-1] for rv in tables)]
+        self.priors = Expressions(priors, model, transformed=True)
+        self.offset = own_prior * n * float(np.log(plan.states).sum())
+        self.is_numbered = own_prior and not is_random(states.owner.inputs[-1])
         self.rest, self.stream = None, np.zeros(1, np.uint64)
-        if others := list(dict.fromkeys(term for term in readers if term not in tables)):
-            _log.info(f"{others} also depend on {states.name}, so each move of a row is a Metropolis step.")
+        if others := [states] * own_prior + list(
+            dict.fromkeys(term for term in readers if term not in tables)
+        ):
+            _log.info(
+                f"The densities of {others} read {states.name}, so each move of a row is a Metropolis step."
+            )
             self.rest = _log_density(others, model)
         self.reset(may_search=False)
 
@@ -145,9 +164,11 @@ class StatesBlock:
         if is_first or self.priors.names:
             collapsed.set_prior(_usable(np.concatenate(self.priors(point))))
         if point[self.name].tobytes() != self.written:
-            given = check_states(self.name, point[self.name], len(collapsed.codes), collapsed.plan)
+            given = check_states(
+                self.name, np.column_stack([point[self.name]]), len(collapsed.codes), collapsed.plan
+            )
             self.states = np.array(given, STATE_DTYPE, order="C")
-        if self.may_search and self.starts and not self.states.any():
+        if self.may_search and self.starts and (self.states == self.states[0]).all():
             self._start(point, rng)
         self.may_search = False
         if self.priors.names or point[self.name].tobytes() != self.written:
@@ -158,9 +179,9 @@ class StatesBlock:
                 collapsed.update(self.states, self.counts, self.stream)
             else:
                 rest = self._metropolis_sweep(point, rng)
-        point[self.name] = self.states.astype(point[self.name].dtype)
+        point[self.name] = self._as_in(point, self.states)
         self.written = point[self.name].tobytes()
-        return collapsed.log_density(self.counts) + rest
+        return collapsed.log_density(self.counts) + self.offset + rest
 
     def _start(self, point: Point, rng: np.random.Generator) -> None:
         collapsed = self.collapsed
@@ -176,11 +197,34 @@ class StatesBlock:
             collapsed.count(renumbered)
         )
         found = renumbered if loss < 1e-3 else found
+        if self.is_numbered:
+            found = self._best_numbering(point, found)
         if np.isfinite(self._rest(point, found)) or not np.isfinite(self._rest(point, self.states)):
             self.states, self.searched = found, True
 
+    def _best_numbering(self, point: Point, states: np.ndarray) -> np.ndarray:
+        """Swap pairs of states while the density gains, as no move of a single row could."""
+
+        def density(states: np.ndarray) -> float:
+            return self.collapsed.log_density(self.collapsed.count(states)) + self._rest(point, states)
+
+        while True:
+            rivals = [states]
+            for latent, size in enumerate(self.collapsed.plan.states):
+                for first, second in combinations(range(size), 2):
+                    rivals.append(swapped := states.copy())
+                    swapped[np.isin(states[:, latent], (first, second)), latent] ^= first ^ second
+            if (best := max(rivals, key=density)) is states:
+                return states
+            states = best
+
+    def _as_in(self, point: Point, states: np.ndarray) -> np.ndarray:
+        return states.astype(point[self.name].dtype).reshape(point[self.name].shape)
+
     def _rest(self, point: Point, states: np.ndarray) -> float:
-        return 0.0 if self.rest is None else float(self.rest({**point, self.name: states}))
+        return (
+            0.0 if self.rest is None else float(self.rest({**point, self.name: self._as_in(point, states)}))
+        )
 
     def _metropolis_sweep(self, point: Point, rng: np.random.Generator) -> float:
         sweep, codes, states, counts = self.collapsed.sweep, self.collapsed.codes, self.states, self.counts
@@ -199,12 +243,19 @@ class StatesBlock:
         return current
 
 
+def _are_states(variable: Variable) -> bool:
+    op = getattr(variable.owner, "op", None)
+    return isinstance(op, LatentStatesRV) or (
+        isinstance(op, STATE_OPS) and hasattr(variable.tag, "latent_plan")
+    )
+
+
 def _are_items_of(term: Variable, states: Variable, model: pm.Model) -> bool:
     op = term.owner.op
     return (
         isinstance(op, LatentItemsRV)
         and term in model.observed_RVs
-        and original(op.dist_params(term.owner)[0]) is states
+        and states_source(op.dist_params(term.owner)[0]) is states
     )
 
 

@@ -116,7 +116,7 @@ def test_switching_is_recognised_beside_effects_against_the_first_class(classes)
         }
         return lt.diagnose(tree(lp, **draws))
 
-    switched = diagnosis(lp + [[0.3], [0], [0], [0]])
+    switched = diagnosis(lp - [[0], [0.3], [0.3], [0.3]])
     assert list(switched.problems) == ["switched labels"]
     assert switched.chains["switched"].tolist() == [False, True, False, False]
     assert list(diagnosis(lp - [[0], [9], [0], [0]]).problems) == ["different modes"]

@@ -1,11 +1,14 @@
 """What PyMC's users expect of any step method: starts, new data, rebuilt models and a state to resume from."""
 
+from itertools import product
+
 import numpy as np
 import pymc as pm
 import pytest
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pymc.sampling.mcmc import assign_step_methods
 from scipy import stats
+from scipy.special import softmax
 
 import latentia as lt
 from tests.bicluster_reference import (
@@ -13,6 +16,7 @@ from tests.bicluster_reference import (
     declare,
     enumerate_labels,
     log_likelihood,
+    log_urn,
     sample,
     tiny_codes,
 )
@@ -118,6 +122,36 @@ def test_categorical_labels_match_enumeration():
     assert_marginals(sample(model, 4000), rows=rows, columns=columns)
 
 
+@pytest.mark.parametrize("frozen", [False, True])
+def test_categorical_states_reach_the_kernel_and_match_enumeration(frozen):
+    codes, chances = tiny_codes((4, 6), 1), np.linspace(0.2, 0.7, 4)
+    with pm.Model() as model:
+        states = pm.Categorical("states", np.column_stack([1 - chances, chances]))
+        lt.LatentItems("y", states[:, None], STRUCTURE, levels=3, observed=codes)
+    model = freeze_dims_and_data(model) if frozen else model
+    assert set(assign_step_methods(model)[1]) == {lt.LatentGibbs}
+
+    def density(states):
+        items = sum(log_urn(item[states == state], [1, 1, 1]) for item in codes.T for state in (0, 1))
+        return items + stats.bernoulli.logpmf(states, chances).sum()
+
+    every = np.array(list(product([0, 1], repeat=4)))
+    idata = sample(model, 2000)
+    assert_marginals(idata, states=softmax([density(states) for states in every]) @ every)
+    last = idata["posterior"]["states"].to_numpy()[0, -1]
+    assert idata["sample_stats"]["lp"][0, -1] == pytest.approx(density(last), abs=1e-4)
+
+
+@pytest.mark.parametrize("common", [0, 1])
+def test_a_known_prior_numbers_the_states(common):
+    rng = np.random.default_rng(0)
+    truth = np.where(rng.random((100, 1)) < 0.8, common, 1 - common)
+    with pm.Model() as model:
+        states = pm.Bernoulli("states", 0.8 if common else 0.2, shape=(100, 1))
+        lt.LatentItems("y", states, STRUCTURE, observed=np.where(rng.random((100, 6)) < 0.9, truth, 2))
+    assert (members(sample(model, 10, tune=5, chains=2), "states") == truth).all()
+
+
 def test_delegated_labels_begin_with_a_search_too():
     planted = lt.datasets.planted_biclusters((100, 30), [(20, 10)], favoured=0.95, random_seed=1)
     with declare(planted.table, background="column") as model:
@@ -132,7 +166,7 @@ def test_labels_that_the_kernels_cannot_take_are_named():
         with pytest.warns(UserWarning, match="behind rows .* PyMC's own steps"):
             lt.Bicluster("x", pm.Normal("u", shape=2) > 0, [1, 0], observed=np.eye(2))
         with pytest.warns(UserWarning, match="behind states .* PyMC's own steps"):
-            lt.LatentItems("y", pm.Bernoulli("s", 0.5, shape=(6, 1)), STRUCTURE, observed=np.eye(6))
+            lt.LatentItems("y", 1 - pm.Bernoulli("s", 0.5, shape=(6, 1)), STRUCTURE, observed=np.eye(6))
 
 
 @pytest.mark.parametrize("kind", ["single", "joint", "latent"])

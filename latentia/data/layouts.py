@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from .cells import MISSING, looks_numeric, parse_number, tidy
 from .identifiers import are_names, says_id, stands_apart
@@ -150,18 +150,20 @@ def _reads_as_header(row: Record, body: list[Record]) -> bool:
 
 def _is_split_header(upper: Record, lower: Record, body: list[Record]) -> bool:
     """Whether it takes both lines to name the columns, as when one question spans several statements."""
-    if lower.line > upper.last_line + 1 or len(upper.cells) != len(lower.cells) or all(upper.cells[1:]):
+    is_short = len(upper.cells) < len(lower.cells)
+    if lower.line > upper.last_line + 1 or (bool(lower.cells[0]) if is_short else all(upper.cells[1:])):
         return False
-    used = [p for p in range(1, len(upper.cells)) if any(_cells(body, p))]
-    gaps_above, gaps_below = ({p for p in used if not row.cells[p]} for row in (upper, lower))
+    used = [p for p in range(1, len(lower.cells)) if any(_cells(body, p))]
+    gaps_above, gaps_below = ({p for p in used if not any(row.cells[p : p + 1])} for row in (upper, lower))
     if not gaps_above or not gaps_below or gaps_above & gaps_below:
         return False
-    return not any(looks_numeric(lower.cells[p]) or lower.cells[p] in _cells(body, p) for p in gaps_above)
+    names = {p: lower.cells[p] for p in used if p not in gaps_below}
+    return not any(looks_numeric(name) or name in _cells(body, p) for p, name in names.items())
 
 
 def _joined_names(upper: Record, lower: Record) -> list[str]:
     names, heading = [], ""
-    for above, below in zip(upper.cells, lower.cells, strict=True):
+    for above, below in zip_longest(upper.cells, lower.cells, fillvalue=""):
         heading = above or heading
         names.append(tidy(f"{heading} {below}" if below else above))
     return names[: max(upper.extent, lower.extent)]

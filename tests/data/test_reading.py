@@ -206,8 +206,11 @@ def test_an_empty_cell_after_a_bare_carriage_return_keeps_its_place(read, text):
     np.testing.assert_array_equal(read(text), [[np.nan, 2, 3], [4, 5, 6]])
 
 
-def test_a_header_on_two_lines_names_each_column_by_both(read):
-    table = read("Nr,Sex,Do you like,\n,,tea,milk\n" + "".join(f"{n},M,yes,no\n" for n in range(20)))
+@pytest.mark.parametrize(
+    "top", ["Nr,Sex,Do you like,", "Nr,Sex,Do you like", "Survey\n\nNr,Sex,Do you like,"]
+)
+def test_a_header_on_two_lines_names_each_column_by_both(read, top):
+    table = read(f"{top}\n,,tea,milk\n" + "".join(f"{n},M,yes,no\n" for n in range(20)))
     assert (list(table.columns), len(table)) == (["Sex", "Do you like tea", "Do you like milk"], 20)
 
 

@@ -50,6 +50,7 @@ class Block(ABC):
 
     PROGRESS = ("starts", "held", "sweeps", "searched", "start")
     state: Any = None
+    target: Any
 
     def __init__(
         self, table: Variable, sampled: list[Variable], model: pm.Model, flat: Sequence[Variable] = ()
@@ -121,7 +122,8 @@ class Block(ABC):
 
     def begin(self, rng: np.random.Generator) -> None:
         """Complete a start of which one side was given, and search unless the result beats having no bicluster."""
-        aim = partial(self.aim, *self.likelihood.value[:2])
+        cells, shared, _ = self.likelihood.value
+        aim = partial(self.aim, cells, shared)
         priors, neutral = [axis.value[0] for axis in self.axes], [_neutral(axis) for axis in self.axes]
         has_rows, has_columns = map(_was_given, (self.state.rows, self.state.columns), priors)
         if self.names[1] and has_rows and not has_columns:

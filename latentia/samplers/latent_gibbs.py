@@ -114,7 +114,8 @@ class StatesBlock:
                 f"LatentGibbs samples the states of lt.LatentItems; {states.name!r} is not such."
             )
         own_prior = not isinstance(op, LatentStatesRV)
-        latents = make_plan(*states.tag.latent_plan[:2], ()) if own_prior else op.plan
+        whole = states.tag.latent_plan if own_prior else op.plan
+        latents = make_plan(whole.states, whole.latent_parents, ())
         readers = [term for term, _ in uses(states, model)]
         tables = [term for term in readers if readers.count(term) == 1 and _are_items_of(term, states, model)]
         n = int(known_value(states.shape[0]))

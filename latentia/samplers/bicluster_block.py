@@ -162,6 +162,8 @@ class Block(ABC):
 
 
 class SingleBlock(Block):
+    target: Target
+
     def aim(self, cells: Any, shared: Any, row_prior: LabelPrior, column_prior: LabelPrior) -> None:
         self.target = Target(cells, shared, row_prior, column_prior)
         self.period = self.target.sum_out_period
@@ -184,6 +186,8 @@ class SingleBlock(Block):
 
 class JointBlock(Block):
     """Its height and width add up those of all the biclusters."""
+
+    target: JointTarget
 
     def aim(self, cells: Any, shared: Any, row_prior: LabelPrior, column_prior: LabelPrior) -> None:
         self.target = JointTarget(cells, row_prior, column_prior, self.exclusive)

@@ -106,8 +106,12 @@ def diagnose(result: Any, *, dispersed: bool | None = None) -> Diagnosis:
     if isinstance(result, xr.DataTree):
         if "posterior" not in result.children:
             raise ValueError("The DataTree has no posterior group. Pass all that pm.sample returned.")
+        record = dict(result.attrs)
+        if "likelihood" in record and "bicluster" in result["posterior"].dims and "arrivals" not in record:
+            record |= {"searches": 1, "arrivals": 1}  # saved by 0.1.0, whose chains were copies of one layout
+            dispersed = bool(dispersed)
         checks = check_chains(result, dispersed)
-        problems, notes = judge_chains(checks, int(result.attrs.get("rivals", 0)))
+        problems, notes = judge_chains(checks, record)
         tables = checks.quantities, checks.chains, checks.labels, checks.label_counts
         return Diagnosis(problems, tuple(notes), *tables)
 

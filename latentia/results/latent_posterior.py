@@ -8,6 +8,7 @@ import xarray as xr
 from scipy.special import softmax
 
 from latentia.data.limits import check_count, check_trace
+from latentia.data.weights import has_answer
 from latentia.kernels.threads import available_cores, thread_map
 from latentia.plots.progress import progress_bar
 from latentia.results.diagnostics import Diagnosis, diagnose
@@ -118,6 +119,7 @@ def sample_posterior(
         )
     statistics["total_log_likelihood"] = SAMPLE, totals
     names = bayes.names
+    membership[..., ~has_answer(fit.data)] = np.nan
     by_latent = np.split(membership, np.cumsum(bayes.plan.states)[:-1], axis=1)
     by_chain = xr.Dataset(
         {

@@ -123,6 +123,7 @@ def find_groupings(tree: xr.DataTree) -> list[Grouping]:
             groupings.append(Grouping("labels", (name,), (_membership(name, values),)))
     if "chain_membership" in tree.children:
         for label, values in tree["chain_membership"].data_vars.items():
+            values = values.dropna(values.dims[1])  # rows with no answer
             means = values.sel(chain=posterior["chain"]).to_numpy().swapaxes(1, 2)[:, None]
             part = Membership(str(label), _members(values, 1), means, posterior.sizes["draw"])
             groupings.append(Grouping("probabilities", (), (part,)))

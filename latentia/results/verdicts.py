@@ -1,5 +1,6 @@
 """Put the checks into plain words: problems, each with its remedy, and remarks that call for none."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,7 +23,8 @@ def falls_short(rhat: Any, ess: Any, n_draws: int) -> bool:
     return bool(np.any(ess < wanted) or np.any(rhat > 1 + (GOOD_RHAT - 1) * GOOD_ESS / wanted))
 
 
-def judge_chains(checks: Checks, rival_searches: int) -> Findings:
+def judge_chains(checks: Checks, record: Mapping[Any, Any]) -> Findings:
+    """`record` holds the attributes of the trace, where an analysis says how its searches ended."""
     problems, notes = _modes(checks), []
     mixing_problems, mixing_notes = _mixing(checks)
     if not problems:  # R-hat across modes, or across switched labels, would only say the same again
@@ -35,6 +37,15 @@ def judge_chains(checks: Checks, rival_searches: int) -> Findings:
             )
         else:
             notes.append(f"{text} That is rare enough to leave the means as they are.")
+    if record.get("arrivals") == 1 and len(checks.chains) > 1:
+        searches = (
+            f"Only one of {record['searches']} searches" if record["searches"] > 1 else "Only one search"
+        )
+        problems["lone mode"] = (
+            f"{searches} reached these biclusters, and all the chains began near them, so their agreement cannot "
+            "show that no other grouping is as good. Treat them as one reading of the table; ask for fewer "
+            "biclusters, or raise starts."
+        )
     counts = checks.label_counts.sum()
     if stuck := int(counts.get("stuck", 0)):
         where = checks.labels.index[checks.labels["status"] == "stuck"].get_level_values("label").unique()
@@ -53,7 +64,7 @@ def judge_chains(checks: Checks, rival_searches: int) -> Findings:
         notes.append(f"{certain:,} labels are certain: chains that began apart all hold them at one value.")
     if len(checks.chains) == 1:
         notes.append("One chain cannot show other modes. Run four.")
-    if rival_searches:
+    if rival_searches := record.get("rivals"):
         notes.append(
             f"{rival_searches} of the searches ended in another bicluster. That is no fault: only the best was "
             "sampled, and the others are left for later rounds."

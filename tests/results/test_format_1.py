@@ -42,6 +42,10 @@ def test_biclusters(name):
     assert "2 biclusters in 48 rows x 16 columns" in repr(found) and found.plot().axes
 
 
+def test_the_joint_chains_of_the_first_release_are_known_to_be_copies():
+    assert "lone mode" in lt.diagnose(opened("joint")).problems
+
+
 def test_classes_with_weights_and_a_covariate():
     fit = opened("classes")
     # poLCA's figures for this model.

@@ -280,3 +280,13 @@ def test_ctrl_c_stops_every_nuts_chain(loop_fit, monkeypatch, chains):
     with pytest.raises(KeyboardInterrupt):
         loop_fit.sample(chains=chains, cores=1, **SEEDED)
     assert next(calls) == 101
+
+
+def test_a_row_with_no_answer_has_no_posterior_class():
+    table = lt.datasets.carcinoma().astype(float)
+    table.iloc[0] = np.nan
+    idata = lt.fit_latent_class(table, 2, random_seed=1).sample(300, random_seed=1)
+    assert idata["membership"]["class_probability"].isnull().any(axis=1).to_numpy().nonzero()[0].tolist() == [
+        0
+    ]
+    assert lt.diagnose(idata).ok

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 import latentia as lt
-from latentia.kernels.bicluster_chain import draw, draw_columns, place, rows_log_ratio
-from latentia.kernels.bicluster_sweep import empty_state, refresh_log_ratios
-from latentia.studies.bicluster_evidence import bicluster_evidence
-from latentia.studies.bicluster_models import bicluster_model
+from latentia.bicluster.chain.single import draw, draw_columns, place, rows_log_ratio
+from latentia.bicluster.evidence import bicluster_evidence
+from latentia.bicluster.kernels.sweep import empty_state, refresh_log_ratios
+from latentia.bicluster.spec import bicluster_model
 
 CASES = [
     ((16, 300), [(6, 60)]),

@@ -17,7 +17,7 @@ import pandas as pd
 
 import latentia as lt
 from benchmarks.common import SHARED_DATA, has_shared_data, timed
-from latentia.kernels.threads import available_cores
+from latentia.core.threads import available_cores
 
 RESTARTS, TOLERANCE, MOST_ITERATIONS = 10, 1e-8, 20_000
 PATIENCE = 300

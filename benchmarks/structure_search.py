@@ -13,8 +13,8 @@ import pandas as pd
 
 import latentia as lt
 from benchmarks.common import SHARED_DATA, has_shared_data, timed
-from latentia.kernels.threads import available_cores
-from latentia.results.latent_network import Network
+from latentia.core.threads import available_cores
+from latentia.latent.network import Network
 
 SETS = ["hiv_test", "house_building", "vote", "alarm", "coil_42", "news_100", "webkb_336"]
 

@@ -180,7 +180,7 @@ def test_limits_are_refused_under_a_cap_on_memory_and_time():
 @pytest.mark.parametrize("cores", [1, 2])
 def test_ctrl_c_ends_a_study_of_searches_and_its_threads(monkeypatch, cores):
     table, started, others = lt.datasets.carcinoma(), threading.Event(), set(threading.enumerate())
-    monkeypatch.setattr("latentia.kernels.threads.available_cores", lambda: cores)
+    monkeypatch.setattr("latentia.core.threads.available_cores", lambda: cores)
 
     def endless(search, *_):
         started.set()
@@ -195,7 +195,7 @@ def test_ctrl_c_ends_a_study_of_searches_and_its_threads(monkeypatch, cores):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     stopped = []
-    monkeypatch.setattr("latentia.fitting.search.schedule.Search.run", endless)
+    monkeypatch.setattr("latentia.latent.search.schedule.Search.run", endless)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=press).start()
     try:

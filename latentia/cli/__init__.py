@@ -1,5 +1,5 @@
 """The `latentia` command. Nothing heavy is imported until the arguments have been read."""
 
-from .program import main
+from latentia.cli.program import main
 
 __all__ = ["main"]

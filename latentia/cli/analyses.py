@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 import latentia as lt
-
-from ..data.cells import as_categories, parse_number
-from ..data.table import some
-from ..results.base import Summary
-from .messages import with_flags
-from .tables import fit_figures
+from latentia.cli.messages import with_flags
+from latentia.cli.tables import fit_figures
+from latentia.core.result import Summary
+from latentia.core.wording import some
+from latentia.data.cells import as_categories, parse_number
 
 _READING = (
     "index_col",

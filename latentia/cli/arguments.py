@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .. import __version__
-from .messages import one_line
+from latentia import __version__
+from latentia.cli.messages import one_line
 
 _KINDS = ("codes", "measurements")
 

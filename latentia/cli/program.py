@@ -11,12 +11,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .arguments import build_parser
-from .folder import Folder
-from .messages import one_line, printable, with_flags
+from latentia.cli.arguments import build_parser
+from latentia.cli.folder import Folder
+from latentia.cli.messages import one_line, printable, with_flags
 
 if TYPE_CHECKING:
-    from .analyses import Outcome
+    from latentia.cli.analyses import Outcome
 
 _SHOW_CURSOR = "\x1b[?25h"
 
@@ -43,7 +43,7 @@ def _run(arguments: Namespace) -> None:
     folder = arguments.out and Folder(arguments.out, arguments.command, arguments.file, arguments.overwrite)
     if folder:
         folder.check()
-    from .analyses import analyse
+    from latentia.cli.analyses import analyse
 
     outcome = analyse(arguments)
     summary = printable(repr(outcome.summary()))
@@ -61,7 +61,7 @@ def _run(arguments: Namespace) -> None:
 def _write(outcome: "Outcome", summary: str, folder: Path) -> None:
     import matplotlib
 
-    from .tables import bicluster_tables, latent_tables, write_csv
+    from latentia.cli.tables import bicluster_tables, latent_tables, write_csv
 
     result, fits = outcome
     result.save(folder / "result.nc")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .encoding import Encoding
+from latentia.data.encoding import Encoding
 
 GREATEST_WEIGHT = 2.0
 GREATEST_DEVIATION = 4.0

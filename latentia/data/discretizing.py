@@ -6,9 +6,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from .items import item_columns
-from .limits import MAX_LEVELS, check_cells, check_count
-from .table import as_missing, as_table
+from latentia.core.checks import check_count
+from latentia.core.limits import MAX_LEVELS, check_cells
+from latentia.data.items import item_columns
+from latentia.data.table import as_missing, as_table
 
 Method = Literal["quantile", "width", "kmeans"]
 

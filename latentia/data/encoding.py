@@ -9,12 +9,14 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from .cells import MOST_CODES, parse_number
-from .discretizing import assign_bins, bin_edges
-from .items import item_columns, with_numbers
-from .limits import MAX_LEVELS, check_cells, check_count
-from .missing_codes import FarCodes
-from .table import Table, as_missing, as_table, some
+from latentia.core.checks import check_count
+from latentia.core.limits import MAX_LEVELS, check_cells
+from latentia.core.wording import some
+from latentia.data.cells import MOST_CODES, parse_number
+from latentia.data.discretizing import assign_bins, bin_edges
+from latentia.data.items import item_columns, with_numbers
+from latentia.data.missing_codes import FarCodes
+from latentia.data.table import Table, as_missing, as_table
 
 Kind = Literal["codes", "measurements"]
 _MOST_NAMED = 10

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import pdtr
 
-from .cells import MOST_CODES, looks_numeric
+from latentia.data.cells import MOST_CODES, looks_numeric
 
 type Verdict = Literal["id", "doubtful", "ranks"]
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cells import StrayCell, as_numbers
-from .identifiers import is_annotation, is_identifier, may_be_serial, says_id, serial_numbers
-from .limits import MAX_LEVELS
-from .table import Table, some
+from latentia.core.limits import MAX_LEVELS
+from latentia.core.wording import some
+from latentia.data.cells import StrayCell, as_numbers
+from latentia.data.identifiers import is_annotation, is_identifier, may_be_serial, says_id, serial_numbers
+from latentia.data.table import Table
 
 
 def item_columns(

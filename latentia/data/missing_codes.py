@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .cells import MOST_CODES
-from .table import Table
+from latentia.data.cells import MOST_CODES
+from latentia.data.table import Table
 
 _WIDTHS = range(2, 10)
 _NINES = [10**width - less for width in _WIDTHS for less in range(1, 6)]

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from latentia.core.limits import MAX_LEVELS
+from latentia.core.wording import some
 from latentia.data.cells import StrayCell, as_numbers
 from latentia.data.identifiers import is_identifier
-from latentia.data.limits import MAX_LEVELS
-from latentia.data.table import as_missing, some
+from latentia.data.table import as_missing
 
 INTERCEPT = "intercept"
 

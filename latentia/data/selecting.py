@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .items import item_columns
-from .limits import check_count
-from .table import Table, as_missing, as_table, some
+from latentia.core.checks import check_count
+from latentia.core.wording import some
+from latentia.data.items import item_columns
+from latentia.data.table import Table, as_missing, as_table
 
 
 def top_variable(table: Any, n: int = 500, *, missing: Any = None) -> pd.Index:

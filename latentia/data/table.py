@@ -11,6 +11,8 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
+from latentia.core.wording import some
+
 BLOCK_CELLS = 1_000_000
 
 
@@ -150,12 +152,6 @@ def _labels(labels: pd.Index | None, length: int, axis: str) -> pd.Index:
             f"Give each {axis} a label of its own."
         )
     return labels
-
-
-def some(labels: Any, most: int = 5) -> str:
-    """The first few labels, for a message."""
-    shown = ", ".join(repr(label) for label in pd.Index(labels[:most], tupleize_cols=False).tolist())
-    return shown if len(labels) <= most else f"{shown} and {len(labels) - most:,} more"
 
 
 def check_same_width(table: Any, columns: pd.Index, left_out: tuple[Any, ...]) -> None:

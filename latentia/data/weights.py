@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from latentia.core.wording import some
 from latentia.data.encoding import Encoded
 from latentia.data.respondents import by_row
-from latentia.data.table import some
 
 # Raising the count, or lowering the share, lets more population weights pass as counts; the reverse refuses
 # more frequency tables that were summed over a column.

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..data.limits import check_count
+from latentia.core.checks import check_count
 
 
 class Planted(NamedTuple):

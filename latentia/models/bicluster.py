@@ -5,10 +5,10 @@ from typing import Any, Literal
 from pymc.distributions.distribution import Distribution
 from pytensor.tensor import TensorVariable
 
-from ..kernels.level_tables import Background
-from ..kernels.parameters import single_kind
-from .bicluster_variable import call_op, observed_tensor, op_parameters
-from .inputs import check_keywords
+from latentia.bicluster.likelihoods.levels import Background
+from latentia.bicluster.parameters import single_kind
+from latentia.models.bicluster_variable import call_op, observed_tensor, op_parameters
+from latentia.models.inputs import check_keywords
 
 Likelihood = Literal["categorical", "normal"]
 

@@ -10,7 +10,7 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.tensor import TensorVariable as Tensor
 
-from ..kernels.level_tables import size_terms
+from latentia.bicluster.likelihoods.levels import size_terms
 
 
 def one_hot(codes: Tensor, levels: Any) -> Tensor:

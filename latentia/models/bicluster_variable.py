@@ -12,14 +12,15 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
-from ..data.limits import MAX_LEVELS, check_count
-from ..kernels.level_tables import level_totals
-from ..kernels.likelihoods import LIKELIHOODS
-from ..kernels.parameters import SHIFT, check_choice, check_parameter, complete_priors, level_shares
-from .bicluster_density import DENSITIES, one_hot
-from .inputs import check_codes, check_matrix, is_random, known_value, original
-from .joint_background import BackgroundLeft
-from .labels import ExclusiveLabelsRV, label_tensor
+from latentia.bicluster.likelihoods.base import LIKELIHOODS
+from latentia.bicluster.likelihoods.levels import level_totals
+from latentia.bicluster.parameters import SHIFT, check_parameter, complete_priors, level_shares
+from latentia.core.checks import check_choice, check_count
+from latentia.core.limits import MAX_LEVELS
+from latentia.models.bicluster_density import DENSITIES, one_hot
+from latentia.models.inputs import check_codes, check_matrix, is_random, known_value, original
+from latentia.models.joint_background import BackgroundLeft
+from latentia.models.labels import ExclusiveLabelsRV, label_tensor
 
 # These Ops spend their time in kernels of their own, so calling them through Python costs nothing.
 warnings.filterwarnings(

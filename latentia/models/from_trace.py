@@ -5,9 +5,9 @@ from typing import Any
 import pymc as pm
 import xarray as xr
 
-from ..kernels.likelihoods import LIKELIHOODS
-from .bicluster import Bicluster, Biclusters
-from .labels import Labels
+from latentia.bicluster.likelihoods.base import LIKELIHOODS
+from latentia.models.bicluster import Bicluster, Biclusters
+from latentia.models.labels import Labels
 
 
 def bicluster_model(idata: xr.DataTree) -> pm.Model:

@@ -10,7 +10,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
-from .inputs import known_value
+from latentia.models.inputs import known_value
 
 
 def parents(expressions: Sequence[Variable], model: pm.Model) -> list[Variable]:

@@ -10,13 +10,13 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
-from ..kernels.joint_chain import JointTarget, advance, place_all, search_all
-from ..kernels.joint_state import empty_joint_state
-from ..kernels.label_prior import label_prior
-from ..kernels.level_tables import level_totals
-from ..kernels.likelihoods import LIKELIHOODS
-from ..kernels.parameters import SHIFT, complete_priors, level_shares
-from .inputs import check_codes, check_matrix
+from latentia.bicluster.chain.joint import JointTarget, advance, place_all, search_all
+from latentia.bicluster.kernels.joint_state import empty_joint_state
+from latentia.bicluster.kernels.label_prior import label_prior
+from latentia.bicluster.likelihoods.base import LIKELIHOODS
+from latentia.bicluster.likelihoods.levels import level_totals
+from latentia.bicluster.parameters import SHIFT, complete_priors, level_shares
+from latentia.models.inputs import check_codes, check_matrix
 
 PRIOR_CELLS = 5  # the weight of the whole column, which decides where the biclusters leave few cells
 # More of each costs time, and finds only biclusters too faint to distort a column.

@@ -13,8 +13,16 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 from pytensor.tensor.random.utils import normalize_size_param
 
-from ..data.limits import MAX_BICLUSTERS, check_count
-from .inputs import check_keywords, check_labels, is_random, known_value, original, warn_of_stock_step
+from latentia.core.checks import check_count
+from latentia.core.limits import MAX_BICLUSTERS
+from latentia.models.inputs import (
+    check_keywords,
+    check_labels,
+    is_random,
+    known_value,
+    original,
+    warn_of_stock_step,
+)
 
 
 class _LabelsOp(SymbolicRandomVariable):

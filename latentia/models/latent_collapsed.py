@@ -14,12 +14,12 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 
-from ..data.limits import check_count
-from ..structure.flat_tables import FlatTables, draw_levels
-from ..structure.plan import Plan, make_plan
-from ..structure.structure import Structure, check_structure
-from .inputs import check_keywords, is_random, known_value, original, warn_of_stock_step
-from .latent_inputs import (
+from latentia.core.checks import check_count
+from latentia.latent.flat_tables import FlatTables, draw_levels
+from latentia.latent.plan import Plan, make_plan
+from latentia.latent.structure import Structure, check_structure
+from latentia.models.inputs import check_keywords, is_random, known_value, original, warn_of_stock_step
+from latentia.models.latent_inputs import (
     PlannedRV,
     check_item_codes,
     check_states,

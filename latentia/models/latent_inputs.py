@@ -11,13 +11,14 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
-from ..data.limits import MAX_LEVELS, check_count
-from ..data.table import some
-from ..structure.collapsed import check_pseudocounts
-from ..structure.layout import Leaf, table_shapes
-from ..structure.plan import Plan
-from ..structure.structure import Structure, check_structure
-from .inputs import known_value
+from latentia.core.checks import check_count
+from latentia.core.limits import MAX_LEVELS
+from latentia.core.wording import some
+from latentia.latent.layout import Leaf, table_shapes
+from latentia.latent.plan import Plan
+from latentia.latent.posterior.collapsed import check_pseudocounts
+from latentia.latent.structure import Structure, check_structure
+from latentia.models.inputs import known_value
 
 # These Ops draw whole arrays in NumPy, so calling them through Python costs nothing.
 warnings.filterwarnings("ignore", message="Numba will use object mode to run latent_")

@@ -16,13 +16,14 @@ from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor import TensorVariable
 
-from ..data.limits import MAX_LEVELS, check_count
-from ..data.table import some
-from ..structure.flat_tables import draw_levels
-from ..structure.plan import Plan
-from ..structure.structure import Structure
-from .inputs import check_keywords, known_value
-from .latent_inputs import PlannedRV, check_item_codes, item_order
+from latentia.core.checks import check_count
+from latentia.core.limits import MAX_LEVELS
+from latentia.core.wording import some
+from latentia.latent.flat_tables import draw_levels
+from latentia.latent.plan import Plan
+from latentia.latent.structure import Structure
+from latentia.models.inputs import check_keywords, known_value
+from latentia.models.latent_inputs import PlannedRV, check_item_codes, item_order
 
 TINY = 1e-300  # Stands in for a probability of zero, whose logarithm would make every gradient NaN.
 SUM_TOLERANCE = 1e-6

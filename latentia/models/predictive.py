@@ -6,9 +6,10 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from ..data.limits import check_count, check_trace
-from .graph import Expressions
-from .inputs import known_value
+from latentia.core.checks import check_count
+from latentia.core.limits import check_trace
+from latentia.models.graph import Expressions
+from latentia.models.inputs import known_value
 
 
 def sample_posterior_predictive(

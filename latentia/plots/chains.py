@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from .style import empty_figure, group_colour, new_figure
+from latentia.plots.style import empty_figure, group_colour, new_figure
 
 MOST_CELLS = 4_000_000  # of the labels' windowed means, at a time
 

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
-from .style import MARKERS, as_text, empty_figure, group_colour, label_ticks, new_figure
+from latentia.plots.style import MARKERS, as_text, empty_figure, group_colour, label_ticks, new_figure
 
 INTERVAL = 0.055, 0.945  # ArviZ's 89%
 MOST_PAIRS = 30

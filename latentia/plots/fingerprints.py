@@ -9,7 +9,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from .style import GROUP_COLOURS, LEVEL_COLOURMAP, MARKERS, as_text, empty_figure, label_ticks, new_figure
+from latentia.plots.style import (
+    GROUP_COLOURS,
+    LEVEL_COLOURMAP,
+    MARKERS,
+    as_text,
+    empty_figure,
+    label_ticks,
+    new_figure,
+)
 
 MOST_NAMED_CLASSES = 14
 

@@ -11,7 +11,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
-from .style import LEVEL_COLOURMAP, as_text, group_colour, label_ticks, new_figure
+from latentia.plots.style import LEVEL_COLOURMAP, as_text, group_colour, label_ticks, new_figure
 
 LEAST_SHOWN = 80
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from .heat_map import member_order, shown_text
-from .style import LEVEL_COLOURMAP, label_ticks, new_figure
+from latentia.plots.heat_map import member_order, shown_text
+from latentia.plots.style import LEVEL_COLOURMAP, label_ticks, new_figure
 
 
 def plot_membership(membership: pd.DataFrame, column_membership: pd.DataFrame, threshold: float) -> Figure:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from .style import as_text, empty_figure, group_colour, label_ticks, new_figure
+from latentia.plots.style import as_text, empty_figure, group_colour, label_ticks, new_figure
 
 # Each criterion's column, that of its error, its factor to the scale of a log probability, and its title.
 CRITERIA = [

@@ -2,8 +2,8 @@
 
 from pymc.step_methods import STEP_METHODS
 
-from .bicluster_gibbs import BiclusterGibbs
-from .latent_gibbs import LatentGibbs
+from latentia.samplers.bicluster_gibbs import BiclusterGibbs
+from latentia.samplers.latent_gibbs import LatentGibbs
 
 # Ties go to the earliest entry, and PyMC's own steps already call themselves ideal for a Bernoulli.
 STEP_METHODS[:0] = [BiclusterGibbs, LatentGibbs]

@@ -10,16 +10,16 @@ import pymc as pm
 from pytensor.graph.basic import Variable
 from pytensor.tensor.random.basic import CategoricalRV
 
-from ..kernels.bicluster_chain import Target, place, rows_log_ratio, search
-from ..kernels.bicluster_sweep import empty_state, sweep
-from ..kernels.joint_chain import JointTarget, advance, place_all, search_all
-from ..kernels.joint_state import empty_joint_state
-from ..kernels.joint_sweep import joint_log_ratio
-from ..kernels.label_prior import LabelPrior, label_prior
-from ..models.graph import Expressions
-from ..models.inputs import check_labels, known_value, original
-from ..models.labels import ExclusiveLabelsRV, LabelsRV
-from .blockwise import Point, reseed
+from latentia.bicluster.chain.joint import JointTarget, advance, place_all, search_all
+from latentia.bicluster.chain.single import Target, place, rows_log_ratio, search
+from latentia.bicluster.kernels.joint_state import empty_joint_state
+from latentia.bicluster.kernels.joint_sweep import joint_log_ratio
+from latentia.bicluster.kernels.label_prior import LabelPrior, label_prior
+from latentia.bicluster.kernels.sweep import empty_state, sweep
+from latentia.models.graph import Expressions
+from latentia.models.inputs import check_labels, known_value, original
+from latentia.models.labels import ExclusiveLabelsRV, LabelsRV
+from latentia.samplers.blockwise import Point, reseed
 
 COMPLETING_SWEEPS = 4  # enough for the columns and their rate to settle, given the rows
 

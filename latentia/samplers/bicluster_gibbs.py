@@ -9,13 +9,13 @@ from pymc.step_methods.compound import Competence
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from pytensor.graph.basic import Variable
 
-from ..data.limits import check_count
-from ..models.bicluster_variable import BiclusterRV
-from ..models.graph import uses
-from ..models.inputs import original
-from ..models.labels import LABEL_OPS, ExclusiveLabelsRV, LabelsRV
-from .bicluster_block import Block, JointBlock, SingleBlock, chance_of_one
-from .blockwise import BlockwiseStep, Point
+from latentia.core.checks import check_count
+from latentia.models.bicluster_variable import BiclusterRV
+from latentia.models.graph import uses
+from latentia.models.inputs import original
+from latentia.models.labels import LABEL_OPS, ExclusiveLabelsRV, LabelsRV
+from latentia.samplers.bicluster_block import Block, JointBlock, SingleBlock, chance_of_one
+from latentia.samplers.blockwise import BlockwiseStep, Point
 
 _log = logging.getLogger("pymc")
 

@@ -11,13 +11,11 @@ from pymc.step_methods.compound import Competence
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from pytensor.graph.basic import Variable
 
-from ..data.limits import check_count
-from ..kernels.latent_gibbs import recount, visit
-from ..models.graph import Expressions, uses
-from ..models.inputs import is_random, known_value
-from ..models.latent_collapsed import STATE_OPS, LatentItemsRV, LatentStatesRV, states_source
-from ..models.latent_inputs import check_item_codes, check_states
-from ..structure.collapsed import (
+from latentia.core.checks import check_count
+from latentia.latent.kernels.gibbs import recount, visit
+from latentia.latent.layout import table_shapes
+from latentia.latent.plan import make_plan
+from latentia.latent.posterior.collapsed import (
     GREATEST_PSEUDOCOUNT,
     LEAST_PSEUDOCOUNT,
     STARTS,
@@ -25,9 +23,11 @@ from ..structure.collapsed import (
     Collapsed,
     best_match,
 )
-from ..structure.layout import table_shapes
-from ..structure.plan import make_plan
-from .blockwise import BlockwiseStep, Point, reseed
+from latentia.models.graph import Expressions, uses
+from latentia.models.inputs import is_random, known_value
+from latentia.models.latent_collapsed import STATE_OPS, LatentItemsRV, LatentStatesRV, states_source
+from latentia.models.latent_inputs import check_item_codes, check_states
+from latentia.samplers.blockwise import BlockwiseStep, Point, reseed
 
 _log = logging.getLogger("pymc")
 

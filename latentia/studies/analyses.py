@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.encoding import Encoding, encode
-from ..data.respondents import take_out
-from ..data.table import Table, as_table
-from ..data.weights import has_answer
-from ..fitting.joint import fit_biclusters
-from ..fitting.masking import find_biclusters
-from ..results.biclusters import BiclusterResult
-from ..results.latent import LatentFit
+from latentia.bicluster.joint import fit_biclusters
+from latentia.bicluster.masking import find_biclusters
+from latentia.bicluster.result import BiclusterResult
+from latentia.data.encoding import Encoding, encode
+from latentia.data.respondents import take_out
+from latentia.data.table import Table, as_table
+from latentia.data.weights import has_answer
+from latentia.latent.result import LatentFit
 
 type Fit = LatentFit | BiclusterResult
 

@@ -10,19 +10,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..data.limits import check_count
-from ..data.weights import are_whole
-from ..fitting.latent import fit_latent_class
-from ..kernels.parameters import check_choice
-from ..results.base import Result, Summary
-from ..results.biclusters import BiclusterResult, FoundBicluster
-from ..results.latent import LatentFit
-from ..results.verdicts import judge_fit
-from .bicluster_evidence import bicluster_evidence
-from .bicluster_models import BiclusterModel, bicluster_model
-from .latent_evidence import latent_evidence
-from .running import run_tasks, seeds
-from .same_data import check_bicluster_models, check_latent_fits
+from latentia.bicluster.evidence import bicluster_evidence
+from latentia.bicluster.result import BiclusterResult, FoundBicluster
+from latentia.bicluster.spec import BiclusterModel, bicluster_model
+from latentia.core.checks import check_choice, check_count
+from latentia.core.result import Result, Summary
+from latentia.data.weights import are_whole
+from latentia.diagnostics.verdicts import judge_fit
+from latentia.latent.em import fit_latent_class
+from latentia.latent.result import LatentFit
+from latentia.studies.latent_evidence import latent_evidence
+from latentia.studies.running import run_tasks, seeds
+from latentia.studies.same_data import check_bicluster_models, check_latent_fits
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -69,7 +68,7 @@ class Comparison(Result):
 
     def plot(self) -> "Figure":
         """Each criterion's distance from its best fit, with two standard errors."""
-        from ..plots.studies import plot_comparison
+        from latentia.plots.studies import plot_comparison
 
         return plot_comparison(self.table)
 
@@ -241,8 +240,8 @@ def _loo(fit: LatentFit, rows: pd.Index, prior: float, seed: int) -> tuple[dict,
     """The scores, each respondent's part in the order of `rows`, and any doubts about them."""
     from arviz_stats import loo
 
-    from ..results.latent_bayes import BayesianFit
-    from ..results.latent_posterior import sample_checked
+    from latentia.latent.posterior.sampling import sample_checked
+    from latentia.latent.spec import BayesianFit
 
     idata, diagnosis = sample_checked(fit, prior=prior, random_seed=seed, progressbar=False)
     result = loo(idata, pointwise=True)

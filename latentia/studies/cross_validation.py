@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..data.encoding import Encoding
-from ..data.limits import check_count
-from ..data.respondents import by_row
-from ..data.selecting import labels_by_row, select_genes, top_variable
-from ..data.table import Table
-from ..results.base import Result, Summary
-from ..results.biclusters import BiclusterResult
-from ..results.latent import LatentFit
-from .analyses import Analysis, bind, plain
-from .running import run_tasks, seeds
+from latentia.bicluster.result import BiclusterResult
+from latentia.core.checks import check_count
+from latentia.core.result import Result, Summary
+from latentia.data.encoding import Encoding
+from latentia.data.respondents import by_row
+from latentia.data.selecting import labels_by_row, select_genes, top_variable
+from latentia.data.table import Table
+from latentia.latent.result import LatentFit
+from latentia.studies.analyses import Analysis, bind, plain
+from latentia.studies.running import run_tasks, seeds
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -79,7 +79,7 @@ class CrossValidation(Result):
 
     def plot(self) -> "Figure":
         """Each fold's mean scores."""
-        from ..plots.studies import plot_folds
+        from latentia.plots.studies import plot_folds
 
         return plot_folds(self.folds)
 

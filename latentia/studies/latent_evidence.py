@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from latentia.data.limits import MAX_TRACE_BYTES, check_count
-from latentia.kernels.threads import available_cores, thread_map
-from latentia.plots.progress import Bar, progress_bar
-from latentia.results.latent import LatentFit
-from latentia.results.latent_bayes import BayesianFit
-from latentia.results.latent_relabelling import Relabeller
-from latentia.studies.latent_particles import Run, from_mode, from_prior
+from latentia.core.checks import check_count
+from latentia.core.limits import MAX_TRACE_BYTES
+from latentia.core.progress import Bar, progress_bar
+from latentia.core.threads import available_cores, thread_map
+from latentia.latent.evidence.particles import Run, from_mode, from_prior
+from latentia.latent.posterior.relabelling import Relabeller
+from latentia.latent.result import LatentFit
+from latentia.latent.spec import BayesianFit
 
 RUNS = 16
 WORK_PER_SWEEP = 1_000_000  # of all the particles of a run: the whole estimate then takes a few seconds
@@ -106,8 +107,8 @@ def _sequential(bayes: BayesianFit, effort: int, cores: int) -> list[Method]:
 
 
 def _annealed(bayes: BayesianFit, effort: int) -> list[Method]:
-    from latentia.results.latent_nuts import Unconstrained, Whitened
-    from latentia.studies.latent_annealing import from_laplace
+    from latentia.latent.evidence.annealing import from_laplace
+    from latentia.latent.posterior.nuts import Unconstrained, Whitened
 
     return [
         partial(from_laplace, Whitened(Unconstrained(bayes)), Relabeller(bayes), effort * ANNEALED_PARTICLES)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.threads import on_one_core, thread_map
-from ..plots.progress import progress_bar
+from latentia.core.progress import progress_bar
+from latentia.core.threads import on_one_core, thread_map
 
 
 def run_tasks[T, R](

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..data.encoding import Encoded
-from ..data.table import some
-from .bicluster_models import BiclusterModel
+from latentia.bicluster.spec import BiclusterModel
+from latentia.core.wording import some
+from latentia.data.encoding import Encoded
 
 if TYPE_CHECKING:
-    from ..results.latent import LatentFit
+    from latentia.latent.result import LatentFit
 
 
 def check_latent_fits(fits: Mapping[Any, "LatentFit"]) -> None:

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..fitting.masking import find_biclusters
-from ..results.base import Result, Summary
-from ..results.biclusters import BiclusterResult
-from ..results.latent import LatentFit
-from ..results.matching import match_biclusters
-from .analyses import Analysis, Fit, bind
-from .running import run_tasks, seeds
+from latentia.bicluster.masking import find_biclusters
+from latentia.bicluster.matching import match_biclusters
+from latentia.bicluster.result import BiclusterResult
+from latentia.core.result import Result, Summary
+from latentia.latent.result import LatentFit
+from latentia.studies.analyses import Analysis, Fit, bind
+from latentia.studies.running import run_tasks, seeds
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -64,7 +64,7 @@ class Sensitivity(Result):
 
     def plot(self) -> "Figure":
         """The agreement with the baseline, for each setting."""
-        from ..plots.studies import plot_sensitivity
+        from latentia.plots.studies import plot_sensitivity
 
         return plot_sensitivity(self.table)
 

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..data.encoding import Encoded, Kind
-from ..data.limits import check_count
-from ..fitting.bicluster_table import Part, bicluster_table
-from ..fitting.latent import fit_structure
-from ..fitting.modes import LEAST_BAYES_FACTOR, best_mode
-from ..kernels.level_tables import Background
-from ..kernels.parameters import single_kind
-from ..results.base import Result, Summary
-from ..results.latent import LatentFit
-from ..results.latent_replicates import replicate, respondents
-from .running import run_tasks, seeds
-from .same_data import check_latent_fits
+from latentia.bicluster.likelihoods.levels import Background
+from latentia.bicluster.modes import LEAST_BAYES_FACTOR, best_mode
+from latentia.bicluster.parameters import single_kind
+from latentia.bicluster.table import Part, bicluster_table
+from latentia.core.checks import check_count
+from latentia.core.result import Result, Summary
+from latentia.data.encoding import Encoded, Kind
+from latentia.latent.em import fit_structure
+from latentia.latent.replicates import replicate, respondents
+from latentia.latent.result import LatentFit
+from latentia.studies.running import run_tasks, seeds
+from latentia.studies.same_data import check_latent_fits
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -69,7 +69,7 @@ class MonteCarloTest(Result):
 
     def plot(self) -> "Figure":
         """The null distribution, and the observed statistic."""
-        from ..plots.studies import plot_null
+        from latentia.plots.studies import plot_null
 
         return plot_null(self.null, self.observed, self.statistic, f"{self.test}: p = {self.p_value:.3g}")
 

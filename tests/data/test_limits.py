@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import latentia as lt
-from latentia.data import limits
+from latentia.core import limits
 from latentia.data.encoding import encode
 
 # Reads each file with 400 MB of memory to spare and 40 s of processor time in all.

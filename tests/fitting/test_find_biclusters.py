@@ -9,8 +9,8 @@ from scipy.special import logsumexp
 from sklearn.metrics import adjusted_rand_score
 
 import latentia as lt
-from latentia.fitting.bicluster_table import RATE_PRIOR, bicluster_table
-from latentia.kernels.bicluster_chain import log_bayes_factor
+from latentia.bicluster.chain.single import log_bayes_factor
+from latentia.bicluster.table import RATE_PRIOR, bicluster_table
 from tests.bicluster_reference import BACKGROUNDS, enumerate_labels, log_labels, log_likelihood, tiny_codes
 
 planted_biclusters = lt.datasets.planted_biclusters

@@ -7,7 +7,7 @@ from scipy.special import log_softmax, logsumexp
 import latentia as lt
 from benchmarks.latent_em import PUBLISHED, PUBLISHED_WITH_COVARIATE, categorical, simulate, with_covariate
 from benchmarks.structure_search import draw, three_latents
-from latentia.kernels import threads
+from latentia.core import threads
 
 
 @pytest.fixture(scope="module")

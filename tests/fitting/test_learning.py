@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import latentia as lt
 from benchmarks.structure_search import draw, random_tree, three_latents, unrooted
-from latentia.fitting.search import schedule
-from latentia.kernels import threads
-from latentia.plots.progress import Bar
+from latentia.core import threads
+from latentia.core.progress import Bar
+from latentia.latent.search import schedule
 
 
 @pytest.fixture(scope="module")

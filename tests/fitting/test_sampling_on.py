@@ -5,10 +5,10 @@ import pytest
 from scipy.special import softmax
 
 import latentia as lt
-from latentia.fitting.bicluster_table import bicluster_table
-from latentia.fitting.modes import Chain
-from latentia.fitting.sampling_on import MOST_SWEEPS, sample_on
-from latentia.kernels.bicluster_chain import Draws, draw_columns, place, rows_log_ratio, try_jump
+from latentia.bicluster.chain.single import Draws, draw_columns, place, rows_log_ratio, try_jump
+from latentia.bicluster.extending import MOST_SWEEPS, sample_on
+from latentia.bicluster.modes import Chain
+from latentia.bicluster.table import bicluster_table
 from tests.bicluster_reference import tiny_codes
 
 SEEDED = {"random_seed": 1, "progressbar": False}

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import latentia as lt
-from latentia.kernels.random import uniform
+from latentia.core.random import uniform
 
 ANALYSIS = """
 import latentia as lt

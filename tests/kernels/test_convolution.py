@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import logsumexp
 
-from latentia.kernels.convolution import log_convolve
+from latentia.bicluster.kernels.convolution import log_convolve
 
 beta_binomials = st.tuples(st.integers(0, 900), st.floats(-3, 4), st.floats(-3, 4)).map(
     lambda drawn: stats.betabinom.logpmf(np.arange(drawn[0] + 1), drawn[0], 10 ** drawn[1], 10 ** drawn[2])

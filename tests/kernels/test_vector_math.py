@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latentia.kernels.vector_math import binary_scale, exp, log
+from latentia.core.vector_math import binary_scale, exp, log
 
 
 @given(st.floats(-700, 700))

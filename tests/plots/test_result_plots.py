@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import latentia as lt
+from latentia.bicluster.figures import row_likeness
+from latentia.latent.replicates import pair_dependence, profile_draws
 from latentia.plots.chains import windowed_spread
-from latentia.results.bicluster_plots import row_likeness
-from latentia.results.latent_replicates import pair_dependence, profile_draws
 
 SEEDED = {"random_seed": 1, "progressbar": False}
 PLANTED = lt.datasets.planted_biclusters(

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 import latentia as lt
-from latentia.results.mixing import ar1_time, rhat_and_ess
+from latentia.diagnostics.mixing import ar1_time, rhat_and_ess
 from tests.bicluster_reference import declare, sample
 
 SEEDED = {"random_seed": 1, "progressbar": False}

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import latentia as lt
-from latentia.results.saved_types import SAVED_TYPES, saved_type
+from latentia.io.saved_types import SAVED_TYPES, saved_type
 from tests.same_values import assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*lt.diagnose")  # the chains are short on purpose

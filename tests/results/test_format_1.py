@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import latentia as lt
-from latentia.results.saved_types import SAVED_TYPES, saved_type
+from latentia.io.saved_types import SAVED_TYPES, saved_type
 from tests.results.format_1.write import EXAMPLES, FOLDER, blocks
 
 

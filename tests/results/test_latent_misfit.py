@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import latentia as lt
-from latentia.structure.engine import distinct_rows
-from latentia.structure.unrestricted import unrestricted_dimension, unrestricted_log_likelihood
+from latentia.latent.engine import distinct_rows
+from latentia.latent.unrestricted import unrestricted_dimension, unrestricted_log_likelihood
 
 MISFITS = {"misfit", "local dependence", "copied items", "unlinked batches"}
 

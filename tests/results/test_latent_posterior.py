@@ -16,10 +16,10 @@ import xarray as xr
 from scipy import stats
 
 import latentia as lt
-from latentia.results import latent_nuts
-from latentia.results.latent_bayes import BayesianFit
-from latentia.results.latent_nuts import Unconstrained, sample_nuts
-from latentia.results.latent_posterior import _relabel, _variables
+from latentia.latent.posterior import nuts as latent_nuts
+from latentia.latent.posterior.nuts import Unconstrained, sample_nuts
+from latentia.latent.posterior.sampling import _relabel, _variables
+from latentia.latent.spec import BayesianFit
 from tests import latent_reference as reference
 from tests.latent_reference import LOOP
 

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import latentia as lt
-from latentia.results import saving
+from latentia.io import saving
 from tests.same_values import assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*lt.diagnose")  # the chains are short on purpose

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 
-from latentia.structure.engine import Engine, describe_leaves, distinct_rows
-from latentia.structure.plan import make_plan
+from latentia.latent.engine import Engine, describe_leaves, distinct_rows
+from latentia.latent.plan import make_plan
 
 
 def random_model(rng, most_parents=3):

@@ -4,10 +4,10 @@ import pytest
 from sklearn.metrics import mutual_info_score
 
 import latentia as lt
-from latentia.fitting.latent_data import prepare
-from latentia.fitting.search.fitter import Fitter
-from latentia.fitting.search.start import _item_dependence
-from latentia.structure import pair_counts
+from latentia.latent import pair_counts
+from latentia.latent.sample import prepare
+from latentia.latent.search.fitter import Fitter
+from latentia.latent.search.start import _item_dependence
 
 LEVELS = np.array([2, 4, 1, 3, 2, 5, 3])
 

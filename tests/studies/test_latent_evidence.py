@@ -6,11 +6,11 @@ import pytest
 from scipy.special import logsumexp, softmax
 
 import latentia as lt
-from latentia.plots.progress import progress_bar
-from latentia.results.latent_bayes import BayesianFit
+from latentia.core.progress import progress_bar
+from latentia.latent.evidence.particles import from_mode, from_prior
+from latentia.latent.spec import BayesianFit
 from latentia.studies import latent_evidence as module
 from latentia.studies.latent_evidence import latent_evidence, pool
-from latentia.studies.latent_particles import from_mode, from_prior
 from tests import latent_reference as reference
 from tests.latent_reference import CLASSES, LOOP
 

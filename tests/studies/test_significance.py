@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import chi2, kstest
 
 import latentia as lt
-from latentia.results.latent_replicates import replicate, respondents
+from latentia.latent.replicates import replicate, respondents
 from latentia.studies.significance import shuffle_columns
 
 SEEDED = {"random_seed": 1, "progressbar": False}

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from benchmarks.structure_search import draw, random_tree
-from latentia.fitting.latent_data import prepare
-from latentia.fitting.search import moves, start
-from latentia.fitting.search.arrows import Arrows
-from latentia.fitting.search.fitter import Bound, Fitter
-from latentia.fitting.search.messages import Messages
+from latentia.latent.sample import prepare
+from latentia.latent.search import moves, start
+from latentia.latent.search.arrows import Arrows
+from latentia.latent.search.fitter import Bound, Fitter
+from latentia.latent.search.messages import Messages
 
 
 @pytest.fixture(scope="module")

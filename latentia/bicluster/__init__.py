@@ -1,0 +1,1 @@
+"""Biclusters: rows that behave alike on some of the columns."""

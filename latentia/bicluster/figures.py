@@ -1,0 +1,138 @@
+"""The figures of a `BiclusterResult`: here its parts become the plain arrays that the plots take."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import sparse
+
+from latentia.bicluster.likelihoods.base import LIKELIHOODS
+from latentia.core.checks import check_count
+from latentia.data.selecting import labels_by_row
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from latentia.bicluster.result import BiclusterResult, FoundBicluster
+
+    type Fit = BiclusterResult
+
+
+def plot_trace(self: "Fit") -> "Figure":
+    """Each bicluster's log density, height and width, draw by draw and chain by chain."""
+    from latentia.plots.chains import plot_traces
+
+    return plot_traces(
+        {
+            f"Bicluster {number}": {
+                "log density": found.idata["sample_stats"]["lp"].to_numpy(),
+                **{size: _own_draws(found)[size].to_numpy().astype(int) for size in ("height", "width")},
+            }
+            for number, found in enumerate(self)
+        }
+    )
+
+
+def plot_label_means(self: "Fit", window: int = 50) -> "Figure":
+    """How far the labels' means over each `window` draws lie from their final level. Settled chains are flat."""
+    from latentia.plots.chains import plot_label_means
+
+    window = min(
+        [check_count("window", window), *(found.idata["posterior"].sizes["draw"] // 2 for found in self)]
+    )
+    labels = {
+        f"Bicluster {number}": {side: _own_draws(found)[side].to_numpy() for side in ("rows", "columns")}
+        for number, found in enumerate(self)
+    }
+    return plot_label_means(labels, window)
+
+
+def plot_membership(self: "Fit") -> "Figure":
+    """Each cell's probability of lying in a bicluster, as the product of its row's and its column's."""
+    from latentia.plots.membership_map import plot_membership
+
+    return plot_membership(self.membership, self.column_membership, self.settings["threshold"])
+
+
+def plot_fingerprints(self: "Fit") -> "Figure":
+    """Each bicluster's pattern on its columns, beside their background."""
+    from latentia.plots.fingerprints import plot_fingerprints
+
+    pairs = [(found.pattern, found.background) for found in self]
+    return plot_fingerprints(pairs, self.settings["likelihood"] == "normal")
+
+
+def plot_scores(self: "Fit", train: Any, test: Any = None, labels: Any = None) -> "Figure":
+    """Each row's score under each fingerprint.
+
+    Parameters
+    ----------
+    train, test : table
+        Raw values: the rows that were fitted, and any others.
+    labels : Series or sequence, optional
+        Known classes, by row label, or in order for `train` and then `test`. By default the colours are the
+        biclusters of the training rows.
+    """
+    from latentia.plots.fingerprints import plot_scores
+
+    sets = {"Training rows": self.score(train)} | ({} if test is None else {"Test rows": self.score(test)})
+    rows = [scores.index for scores in sets.values()]
+    if labels is None:
+        names = self.labels.map(lambda number: "in none" if number < 0 else f"bicluster {number}")
+        return plot_scores(sets, [names.reindex(rows[0]), *(pd.Series("test", own) for own in rows[1:])])
+    by_position = isinstance(train, np.ndarray | list) or sparse.issparse(train)
+    classes = labels_by_row(labels, rows[0].append(rows[1:]), by_position)
+    return plot_scores(sets, [classes.iloc[: len(rows[0])], classes.iloc[len(rows[0]) :]][: len(sets)])
+
+
+def plot_predictive(self: "Fit", replicates: int = 50, random_seed: Any = None) -> "Figure":
+    """A posterior predictive check: the rows' likeness to each fingerprint, in order, against replicates'.
+
+    The model expects a step between members and the rest. Data that slope through it hold a gradient, not a group.
+    """
+    from latentia.plots.checks import plot_row_checks
+
+    replicates, rng = check_count("replicates", replicates, 2), np.random.default_rng(random_seed)
+    return plot_row_checks([row_likeness(found, replicates, rng) for found in self])
+
+
+def row_likeness(
+    found: "FoundBicluster", count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' scores on the bicluster's columns, highest first, in the data and in `count` replicates.
+
+    The fingerprint was chosen to suit the data, which would always outscore a replicate. So each table's scores
+    are scaled to average 1 over as many rows as the bicluster has, and 0 over the rest.
+    """
+    tree, fingerprint = found.idata, found.fingerprint
+    kind, table = tree.attrs["likelihood"], tree["observed_data"]["x"]
+    likelihood, own = LIKELIHOODS[kind], table.get_index("column").get_indexer(found.columns.to_flat_index())
+    needed = slice(None) if kind == "shared" else own  # otherwise the columns are independent
+    values = table.to_numpy()[:, needed]
+    parameters = [tree["constant_data"][name].to_numpy()[needed] for name in likelihood.parameters]
+
+    def likeness(cells: np.ndarray) -> np.ndarray:
+        cells = cells[:, own] if kind == "shared" else cells
+        if kind.endswith("normal"):
+            return np.nansum(cells * np.sign(fingerprint.inside - fingerprint.outside), axis=1) / len(own)
+        places = np.arange(len(own)), cells.clip(0)
+        return ((cells >= 0) * np.log(fingerprint.inside[places] / fingerprint.outside[places])).mean(axis=1)
+
+    rows, columns = (tree["posterior"][side].to_numpy() for side in ("rows", "columns"))
+    replicates = []
+    for place in zip(*(rng.integers(size, size=count) for size in rows.shape[:2]), strict=True):
+        labels = rows[place], columns[place][..., needed]
+        posterior = likelihood.update(*labels, values, *parameters)
+        replicates.append(likeness(likelihood.draw(rng, *labels, values, *posterior)))
+    scores = -np.sort(-np.array([likeness(values), *replicates]))
+    height = min(len(found.rows), scores.shape[1] - 1)
+    high, low = (part.mean(axis=1, keepdims=True) for part in np.split(scores, [height], axis=1))
+    scores = (scores - low) / np.maximum(high - low, 1e-12)
+    return scores[0], scores[1:]
+
+
+def _own_draws(found: "FoundBicluster") -> xr.Dataset:
+    """Biclusters that were fitted together share a trace, in which some may not have been reported."""
+    posterior = found.idata["posterior"].to_dataset()
+    return posterior.isel(bicluster=found.line) if "bicluster" in posterior.dims else posterior

@@ -1,0 +1,1 @@
+"""The compiled sweeps and climbs, on plain arrays."""

@@ -1,0 +1,131 @@
+"""The prior of a vector of 0/1 labels, in the one form that the kernels read."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh_tridiagonal
+from scipy.special import betaln, logit
+
+from latentia.core.compile import inline_kernel, kernel, lean_kernel
+
+
+class LabelPrior(NamedTuple):
+    """Some labels share a Beta(a, b) rate that is summed out; the rest are independent, with their `log_odds`.
+
+    `size_terms` is the log prior of the sharing labels, by their number of ones. `rates` and `weights` are a
+    quadrature rule for their rate. Labels that are not `free` are held where they are.
+    """
+
+    log_odds: np.ndarray
+    shares_rate: np.ndarray
+    size_terms: np.ndarray
+    a: float
+    b: float
+    rates: np.ndarray
+    weights: np.ndarray
+    free: bool
+
+
+def label_prior(probability: np.ndarray, a: float = 1.0, b: float = 1.0, free: bool = True) -> LabelPrior:
+    """`probability` is each label's own chance of being 1, or NaN for one that shares the rate."""
+    shares_rate = np.isnan(probability)
+    length = int(shares_rate.sum())
+    ones = np.arange(length + 1)
+    size_terms = betaln(a + ones, b + length - ones) - betaln(a, b)
+    rates, weights = (
+        _beta_quadrature(8 + 3 * math.isqrt(length), a, b) if length else (np.full(1, 0.5), np.ones(1))
+    )
+    log_odds = np.where(shares_rate, 0.0, logit(np.asarray(probability, dtype=float)))
+    return LabelPrior(
+        log_odds, shares_rate.astype(np.int8), size_terms, float(a), float(b), rates, weights, free
+    )
+
+
+def _beta_quadrature(n_nodes: int, a: float, b: float) -> tuple[np.ndarray, np.ndarray]:
+    """Gauss's rule for Beta(a, b), by Golub and Welsch's method; SciPy's overflows for large a or b."""
+    k = np.arange(1, 2 * n_nodes)
+    half = k // 2
+    numerator = np.where(k % 2, (a + half) * (a + b + half - 1), half * (b + half - 1))
+    denominator = (a + b + k - 2) * (a + b + k - 1)
+    chain = np.concatenate([[0.0, a / (a + b)], numerator[1:] / denominator[1:]])
+    rates, vectors = eigh_tridiagonal(chain[0::2] + chain[1::2], np.sqrt(chain[1:-1:2] * chain[2::2]))
+    return np.clip(rates, 1e-9, 1 - 1e-9), vectors[0] ** 2
+
+
+@lean_kernel
+def sigmoid(log_odds: float) -> float:
+    return 0.0 if log_odds < -60.0 else 1.0 / (1.0 + math.exp(-log_odds))
+
+
+@lean_kernel
+def softplus(value: float) -> float:
+    return max(value, 0.0) + math.log1p(math.exp(-abs(value)))
+
+
+@lean_kernel
+def count_sharing(prior: LabelPrior, labels: np.ndarray) -> int:
+    """The ones among the labels that share the rate."""
+    ones = 0
+    for i in range(len(labels)):
+        ones += labels[i] & prior.shares_rate[i]
+    return ones
+
+
+@inline_kernel
+def prior_log_odds(prior: LabelPrior, label: int, others: int) -> float:
+    """One label's log odds, given `others` ones among the other labels that share the rate."""
+    if prior.shares_rate[label]:
+        return prior.size_terms[others + 1] - prior.size_terms[others]
+    return prior.log_odds[label]
+
+
+@lean_kernel
+def log_prior(prior: LabelPrior, labels: np.ndarray) -> float:
+    total = prior.size_terms[count_sharing(prior, labels)]
+    if len(prior.size_terms) <= len(labels):
+        for i in range(len(labels)):
+            if not prior.shares_rate[i]:
+                total -= softplus(-prior.log_odds[i] if labels[i] else prior.log_odds[i])
+    return total
+
+
+@kernel
+def log_evidence_by_rate(prior: LabelPrior, log_ratios: np.ndarray) -> np.ndarray:
+    """Each rate's part in the sum, over all label vectors, of prior times the ratios of the ones."""
+    rates = prior.rates
+    parts, products = np.empty(len(rates)), np.ones(len(rates))
+    for node in range(len(rates)):
+        parts[node] = math.log(prior.weights[node])
+    common = 0.0
+    for j in range(len(log_ratios)):
+        if prior.shares_rate[j]:
+            common += max(log_ratios[j], 0.0)
+            lesser = math.exp(-abs(log_ratios[j]))
+            one, zero = (1.0, lesser) if log_ratios[j] > 0.0 else (lesser, 1.0)
+            for node in range(len(rates)):
+                products[node] *= zero + rates[node] * (one - zero)
+        else:
+            one, zero = log_ratios[j] - softplus(-prior.log_odds[j]), -softplus(prior.log_odds[j])
+            common += max(one, zero) + softplus(-abs(one - zero))
+        # No factor is below 1e-9, so 32 of them cannot underflow.
+        if j % 32 == 31 or j == len(log_ratios) - 1:
+            for node in range(len(rates)):
+                parts[node] += math.log(products[node])
+                products[node] = 1.0
+    for node in range(len(rates)):
+        parts[node] += common
+    return parts
+
+
+@lean_kernel
+def log_sum_exp(values: np.ndarray) -> float:
+    peak = -np.inf
+    for value in values:
+        peak = max(peak, value)
+    if math.isinf(peak):
+        return peak
+    mass = 0.0
+    for value in values:
+        mass += math.exp(value - peak)
+    return peak + math.log(mass)

@@ -1,0 +1,103 @@
+"""Measure how well one set of biclusters matches another."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+
+from latentia.bicluster.result import BiclusterResult
+from latentia.core.wording import some
+
+
+@dataclass(frozen=True)
+class Match:
+    """Agreement between found and reference biclusters, each measure from 0 to 1.
+
+    Attributes
+    ----------
+    jaccard : DataFrame
+        Found x reference: the cells in both, over the cells in either.
+    recovery : float
+        The mean over the reference biclusters of their best Jaccard index.
+    relevance : float
+        The mean over the found biclusters of theirs.
+    consensus : float
+        The sum over the best one-to-one pairing, divided by the larger count, as in scikit-learn.
+    """
+
+    jaccard: pd.DataFrame
+    recovery: float
+    relevance: float
+    consensus: float
+
+
+def match_biclusters(found: Any, reference: Any) -> Match:
+    """Compare biclusters with a truth, or with those of another tool, on the same table.
+
+    Each side is anything with `rows_` and `columns_` (our results, `datasets.planted_biclusters`, scikit-learn's
+    models) or a pair of such boolean arrays. Where both carry labels they are
+    matched by label, and otherwise by position. Two empty sets match perfectly.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> lt.match_biclusters(([[1, 1, 0]], [[1, 1]]), ([[1, 0, 0]], [[1, 1]])).recovery
+    0.5
+    """
+    (rows, columns), (true_rows, true_columns) = _masks(found), _masks(reference)
+    shapes = (rows.shape[1], columns.shape[1]), (true_rows.shape[1], true_columns.shape[1])
+    if shapes[0] != shapes[1]:
+        raise ValueError(f"The biclusters come from tables of different shapes: {shapes[0]} and {shapes[1]}.")
+    if (ours := _labels(found)) and (theirs := _labels(reference)):
+        row_order, column_order = (_positions(*pair) for pair in zip(ours, theirs, strict=True))
+        true_rows, true_columns = true_rows[:, row_order], true_columns[:, column_order]
+    jaccard = cell_jaccard(rows, columns, true_rows, true_columns)
+    frame = pd.DataFrame(jaccard).rename_axis(index="found", columns="reference")
+    if not jaccard.size:
+        return Match(frame, *[float(jaccard.shape == (0, 0))] * 3)
+    paired = jaccard[linear_sum_assignment(jaccard, maximize=True)].sum() / max(jaccard.shape)
+    return Match(frame, float(jaccard.max(axis=0).mean()), float(jaccard.max(axis=1).mean()), float(paired))
+
+
+def cell_jaccard(
+    rows: np.ndarray, columns: np.ndarray, other_rows: np.ndarray, other_columns: np.ndarray
+) -> np.ndarray:
+    both = (rows @ other_rows.T) * (columns @ other_columns.T)
+    either = (
+        np.add.outer(
+            rows.sum(axis=1) * columns.sum(axis=1), other_rows.sum(axis=1) * other_columns.sum(axis=1)
+        )
+        - both
+    )
+    return both / np.maximum(either, 1)
+
+
+def _masks(biclusters: Any) -> list[np.ndarray]:
+    pair = (biclusters.rows_, biclusters.columns_) if hasattr(biclusters, "rows_") else biclusters
+    masks = [np.atleast_2d(np.asarray(mask, dtype=float)) for mask in pair]
+    if (
+        len(masks) != 2
+        or len(masks[0]) != len(masks[1])
+        or not all(np.isin(mask, (0, 1)).all() for mask in masks)
+    ):
+        raise ValueError("Biclusters are two boolean arrays: biclusters x rows, and biclusters x columns.")
+    return masks
+
+
+def _labels(biclusters: Any) -> tuple[pd.Index, pd.Index] | None:
+    if hasattr(biclusters, "table"):
+        return biclusters.table.index, biclusters.table.columns
+    return (
+        (biclusters.data.rows, biclusters.data.columns) if isinstance(biclusters, BiclusterResult) else None
+    )
+
+
+def _positions(ours: pd.Index, theirs: pd.Index) -> np.ndarray:
+    positions = theirs.get_indexer(ours)
+    if (positions >= 0).all():
+        return positions
+    if isinstance(ours, pd.RangeIndex) or isinstance(theirs, pd.RangeIndex):
+        return np.arange(len(ours))
+    raise ValueError(f"The biclusters come from tables with different labels: {some(ours[positions < 0])}.")

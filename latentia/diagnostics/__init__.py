@@ -1,0 +1,1 @@
+"""Whether chains and fits can be trusted."""

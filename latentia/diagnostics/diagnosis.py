@@ -1,0 +1,141 @@
+"""Say whether a result can be trusted, and if not, what to do."""
+
+import os
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from latentia.bicluster.result import BiclusterResult, FoundBicluster
+from latentia.core.result import Result, Summary
+from latentia.diagnostics.chain_checks import check_chains
+from latentia.diagnostics.memberships import stacked
+from latentia.diagnostics.verdicts import judge_chains, judge_fit
+
+SHOWN_QUANTITIES = 12
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis(Result):
+    """What `diagnose` found. For biclusters that were found one by one, each table is indexed by bicluster first.
+
+    Attributes
+    ----------
+    problems : dict
+        From the name of each problem to its description and remedy.
+    notes : tuple of str
+        Remarks that call for no action.
+    quantities : DataFrame
+        Mean, sd, R-hat, bulk ESS and autocorrelation time (draws over ESS) of all but the labels. A constant
+        has NaN for the last three.
+    chains : DataFrame
+        Each chain's mode (0 is the densest), its agreement on membership with the densest chain (0 to 1), whether
+        its labels are switched, the burn-in that its trace suggests, and its mean log density.
+    labels : DataFrame
+        Each label's probability, Monte Carlo error, R-hat, ESS and status, over the chains of mode 0, renumbered
+        alike. The status is "moving", "certain", "stuck" or "unknown".
+    label_counts : DataFrame
+        The labels of each status, and the AR(1) autocorrelation time, in sweeps, of their conditional
+        probabilities where the DataTree records those.
+    """
+
+    problems: dict[str, str]
+    notes: tuple[str, ...]
+    quantities: pd.DataFrame = field(default_factory=pd.DataFrame)
+    chains: pd.DataFrame = field(default_factory=pd.DataFrame)
+    labels: pd.DataFrame = field(default_factory=pd.DataFrame)
+    label_counts: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    @property
+    def ok(self) -> bool:
+        """Whether the result can be summarised as it is."""
+        return not self.problems
+
+    @property
+    def verdict(self) -> str:
+        """The conclusion in plain words, with what to do."""
+        return " ".join(self.problems.values()) or "No problem was found."
+
+    @property
+    def burn_in(self) -> int:
+        """The most draws that any chain took to reach its level."""
+        return int(self.chains["burn_in"].max()) if len(self.chains) else 0
+
+    def summary(self) -> Summary:
+        title, quantities = "Quantities", self.quantities
+        if len(quantities) > SHOWN_QUANTITIES:
+            title, quantities = "Quantities with the least ESS", quantities.nsmallest(SHOWN_QUANTITIES, "ess")
+        chains, counts = (table.dropna(axis=1, how="all") for table in (self.chains, self.label_counts))
+        return Summary(
+            f"Diagnosis: {', '.join(self.problems) or 'sound'}",
+            {title: quantities, "Chains": chains, "Labels": counts},
+            (*self.notes, f"Verdict: {self.verdict}"),
+        )
+
+
+def diagnose(result: Any, *, dispersed: bool | None = None) -> Diagnosis:
+    """Check a fit or its draws, and end in a verdict.
+
+    Parameters
+    ----------
+    result : BiclusterResult, one of its biclusters, LatentFit or DataTree
+        The DataTree may come from your own `pm.sample`. Its 0/1 labels and latent states are recognised by their
+        values and shapes.
+    dispersed : bool, optional
+        Whether the chains began apart. Only then is a label that never changes known to be certain. Our
+        analyses and step methods record it; state it for starts of your own.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> planted = lt.datasets.planted_biclusters((200, 40), [(40, 12)], random_seed=1)
+    >>> lt.diagnose(lt.find_biclusters(planted.table, random_seed=1)).verdict
+    'No problem was found.'
+    """
+    if isinstance(result, BiclusterResult):
+        if not len(result):
+            return Diagnosis({}, ("No bicluster was found, so there are no draws to check.",))
+        if len(result) > 1 and result.settings["analysis"] == "find_biclusters":
+            return _combined([diagnose(found, dispersed=dispersed) for found in result])
+        result = result[0]
+    if isinstance(result, FoundBicluster):
+        result = result.idata
+    if isinstance(result, xr.DataTree):
+        if "posterior" not in result.children:
+            raise ValueError("The DataTree has no posterior group. Pass all that pm.sample returned.")
+        record = dict(result.attrs)
+        if "likelihood" in record and "bicluster" in result["posterior"].dims and "arrivals" not in record:
+            record |= {"searches": 1, "arrivals": 1}  # saved by 0.1.0, whose chains were copies of one layout
+            dispersed = bool(dispersed)
+        checks = check_chains(result, dispersed)
+        problems, notes = judge_chains(checks, record)
+        tables = checks.quantities, checks.chains, checks.labels, checks.label_counts
+        return Diagnosis(problems, tuple(notes), *tables)
+
+    from latentia.latent.result import LatentFit  # it loads the latent kernels, which biclusters do not need
+
+    if not isinstance(result, LatentFit):
+        raise TypeError(f"diagnose takes a fit, a bicluster or a DataTree; got {type(result).__name__}.")
+    problems, notes = judge_fit(result)
+    return Diagnosis(problems, tuple(notes))
+
+
+def warn_of_problems(diagnosis: Diagnosis) -> None:
+    if not diagnosis.ok:
+        warnings.warn(f"{diagnosis.verdict} See lt.diagnose.", skip_file_prefixes=(_PACKAGE,), stacklevel=2)
+
+
+def _combined(parts: list[Diagnosis]) -> Diagnosis:
+    problems: dict[str, str] = {}
+    for number, part in enumerate(parts):
+        for name, text in part.problems.items():
+            problems[name] = f"{problems.get(name, '')} Bicluster {number}: {text}".lstrip()
+    notes = tuple(f"Bicluster {number}: {note}" for number, part in enumerate(parts) for note in part.notes)
+    tables = (
+        stacked({number: getattr(part, name) for number, part in enumerate(parts)}, "bicluster")
+        for name in ("quantities", "chains", "labels", "label_counts")
+    )
+    return Diagnosis(problems, notes, *tables)

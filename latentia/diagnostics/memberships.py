@@ -1,0 +1,181 @@
+"""What chains say of who belongs to which group, and whether they say the same."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.optimize import linear_sum_assignment
+
+from latentia.diagnostics.mixing import split_rhat
+
+SAME_MODE = 0.5  # the least agreement between two chains in one mode
+STUCK_GAP = 0.5  # between two chains' probabilities for one label
+MOST_STATES = 32
+BATCHES = 16  # in each half of a chain
+
+
+@dataclass(frozen=True, eq=False)
+class Membership:
+    """The means of 0/1 labels over equal batches of draws: chains x batches x groups x members."""
+
+    name: str
+    members: pd.Index
+    means: np.ndarray
+    batch_length: int
+
+    def renumbered(self, orders: np.ndarray) -> "Membership":
+        means = np.take_along_axis(self.means, orders[:, None, :, None], axis=2)
+        return Membership(self.name, self.members, means, self.batch_length)
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """Memberships that number their groups alike: a bicluster's rows and columns, or one latent's states."""
+
+    kind: Literal["bicluster", "states", "labels", "probabilities"]
+    variables: tuple[str, ...]
+    parts: tuple[Membership, ...]
+
+    def means(self, chain: int, batches: slice = slice(None)) -> list[np.ndarray]:
+        return [part.means[chain, batches].mean(axis=0, dtype=float) for part in self.parts]
+
+
+def agreement(first: list[np.ndarray], second: list[np.ndarray]) -> tuple[float, np.ndarray, bool]:
+    """Of two sets of groups x members probabilities: the agreement of the pair of groups that agree least, the
+    order of the second that pairs them best, and whether that order is needed.
+
+    Agreement is Tanimoto's index, which is Jaccard's for certain labels and barely feels the noise in unlikely ones.
+    """
+    table = np.ones(())
+    for one, other in zip(first, second, strict=True):
+        both = np.einsum("an,bn->ab", one, other)
+        either = np.add.outer((one**2).sum(axis=1), (other**2).sum(axis=1)) - both
+        table = np.minimum(table, (both + 0.5) / (either + 0.5))  # two empty groups agree
+    order = linear_sum_assignment(table, maximize=True)[1]
+    paired = table[np.arange(len(order)), order]
+    if (paired - table.diagonal()).max() < 0.2:
+        return float(table.diagonal().min()), np.arange(len(order)), False
+    return float(paired.min()), order, True
+
+
+def label_table(part: Membership, dispersed: bool) -> pd.DataFrame:
+    """Each label's probability, its Monte Carlo error, R-hat, ESS and status. The ESS is by batch means."""
+    chains, batches, groups, _ = part.means.shape
+    means = part.means.reshape(chains, batches, -1)
+    halves = means.reshape(2 * chains, batches // 2, -1).mean(axis=1, dtype=float)
+    length, probability = part.batch_length * batches // 2, halves.mean(axis=0)
+    by_chain = halves.reshape(chains, 2, -1).mean(axis=1)
+    frozen = (probability == 0) | (probability == 1)
+    # Short batches understate the error of a slow label, which shows between the half-chains instead.
+    short, long = (
+        means.var(axis=(0, 1), ddof=1) / (chains * batches),
+        halves.var(axis=0, ddof=1) / len(halves),
+    )
+    variance = np.where(long > 3 * short, long, short)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ess = np.minimum(probability * (1 - probability) / variance, 2 * chains * length)
+    status = np.where(np.ptp(by_chain, axis=0) > STUCK_GAP, 3, frozen * (1 if dispersed else 2))
+    columns = {
+        "probability": probability,
+        "mcse": np.where(frozen, np.nan, np.sqrt(variance)),
+        "r_hat": split_rhat(halves, halves * (1 - halves) * length / (length - 1), length),
+        "ess": ess,
+        "status": pd.Categorical.from_codes(status, pd.Index(["moving", "certain", "unknown", "stuck"])),
+    }
+    codes, names = part.members.factorize()
+    places = np.arange(groups).repeat(len(codes)), np.tile(codes, groups)
+    return pd.DataFrame(columns, pd.MultiIndex([range(groups), names], places, names=["group", "label"]))
+
+
+def stacked(tables: Mapping[Any, pd.DataFrame], name: str) -> pd.DataFrame:
+    """The tables under a new first level. `pd.concat` would sort the labels, which may be of mixed types."""
+    parts = list(tables.values())
+    levels, codes = [pd.Index(list(tables))], [np.arange(len(parts)).repeat([len(part) for part in parts])]
+    for level in range(parts[0].index.nlevels):
+        first, *others = (part.index.get_level_values(level) for part in parts)
+        own_codes, values = first.append(others).factorize()
+        levels, codes = [*levels, values], [*codes, own_codes]
+    index = pd.MultiIndex(levels, codes, names=[name, *parts[0].index.names])
+    return pd.concat(parts, ignore_index=True).set_axis(index)
+
+
+def find_groupings(tree: xr.DataTree) -> list[Grouping]:
+    """Tell the labels and states among the posterior's variables by their values and the observed tables' shapes."""
+    posterior = tree["posterior"].to_dataset().transpose("chain", "draw", ...)
+    observed = tree["observed_data"].data_vars.values() if "observed_data" in tree.children else ()
+    shapes = [table.shape for table in observed if table.ndim]
+    tops = {str(name): _top(values) for name, values in posterior.items()}
+    left = {name: posterior[name] for name, top in tops.items() if top is not None}
+    groupings = []
+    while pair := _bicluster({name: left[name] for name in left if tops[name] in (0, 1)}, shapes):
+        parts = tuple(_membership(name, left.pop(name)) for name in pair)
+        groupings.append(Grouping("bicluster", pair, parts))
+    for name, values in left.items():
+        if name in ("height", "width"):
+            continue
+        by_row = any(values.shape[2] == shape[0] for shape in shapes) or name == "states"
+        if by_row and (values.ndim == 4 or tops[name] not in (0, 1)):
+            groupings += [Grouping("states", (name,), (part,)) for part in _states(name, values)]
+        elif tops[name] in (0, 1):
+            groupings.append(Grouping("labels", (name,), (_membership(name, values),)))
+    if "chain_membership" in tree.children:
+        for label, values in tree["chain_membership"].data_vars.items():
+            values = values.dropna(values.dims[1])  # rows with no answer
+            means = values.sel(chain=posterior["chain"]).to_numpy().swapaxes(1, 2)[:, None]
+            part = Membership(str(label), _members(values, 1), means, posterior.sizes["draw"])
+            groupings.append(Grouping("probabilities", (), (part,)))
+    return groupings
+
+
+def _top(values: xr.DataArray) -> int | None:
+    """The highest value of a variable that may hold labels or states."""
+    if values.dtype.kind not in "biu" or values.ndim not in (3, 4) or not values.size:
+        return None
+    array = values.to_numpy()
+    return int(top) if array.min() >= 0 and (top := array.max()) < MOST_STATES else None
+
+
+def _bicluster(labels: dict[str, xr.DataArray], shapes: list[tuple[int, ...]]) -> tuple[str, str] | None:
+    if "rows" in labels and "columns" in labels and labels["rows"].shape[:-1] == labels["columns"].shape[:-1]:
+        return "rows", "columns"
+    for first, rows in labels.items():
+        for second, columns in labels.items():
+            alike = first != second and rows.shape[:-1] == columns.shape[:-1]
+            if alike and (rows.shape[-1], columns.shape[-1]) in shapes:
+                return first, second
+    return None
+
+
+def _membership(name: str, values: xr.DataArray) -> Membership:
+    labels = values.to_numpy()
+    means, length = _batch_means(labels if labels.ndim == 4 else labels[:, :, None])
+    return Membership(name, _members(values, -1), means, length)
+
+
+def _states(name: str, values: xr.DataArray) -> list[Membership]:
+    latents = _members(values, 3) if values.ndim == 4 else [None]
+    array, parts = values.to_numpy().reshape(*values.shape[:3], -1), []
+    for position, latent in enumerate(latents):
+        states = array[..., position]
+        each = [_batch_means(states == state) for state in range(int(states.max()) + 1)]
+        means = np.stack([means for means, _ in each], axis=2)
+        label = name if len(latents) == 1 else f"{name}[{latent}]"
+        parts.append(Membership(label, _members(values, 2), means, each[0][1]))
+    return parts
+
+
+def _batch_means(labels: np.ndarray) -> tuple[np.ndarray, int]:
+    """The first few draws are left out where that makes the batches equal."""
+    chains, draws = labels.shape[:2]
+    most = min(BATCHES, draws // 2)
+    batches = 2 * min(range(most, most // 2, -1), key=lambda count: draws % (2 * count))
+    length = draws // batches
+    kept = labels[:, draws - batches * length :].reshape(chains, batches, length, *labels.shape[2:])
+    return kept.sum(axis=2, dtype=np.int32).astype(np.float32) / length, length
+
+
+def _members(values: Any, axis: int) -> pd.Index:
+    return values.get_index(values.dims[axis]).to_flat_index()

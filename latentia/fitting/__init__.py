@@ -1,1 +1,0 @@
-"""The analyses: masking, EM, structure search."""

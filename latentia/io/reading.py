@@ -1,0 +1,300 @@
+"""Read a file, as it was saved, into a DataFrame."""
+
+import gzip
+import os
+import re
+import zlib
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from latentia.core.wording import some
+from latentia.data.cells import (
+    MISSING,
+    MOST_CODES,
+    StrayCell,
+    as_categories,
+    as_numbers,
+    decimal_mark,
+    looks_numeric,
+    parse_number,
+    tidy,
+)
+from latentia.data.identifiers import are_names, is_identifier, may_be_serial, says_id, serial_numbers
+from latentia.data.table import as_missing
+from latentia.io.formats import read_cls, stated_layout, without_annotations
+from latentia.io.layouts import Layout, delimited_layout
+from latentia.io.parsing import Body
+from latentia.io.remarks import check_positions, check_remarks
+from latentia.io.sources import Source, text_source
+from latentia.io.workbooks import workbook_source
+
+_GZIP, _XLSX, _XLS = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    index_col: str | int | Literal[False] | None = None,
+    header: bool | None = None,
+    skip_lines: int | Iterable[int] = (),
+    keep_lines: int | Iterable[int] = (),
+    sep: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    missing: Any = None,
+    categorical: str | Iterable[str] = (),
+    drop: str | Iterable[str] = (),
+    sheet: str | int | None = None,
+    encoding: str = "utf-8-sig",
+) -> pd.DataFrame:
+    """Read CSV or TSV (gzipped or not), Excel, GCT, RES, a GEO series matrix, or CLS labels.
+
+    An ordinary file needs no options. Where a file is ambiguous, the error names the one that settles it.
+
+    Parameters
+    ----------
+    path : str or path
+    index_col : str, int or False, optional
+        The name or position (from 0) of the column that names the rows, or False for none. By default an id
+        column, if there is one.
+    header : bool, optional
+        Whether the table's first line names the columns. Only needed if that line looks like data.
+    skip_lines : int or list of int
+        Numbers of lines to ignore, from 1: a row of units or totals, say.
+    keep_lines : int or list of int
+        Numbers of lines that are data, although they look like totals or a second header.
+    sep : str, optional
+        The character between cells. By default a tab, semicolon, comma, bar or space, whichever fits.
+    decimal : {".", ","}, optional
+        The decimal mark. The other one may separate thousands.
+    missing : value or list, optional
+        More values that stand for a missing cell, such as -1 or "refused".
+    categorical : str or list of str
+        Columns to take as categories exactly as typed, even if they look like numbers.
+    drop : str or list of str
+        Names of columns to leave out.
+    sheet : str or int, optional
+        The name or position of a workbook's sheet. By default the one that holds a table.
+    encoding : str
+        The text encoding: UTF-8, with or without a byte order mark, by default.
+
+    Returns
+    -------
+    DataFrame
+        Oriented as in the file, with names as text. Expression files have genes as rows: pass ``table.T``
+        to group the samples.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, ambiguous or over a limit. The message says where, and what to change.
+    """
+    path = Path(path).expanduser()
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ','; got {decimal!r}.")
+    if sep is not None and (len(sep) != 1 or not sep.isascii() or sep in '"\r\n'):
+        raise ValueError(f"sep must be one character, such as ';' or '\\t'; got {sep!r}.")
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is a folder or a pipe, not a file.")
+    with path.open("rb") as file:
+        magic = file.read(4)
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    mark: str | None = decimal
+    try:
+        if magic in (_XLSX, _XLS):
+            (source, mark), sep = workbook_source(path, sheet, decimal, zipped=magic == _XLSX), ","
+        elif sheet is not None:
+            raise ValueError("sheet= is for workbooks, and this is a text file.")
+        else:
+            source = text_source(path, encoding, gzipped=magic.startswith(_GZIP))
+        source = replace(source, skipped=frozenset(map(int, as_missing(skip_lines))))
+        head = source.head()
+        if not head:
+            raise ValueError("The file is empty.")
+        if suffix == ".cls":
+            source.census(" ", 1, 0)
+            with source.lines() as lines:
+                return read_cls("".join(lines))
+        layout = stated_layout(head, suffix) or without_annotations(delimited_layout(head, sep, header))
+        # A column that is to be dropped is taken as typed, so that nothing in it can be refused.
+        as_typed = (*as_missing(categorical), *as_missing(drop))
+        table = _read_rows(
+            source, head, layout, index_col, mark, as_missing(missing), as_typed, as_missing(keep_lines)
+        )
+        if dropped := list(as_missing(drop)):
+            table = table.drop(columns=dropped, errors="ignore")
+        check_positions(table)
+    except UnicodeError as error:
+        raise ValueError(
+            f"{path.name}: The file is not {encoding.removesuffix('-sig').upper()} text. Pass its encoding: "
+            "encoding='cp1252' for Excel's CSV on Windows, encoding='utf-16' for its Unicode text."
+        ) from error
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"{path.name}: The gzip file is damaged or cut short ({error}).") from error
+    except MemoryError:
+        raise ValueError(
+            f"{path.name}: The table does not fit in memory. Keep fewer rows or columns."
+        ) from None
+    except ValueError as error:
+        raise ValueError(f"{path.name}: {error}") from None
+    return table
+
+
+def _read_rows(
+    source: Source,
+    head: list[str],
+    layout: Layout,
+    index_col: str | int | None,
+    decimal: str | None,
+    missing: tuple[Any, ...],
+    categorical: tuple[Any, ...],
+    kept: tuple[int, ...],
+) -> pd.DataFrame:
+    body, names = Body(source, layout), layout.names
+    n_sample = sum(1 for line in head[layout.start :] if line.strip())
+    sample = body.filled_rows(0, max(1, min(n_sample, 20_000 // layout.width + 12)))
+    if not sample:
+        raise ValueError("The file has a header but no rows of data.")
+    index = layout.index if index_col is None else None if index_col is False else _position(names, index_col)
+    as_typed = {_position(names, name) for name in categorical}
+    cells = {p: [row.cells[p] for row in sample if p < len(row.cells)] for p in names}
+    candidates = [] if layout.is_matrix else [p for p in names if _may_name_rows(names[p], cells[p])]
+    verbatim = {*candidates, *as_typed} | ({index} if index is not None else set())
+
+    likely = "," if layout.sep == ";" else "."
+    decimal = decimal or decimal_mark((cell for p in names if p not in verbatim for cell in cells[p]), likely)
+    frame = body.parse(sample, verbatim, decimal or ".", missing)
+    if index is None and index_col is None:
+        index = _id_position(frame, names, [p for p in candidates if p not in as_typed])
+        index = _serial_position(frame) if index is None else index
+    labels = None if index is None else frame.pop(index)
+    if frame.columns.empty:
+        raise ValueError(
+            f"The only column names the rows. Pass index_col=False, or a sep= other than {layout.sep!r}."
+        )
+
+    text = {p: _factored(frame[p]) for p, dtype in frame.dtypes.items() if dtype.kind not in "iufb"}
+    words = (str(word) for p in text if p not in verbatim for word in text[p].cat.categories[:1000])
+    decimal = decimal or decimal_mark(words, likely)
+    strays, stray_words = {}, {}
+    for position, column in text.items():
+        try:
+            if position in as_typed or (position in candidates and is_identifier(names[position], column)):
+                frame[position] = as_categories(column, missing, merge=False)
+            else:
+                frame[position] = _values(column, decimal or ".", missing, layout.is_matrix)
+        except StrayCell as cell:  # it may be one of a whole row of words, which is the better thing to name
+            strays[position] = cell
+            frame[position], stray_words[position] = _numbers_and_words(column, decimal or ".", missing)
+    if layout.n_rows is None and layout.last_line is None:
+        check_remarks(body, frame, labels, stray_words, kept)
+    for position, stray in strays.items():
+        raise _stray_cell(body, stray, position, labels)
+    for position in text.keys() - as_typed:
+        if isinstance(frame[position].dtype, pd.CategoricalDtype):
+            frame[position] = frame[position].astype("str")
+    frame.columns = pd.Index([names[position] for position in frame.columns], dtype="str")
+    if labels is not None and index is not None:
+        frame.index = _row_names(labels).rename(names[index] or None)
+    return frame
+
+
+def _row_names(labels: pd.Series) -> pd.Index:
+    """A row with no name goes by its place. One NA may be a gene, but several are gaps."""
+    if labels.dtype.kind == "f":
+        labels = labels.map("{:.0f}".format, na_action="ignore")
+    names = pd.Index([tidy(str(label)) for label in labels.fillna("").tolist()], dtype="str")
+    if (gaps := names.isin(MISSING)).any():
+        gaps &= (names == "") | names.duplicated(keep=False)
+        names = names.where(~gaps, [f"(row {place})" for place in range(1, len(names) + 1)])
+    return names
+
+
+def _position(names: dict[int, str], column: str | int) -> int:
+    for place, (position, name) in enumerate(names.items()):
+        if column in (place, name):
+            return position
+    raise ValueError(f"There is no column {column!r}. The columns are {some(list(names.values()))}.")
+
+
+def _may_name_rows(name: str, cells: list[str]) -> bool:
+    """Whether to keep a column as typed until it is seen whole, lest 007 become 7 or the gene NA a gap."""
+    filled = [cell for cell in cells if cell]
+    return says_id(name) or (2 * len(set(filled)) > len(cells) and are_names(filled))
+
+
+def _id_position(frame: pd.DataFrame, names: dict[int, str], candidates: list[int]) -> int | None:
+    if frame.shape[1] == 1:
+        return None
+    first = frame.columns[0]
+    # Words at the side of a matrix can only be its names, however few the rows.
+    beside_matrix = all(
+        dtype.kind in "iuf" or not are_names(_filled(frame[position].iloc[:100]) or [0])
+        for position, dtype in frame.dtypes.iloc[1:].items()
+    )
+    for position in sorted(candidates, key=lambda position: not says_id(names[position])):
+        column, named = frame[position], says_id(names[position])
+        n_distinct = column.nunique()
+        if 2 * n_distinct <= len(column) or (column.hasnans and not (named or position == first)):
+            continue
+        if is_identifier(names[position], column):
+            return position
+        if position == first and beside_matrix and (n_distinct > MOST_CODES or n_distinct == column.count()):
+            return position if are_names(column.iloc[:1000].tolist()) else None
+    return None
+
+
+def _filled(column: pd.Series) -> list[str]:
+    return [text for text in map(str, column.dropna()) if tidy(text) not in MISSING | {"-"}]
+
+
+def _serial_position(frame: pd.DataFrame) -> int | None:
+    """The first column that numbers the rows. One that stands far to the right is left to the analysis."""
+    front = frame.iloc[:, :20].select_dtypes("number")
+    front = front.loc[:, may_be_serial(front.iloc[:200].to_numpy(float).T)]
+    verdicts = serial_numbers({p: column.to_numpy(float) for p, column in front.items()}, frame.shape[1])
+    ids = (p for p, verdict in verdicts.items() if verdict == "id" and front[p].dropna().is_unique)
+    return next(ids, None) if frame.shape[1] > 1 else None
+
+
+def _factored(column: pd.Series) -> pd.Series:
+    """As categories, so that each string is hashed only once."""
+    return pd.Series(pd.Categorical.from_codes(*pd.factorize(np.asarray(column))))
+
+
+def _values(column: pd.Series, decimal: str, missing: tuple[Any, ...], required: bool) -> Any:
+    numbers = as_numbers(column, decimal, missing, required=required)
+    if numbers is not None:
+        whole = ((numbers == np.floor(numbers)) & (np.abs(numbers) < 2**53)).all()
+        return numbers.astype(np.int64) if whole else numbers
+    words = as_categories(column, missing)
+    spellings = words.cat.categories
+    if len(spellings) in (1, 2) and all(word.lower() in ("true", "false") for word in spellings):
+        return words.map({word: word.lower() == "true" for word in spellings}).astype(
+            "boolean" if words.hasnans else bool
+        )
+    return words
+
+
+def _numbers_and_words(column: pd.Series, decimal: str, missing: tuple[Any, ...]) -> tuple[np.ndarray, Any]:
+    """The column as numbers, without its words; and as categories, with all its numbers as one."""
+    texts, codes = list(map(str, column.cat.categories)), column.cat.codes.to_numpy()
+    numbers = np.array([*(parse_number(text, decimal) for text in texts), np.nan])
+    kinds = np.array([*("0" if looks_numeric(text) else text for text in texts), None], dtype=object)
+    return numbers[codes], as_categories(pd.Series(kinds[codes]), missing).array
+
+
+def _stray_cell(body: Body, cell: StrayCell, position: int, labels: pd.Series | None) -> ValueError:
+    line, name = body.filled_rows(cell.row, cell.row + 1)[0].line, body.layout.names[position]
+    row = "" if labels is None else f" (row {tidy(str(labels.iloc[cell.row]))!r})"
+    remedies = [f"missing={cell.text!r}", f"skip_lines=[{line}]", f"categorical={name!r}"]
+    if re.fullmatch(r"[-+]?\d*[.,][\d.,]+", cell.text):
+        remedies.insert(0, "decimal= (one mark for the whole file)")
+    return ValueError(
+        f"Line {line:,}{row}, column {name!r} has {cell.text!r} where a number should be. Correct the cell, "
+        f"or pass one of {', '.join(remedies)}."
+    )

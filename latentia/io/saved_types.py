@@ -1,0 +1,31 @@
+"""The only classes that a saved file can name. To make a new result savable, list its dataclass here."""
+
+from importlib import import_module
+
+# The names are part of the file format: a class may move to another module, but keeps its name.
+SAVED_TYPES = {
+    "BiclusterResult": "latentia.bicluster.result",
+    "ClassScale": "latentia.data.class_scale",
+    "Comparison": "latentia.studies.comparing",
+    "Covariates": "latentia.data.respondents",
+    "CrossValidation": "latentia.studies.cross_validation",
+    "Diagnosis": "latentia.diagnostics.diagnosis",
+    "Encoded": "latentia.data.encoding",
+    "Encoding": "latentia.data.encoding",
+    "FoundBicluster": "latentia.bicluster.result",
+    "LatentFit": "latentia.latent.result",
+    "LevelFingerprint": "latentia.bicluster.fingerprints",
+    "MonteCarloTest": "latentia.studies.significance",
+    "NormalFingerprint": "latentia.bicluster.fingerprints",
+    "Sensitivity": "latentia.studies.sensitivities",
+    "Structure": "latentia.latent.structure",
+    "Summary": "latentia.core.result",
+}
+
+
+def is_saved_type(cls: type) -> bool:
+    return SAVED_TYPES.get(cls.__name__) == cls.__module__
+
+
+def saved_type(name: str) -> type:
+    return getattr(import_module(SAVED_TYPES[name]), name)

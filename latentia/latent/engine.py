@@ -1,0 +1,228 @@
+"""A plan bound to rows: likelihoods, posteriors, expected counts and EM."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from latentia.latent.kernels.em import climb, make_proper, maximisation
+from latentia.latent.kernels.inference import expectation
+from latentia.latent.kernels.lanes import LANES
+from latentia.latent.kernels.program import Exports, Rows, number_rows, pack_codes
+from latentia.latent.layout import Leaf, lay_out, table_shapes
+from latentia.latent.plan import Plan
+
+WORK_PER_CALL = 3e8  # About a fifth of a second, so that Ctrl-C is heard.
+MATCHING_STEPS = 5
+SOFT_ROW = 8  # The column of `Program.steps`.
+_NOTHING = np.empty((0, 0))
+_NO_EXPORTS = Exports(np.empty(0), np.empty(0, np.int64), _NOTHING, _NOTHING)
+
+
+class Beliefs(NamedTuple):
+    """What inference says of each row. The lists hold arrays of states x rows."""
+
+    log_prob: np.ndarray
+    latents: list[np.ndarray]  # posteriors, in the order asked for
+    groups: list[np.ndarray]  # joint posteriors of each group's parents
+    evidence: list[np.ndarray]  # in a tree, the likelihood of what lies below each latent, up to a factor
+
+
+@dataclass
+class Run:
+    """The state of one EM run."""
+
+    parameters: np.ndarray
+    counts: np.ndarray
+    log_likelihood: float = -np.inf
+    passes: int = 0
+    converged: bool = False
+    longest_step: float = 1.0
+
+    @classmethod
+    def at(cls, parameters: np.ndarray) -> "Run":
+        """A run from tables that are proper already."""
+        return cls(parameters, np.zeros_like(parameters))
+
+
+class Engine:
+    """Exact inference on fixed rows. Its methods may be called from several threads at once.
+
+    Parameters travel as one vector: the log tables of the latents, those of the items, then any coefficients.
+
+    Parameters
+    ----------
+    leaves
+        One for each item of the plan.
+    codes
+        int8, rows x columns, -1 where missing. The kernels trust `leaves` to describe it.
+    soft
+        For some latents, states x rows: the likelihood of evidence from outside the model.
+    design
+        Rows x terms. The root then follows a multinomial logit. EM needs ``design.T @ W @ design`` to be
+        the total weight times the identity.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        leaves: Sequence[Leaf],
+        codes: np.ndarray,
+        weights: np.ndarray | None = None,
+        *,
+        soft: Mapping[int, np.ndarray] | None = None,
+        design: np.ndarray | None = None,
+    ) -> None:
+        self.plan, self.leaves = plan, leaves
+        self.shapes = table_shapes(plan, leaves)
+        self.program = program = lay_out(plan, leaves, len(codes), soft or (), design is not None)
+        self.rows = Rows(
+            self._pack(codes),
+            np.ones(len(codes)) if weights is None else np.require(weights, float, ["C", "W"]),
+            _stack(list(soft.values())) if soft else _NOTHING,
+            _by_term(design),
+        )
+        look_ups = int(program.groups[:, 1] @ (program.groups[:, 3] - program.groups[:, 2]))
+        per_row = 2 * look_ups + len(program.cliques) + len(program.maps) + 10
+        self.work = len(codes) * per_row + 100 * int(program.sizes[5])
+
+    def _pack(self, codes: np.ndarray) -> np.ndarray:
+        packed = np.empty((len(codes), len(self.program.packs)), np.uint8)
+        pack_codes(np.require(codes, np.int8, ["C", "W"]), self.program.packs, self.program.members, packed)
+        return packed
+
+    def on(self, codes: np.ndarray, weights: np.ndarray, design: np.ndarray | None = None) -> "Engine":
+        """The same model, which has no soft evidence, on other rows."""
+        other = copy(self)
+        other.rows = Rows(self._pack(codes), weights, _NOTHING, _by_term(design))
+        return other
+
+    def fixing(self, states: Mapping[int, int]) -> "Engine":
+        """The same model and rows, given the states of some latents that have soft evidence."""
+        other, soft = copy(self), self.rows.soft.copy()
+        for step, first in zip(self.plan.steps, self.program.steps[:, SOFT_ROW].tolist(), strict=True):
+            if step.latent in states:
+                known = first + states[step.latent]
+                soft[first:known] = soft[known + 1 : first + self.plan.states[step.latent]] = 0
+        other.rows = self.rows._replace(soft=soft)
+        return other
+
+    def flatten(self, tables: Sequence[np.ndarray], coefficients: np.ndarray | None = None) -> np.ndarray:
+        """The parameter vector for tables of probabilities, and for coefficients of terms x root states."""
+        logs = np.log(np.maximum(np.concatenate([table.ravel() for table in tables]), 1e-300))
+        parameters = logs if coefficients is None else np.concatenate([logs, coefficients.ravel()])
+        if len(parameters) != self.program.sizes[5] + len(self.rows.design) * self.plan.states[0]:
+            raise ValueError("The tables and coefficients do not have the shapes that the structure needs.")
+        return parameters
+
+    def split(self, vector: np.ndarray) -> list[np.ndarray]:
+        """Views of a vector laid out like the parameters, one for each table."""
+        starts = self.program.tables[:, 0].tolist()
+        return [
+            vector[start : start + prod(shape)].reshape(shape)
+            for start, shape in zip(starts, self.shapes, strict=True)
+        ]
+
+    def tables(self, parameters: np.ndarray) -> list[np.ndarray]:
+        return self.split(np.exp(parameters[: self.program.sizes[5]]))
+
+    def coefficients(self, parameters: np.ndarray) -> np.ndarray:
+        return parameters[self.program.sizes[5] :].reshape(-1, self.plan.states[0])
+
+    def expected_counts(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        """The log likelihood and its gradient, which for a log table is its expected counts."""
+        counts = np.empty_like(parameters)
+        return expectation(self.program, self.rows, parameters, counts, _NO_EXPORTS), counts
+
+    def infer(
+        self,
+        parameters: np.ndarray,
+        latents: Sequence[int] = (),
+        *,
+        groups: bool = False,
+        evidence: bool = False,
+    ) -> Beliefs:
+        """Each row's log probability and the posteriors asked for, whatever the row's weight."""
+        program, n_rows = self.program, len(self.rows.weights)
+        targets = np.full(program.sizes[0] if len(latents) or groups else 0, -1)
+        spans = program.steps[:, :2].tolist()
+        span_of = {step.latent: span for step, span in zip(self.plan.steps, spans, strict=True)}
+        wanted = [(*span_of[latent], self.plan.states[latent]) for latent in latents]
+        if groups:
+            wanted += [(register, size, size) for register, size in program.groups[:, :2].tolist()]
+        parts, end = [], 0
+        for register, size, states in wanted:
+            targets[register : register + size] = end + np.arange(size) * states // size
+            parts.append(slice(end, end + states))
+            end += states
+        below = np.zeros((end, n_rows)) if evidence else _NOTHING
+        exports = Exports(np.empty(n_rows), targets, np.zeros((end, n_rows)), below)
+        rows = self.rows._replace(weights=np.ones(n_rows))
+        expectation(program, rows, parameters, np.empty_like(parameters), exports)
+        posteriors = [exports.posterior[part] for part in parts]
+        evidences = [below[part] for part in parts[: len(latents)]] if evidence else []
+        return Beliefs(exports.log_prob, posteriors[: len(latents)], posteriors[len(latents) :], evidences)
+
+    def start(self, parameters: np.ndarray) -> Run:
+        """A run from the nearest proper tables: rows that sum to one, and ordered leaves in form."""
+        tables = self.program.tables
+        logs = parameters[: self.program.sizes[5]]
+        given = np.exp(logs)
+        make_proper(tables, parameters)
+        # Least squares in logarithms heeds the smallest probabilities most, so the moments are matched too.
+        for _ in range(MATCHING_STEPS if tables[:, 3].any() else 0):
+            maximisation(tables, logs, given, 1.0, logs)
+        return Run.at(parameters)
+
+    def advance(self, run: Run, tolerance: float, max_passes: int) -> Run:
+        """Take `run` a fraction of a second further, towards `max_passes` in all."""
+        passes = min(max_passes - run.passes, max(5, int(WORK_PER_CALL / self.work)))
+        run.log_likelihood, run.longest_step, used, run.converged = climb(
+            self.program,
+            self.rows,
+            _NO_EXPORTS,
+            run.parameters,
+            run.counts,
+            run.longest_step,
+            float(tolerance),
+            passes,
+        )
+        run.passes += used
+        return run
+
+
+def _by_term(design: np.ndarray | None) -> np.ndarray:
+    return _NOTHING if design is None else np.array(design.T, float, order="C")
+
+
+def _stack(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """One array, with room at the end of each row for a vector load."""
+    stacked = np.zeros((sum(map(len, parts)), parts[0].shape[1] + LANES))
+    np.concatenate(parts, out=stacked[:, :-LANES])
+    return stacked
+
+
+def distinct_rows(*matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each kind, and the kind of each row, for matrices that stand side by side."""
+    n_rows = len(matrices[0])
+    widths = [matrix.shape[1] * matrix.itemsize for matrix in matrices]
+    joined = np.zeros((n_rows, -(-sum(widths) // 8) * 8), np.uint8)
+    for matrix, end, width in zip(matrices, np.cumsum(widths), widths, strict=True):
+        joined[:, end - width : end] = np.ascontiguousarray(matrix).view(np.uint8)
+    numbers, firsts = np.empty(n_rows, np.int64), np.empty(n_rows, np.int64)
+    found = number_rows(joined.view(np.uint64), np.full(1 << (2 * n_rows).bit_length(), -1), numbers, firsts)
+    return firsts[:found], numbers
+
+
+def describe_leaves(codes: np.ndarray, n_levels: Sequence[int], ordered: Sequence[bool]) -> list[Leaf]:
+    """One leaf for each column of `codes`."""
+    has_missing = codes.min(axis=0, initial=0) < 0
+    return [
+        Leaf(column, int(levels), bool(is_ordered), bool(missing))
+        for column, (levels, is_ordered, missing) in enumerate(
+            zip(n_levels, ordered, has_missing, strict=True)
+        )
+    ]

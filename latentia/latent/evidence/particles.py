@@ -1,0 +1,123 @@
+"""Sequential Monte Carlo over the respondents, with the tables summed out.
+
+Respondents join in batches. A particle is an allocation of those who have joined, and its weight grows by
+their predictive probability. The product of the mean weights is an unbiased estimate of the evidence.
+"""
+
+from collections.abc import Generator, Sequence
+
+import numpy as np
+
+from latentia.core.random import new_stream
+from latentia.latent.kernels.gibbs import visit_particles
+from latentia.latent.posterior.collapsed import STATE_DTYPE, WORK_PER_CALL
+from latentia.latent.posterior.relabelling import keeps_labels, log_relabellings
+from latentia.latent.spec import BayesianFit
+
+type Run = Generator[None, None, float]  # It pauses after each piece of work, and returns its log estimate.
+
+GROWTH, MOST_SWEEPS = 1.1, 20
+BATCHES, BURN_IN = 100, 100
+
+
+def from_prior(bayes: BayesianFit, size: int, rng: np.random.Generator) -> Run:
+    """Start with nobody. Any mode can be reached, but one that the first respondents disfavour is lost."""
+    particles, n = Particles(bayes, size, rng), bayes.n_respondents
+    moved_at = 0
+    while (seen := particles.seen) < n:
+        if particles.are_uneven or seen >= max(2, GROWTH * moved_at):
+            yield from particles.move(min(MOST_SWEEPS, round(2 * (n / seen) ** 0.5)))
+            moved_at = seen
+        yield from particles.admit(min(n, seen + 1 + seen // 200))
+    return particles.log_evidence()
+
+
+def from_mode(bayes: BayesianFit, size: int, rng: np.random.Generator) -> Run:
+    """Let the expected counts at a mode stand in for those who have yet to join.
+
+    The particles then keep to one labelling. So the run counts only the allocations that match the mode best
+    as they are labelled, and multiplies by the number of labellings. That is unbiased whether or not labels
+    switch.
+    """
+    particles, collapsed, n = Particles(bayes, size, rng), bayes.collapsed, bayes.n_respondents
+    states = yield from collapsed.challenge(bayes.flat_start, particles.stream)
+    counts, mode = collapsed.count(states), np.zeros(bayes.flat.size)
+    for sweep in range(BURN_IN):
+        collapsed.update(states, counts, particles.stream)
+        mode += counts[collapsed.entries] * (sweep >= 0.8 * BURN_IN)
+        yield
+    mode, engine, codes = np.log(bayes.flat.normalised(mode)), bayes.distinct[0], bayes.codes[particles.order]
+    everyone = engine.on(codes, np.ones(n))
+    particles.shift(everyone.expected_counts(mode)[1])
+    for batch in np.array_split(codes, min(n, BATCHES)):
+        yield from particles.move(1)
+        particles.shift(-engine.on(batch, np.ones(len(batch))).expected_counts(mode)[1])
+        yield from particles.admit(particles.seen + len(batch))
+    pivots = everyone.infer(mode, range(len(bayes.latents))).latents
+    is_counted = [keeps_labels(_agreements(pivots, states), rng) for states in particles.states]
+    return particles.log_evidence(np.array(is_counted)) + log_relabellings(bayes.plan.states)
+
+
+def _agreements(pivots: Sequence[np.ndarray], states: np.ndarray) -> list[np.ndarray]:
+    return [
+        np.array([np.bincount(drawn, probability, len(pivot)) for probability in pivot])
+        for pivot, drawn in zip(pivots, states.T, strict=True)
+    ]
+
+
+class Particles:
+    """Weighted allocations of the first `seen` respondents, in a random order."""
+
+    def __init__(self, bayes: BayesianFit, size: int, rng: np.random.Generator) -> None:
+        self.collapsed = collapsed = bayes.collapsed
+        self.rng, self.stream, self.order = rng, new_stream(rng), rng.permutation(bayes.n_respondents)
+        self.codes, self.scratch, self.seen = collapsed.codes[self.order], collapsed.scratch(), 0
+        self.states = np.zeros((size, len(self.codes), len(bayes.latents)), STATE_DTYPE)
+        self.counts, self.log_weights = np.tile(collapsed.empty, (size, 1)), np.zeros(size)
+
+    @property
+    def are_uneven(self) -> bool:
+        weights = self._weights()
+        return bool(weights.sum() ** 2 < 0.5 * len(weights) * (weights @ weights))
+
+    def log_evidence(self, is_counted: np.ndarray | bool = True) -> float:
+        share = (self._weights() * is_counted).mean()
+        return float(self.log_weights.max() + np.log(share)) if share else -np.inf
+
+    def admit(self, end: int) -> Generator[None]:
+        yield from self._visit(self.seen, end, False)
+        self.seen = end
+
+    def move(self, sweeps: int) -> Generator[None]:
+        """Gibbs sweeps, after systematic resampling if the weights call for it."""
+        if self.are_uneven:
+            edges, size = self._weights().cumsum(), len(self.states)
+            chosen = np.searchsorted(edges[:-1], (self.rng.random() + np.arange(size)) * edges[-1] / size)
+            self.states, self.counts = self.states[chosen], self.counts[chosen]
+            self.log_weights[:] = self.log_evidence()
+        for _ in range(sweeps):
+            yield from self._visit(0, self.seen, True)
+
+    def shift(self, pseudocounts: np.ndarray) -> None:
+        """Multiply the target by the tables raised to these powers."""
+        collapsed = self.collapsed
+        before = self.counts[:, collapsed.entries]
+        after = np.maximum(before + pseudocounts, collapsed.prior)  # Rounding must not eat a small prior.
+        self.log_weights += collapsed.flat.log_beta(after) - collapsed.flat.log_beta(before)
+        self.counts[:, collapsed.entries], self.counts[:, collapsed.totals] = (
+            after,
+            collapsed.flat.sums(after),
+        )
+
+    def _weights(self) -> np.ndarray:
+        return np.exp(self.log_weights - self.log_weights.max())
+
+    def _visit(self, first: int, end: int, is_counted: bool) -> Generator[None]:
+        block = max(1, WORK_PER_CALL // (self.collapsed.work * len(self.states)))
+        for start in range(first, end, block):
+            rows = start, min(start + block, end), is_counted
+            visit_particles(
+                self.collapsed.sweep, self.codes, self.states, *rows, self.counts, *self.scratch, self.stream,
+                self.log_weights,
+            )  # fmt: skip
+            yield

@@ -1,0 +1,1 @@
+"""The compiled inference, EM and Gibbs sweeps, on plain arrays."""

@@ -1,0 +1,46 @@
+"""Refit one table against fixed messages."""
+
+import numpy as np
+
+from latentia.core.compile import kernel
+from latentia.core.vector_math import exp, log
+from latentia.latent.kernels.em import maximisation
+
+
+@kernel
+def fit_table(
+    belief: np.ndarray,
+    likelihood: np.ndarray,
+    weights: np.ndarray,
+    layout: np.ndarray,
+    table: np.ndarray,
+    iterations: int,
+) -> float:
+    """Raise sum_r weights[r] log sum_sl belief[s, r] P(l | s) likelihood[l, r] by EM, and return it.
+
+    `table` holds log P(l | s), flat, and is improved in place. `layout` describes it as in `Program.tables`.
+    """
+    configurations, n = belief.shape
+    levels = len(likelihood)
+    counts, ratio, before = np.zeros(len(table)), np.zeros(n), -np.inf
+    for iteration in range(iterations + 1):
+        for row in range(n):
+            ratio[row] = 1e-290
+        for entry in range(configurations * levels):
+            s, level, probability = entry // levels, entry % levels, exp(table[entry])
+            for row in range(n):
+                ratio[row] += probability * belief[np.uint64(s), row] * likelihood[np.uint64(level), row]
+        value = 0.0
+        for row in range(n):
+            value += weights[row] * log(ratio[row])
+            ratio[row] = weights[row] / ratio[row]
+        if iteration == iterations or value - before < 0.02:
+            return value
+        before = value
+        for entry in range(configurations * levels):
+            s, level, total = entry // levels, entry % levels, 0.0
+            for row in range(n):
+                total += ratio[row] * belief[np.uint64(s), row] * likelihood[np.uint64(level), row]
+            counts[entry] = total * exp(table[entry])
+        maximisation(layout, table, counts, 1.0, table)
+    return before

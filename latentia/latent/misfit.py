@@ -1,0 +1,148 @@
+"""Ways in which the data contradict a latent model, or cannot support it."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.special import chdtrc, entr
+
+from latentia.core.wording import some
+from latentia.latent.pairs import answered_counts, pair_misfit
+
+if TYPE_CHECKING:
+    from latentia.latent.result import LatentFit
+
+FALSE_ALARMS = 0.01  # for each check, on data that follow the model
+MOST_PAIRED_ITEMS = 200  # The pairs cost the square of this.
+PAIRS_NAMED = 3
+# The mean deviance of a Poisson count is at most this, whatever the count's own mean. So G2 divided by it does
+# not run above chi-square, however sparse the table.
+GREATEST_CELL_DEVIANCE = 1.17
+
+
+def judge_misfit(fit: "LatentFit") -> tuple[dict[str, str], list[str]]:
+    """Problems by name, and remarks on what could not be checked."""
+    problems, notes = {}, []
+    ranked = fit.data.columns.get_indexer(fit.defining_items().index)
+    ranked = ranked[fit.data.encoding.n_levels[ranked] > 1]
+    items = np.sort(ranked[:MOST_PAIRED_ITEMS])
+    if len(ranked) > len(items):
+        notes.append(f"Pairs were checked among the {len(items)} items that say most of the root.")
+    if len(items) > 1 and (copies := _copied_items(fit, items)):
+        named = "; ".join(f"{a!r} and {b!r}" for a, b in copies[:PAIRS_NAMED])
+        problems["copied items"] = (
+            f"Some items repeat each other in every row that has both ({named}). A column entered twice counts "
+            "as two pieces of evidence, and the classes bend to it. Keep one of each."
+        )
+    if len(items) > 1 and (dependent := _dependent_pairs(fit, items)):
+        problems["local dependence"] = dependent
+    if reason := _why_g_squared_is_no_test(fit):
+        notes.append(f"G2 was not tested: {reason}.")
+    elif chdtrc(fit.degrees_of_freedom, fit.g_squared / GREATEST_CELL_DEVIANCE) < FALSE_ALARMS:
+        problems["misfit"] = (
+            f"The model does not fit: G2 is {fit.g_squared:,.1f} on {fit.degrees_of_freedom:,.0f} degrees of "
+            "freedom. Try more classes, or lt.learn_structure."
+        )
+    return problems, notes
+
+
+def unsupported(fit: "LatentFit") -> dict[str, str]:
+    """Problems by name: what the model estimates although the data cannot settle it."""
+    problems = {}
+    if fit.separation:
+        problems["separation"] = (
+            f"There is separation by {some(fit.separation)}: some class never occurs at some values, so the "
+            "maximum likelihood log odds are infinite. The finite ones shown come from a weak prior, half a "
+            "respondent for each class and term. Their size means little. Merge categories, or drop the term."
+        )
+    if batches := _unlinked_batches(fit):
+        problems["unlinked batches"] = batches
+    return problems
+
+
+def _unlinked_batches(fit: "LatentFit") -> str | None:
+    """A description of the sets of items that the model joins although no respondent does, if there are any."""
+    items = np.flatnonzero(fit.data.encoding.n_levels > 1)
+    observed = (fit.data.codes >= 0)[fit.frequencies > 0][:, items]
+    if observed.all(axis=1).any():
+        return None
+    batches = _components(observed)
+    nodes = [*fit.data.columns[items], *(z for z, states in fit.structure.states.items() if states > 1)]
+    place = {node: number for number, node in enumerate(nodes)}
+    families = sparse.lil_array((len(nodes), len(nodes)), dtype=bool)
+    for node, number in place.items():
+        families[number, [place[z] for z in (node, *fit.structure.parents.get(node, ())) if z in place]] = (
+            True
+        )
+    joined = _components(families)[: len(items)]
+    if len(set(zip(joined, batches, strict=True))) == len(set(joined)):
+        return None
+    named = "; ".join(
+        some(fit.data.columns[items[batches == batch]]) for batch in np.unique(batches)[:PAIRS_NAMED]
+    )
+    return (
+        f"The rows fall into {len(set(batches))} batches that share no item ({named}), so no answer links the "
+        "classes of one batch to those of another. Fit each batch by itself or, if the same question has "
+        "several names, merge those columns."
+    )
+
+
+def _components(members: Any) -> np.ndarray:
+    """For a matrix of sets x things, the group of each thing, where things that share a set share a group."""
+    members = sparse.csr_array(members)
+    graph = sparse.block_array([[None, members.T], [members, None]])
+    return connected_components(graph, directed=False)[1][: members.shape[1]]
+
+
+def _copied_items(fit: "LatentFit", items: np.ndarray) -> list[tuple[Any, Any]]:
+    """Pairs whose levels match one to one, in too many rows for unrelated items to do so."""
+    levels, names = fit.data.encoding.n_levels[items], fit.data.columns[items].tolist()
+    least_surprise = np.log(len(items) * (len(items) - 1) / 2 / FALSE_ALARMS)
+    copies = []
+    for first, counts in enumerate(answered_counts(fit.data.codes[:, items], fit.frequencies, levels)):
+        for second, table in enumerate(
+            np.split(counts, np.cumsum(levels[first:])[:-1], axis=1)[1:], first + 1
+        ):
+            filled = table > 0
+            one_to_one = filled.sum(axis=0).max() == filled.sum(axis=1).max() == 1
+            if one_to_one and table.sum() * entr(table / table.sum()).sum() > least_surprise:
+                copies.append((names[first], names[second]))
+    return copies
+
+
+def _dependent_pairs(fit: "LatentFit", items: np.ndarray) -> str | None:
+    """Bonferroni's test of every pair.
+
+    Pearson's statistic runs high where a few cells are rare, and the deviance where all are thin, so both must
+    be large. Unequal sampling weights inflate both by Kish's design effect.
+    """
+    pairs = pair_misfit(fit, items)
+    statistics = np.minimum(pairs["pearson"], pairs["deviance"])
+    if fit.sampling_weights is not None:
+        statistics /= fit.frequencies @ fit.frequencies / fit.n_observations
+    large = pairs[chdtrc(pairs["df"], statistics) < FALSE_ALARMS / len(pairs)]
+    if large.empty:
+        return None
+    worst = large.assign(residual=large["pearson"] / large["df"]).nlargest(PAIRS_NAMED, "residual")
+    named = "; ".join(
+        f"{pair.first!r} and {pair.second!r}, {pair.residual:,.1f}" for pair in worst.itertuples()
+    )
+    return (
+        f"The model does not explain how {len(large):,} of {len(pairs):,} pairs of items go together (bivariate "
+        f"residuals: {named}). Try more classes or lt.learn_structure, or keep one item of each pair."
+    )
+
+
+def _why_g_squared_is_no_test(fit: "LatentFit") -> str | None:
+    if fit.sampling_weights is not None:
+        return "with sampling weights it is not chi-square"
+    if fit.degrees_of_freedom < 1:
+        return "it has no degrees of freedom"
+    if fit.degrees_of_freedom > fit.n_observations:
+        return "it has more degrees of freedom than there are respondents"
+    if fit.identified is False:
+        return "the model is not identified, so the degrees of freedom are too few"
+    if fit.covariates is not None and (fit.data.codes[fit.frequencies > 0] < 0).any():
+        return "it ignores the covariates, on which the missing cells may depend"
+    return "there are too many missing cells to compute it" if np.isnan(fit.g_squared) else None

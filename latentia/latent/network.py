@@ -1,0 +1,149 @@
+"""A structure with tables, and the distributions that follow from them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import rel_entr, softmax
+
+from latentia.latent.engine import Beliefs, Engine, describe_leaves
+from latentia.latent.plan import Plan
+from latentia.latent.structure import Structure
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """`items` gives the order of the columns. `logit` replaces the root's table for rows with a design."""
+
+    structure: Structure
+    items: pd.Index
+    tables: Mapping[Any, np.ndarray]
+    logit: np.ndarray | None = None
+
+    @cached_property
+    def plan(self) -> Plan:
+        return self.structure.plan(self.items.tolist())
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        return np.array([self.tables[item].shape[-1] for item in self.items])
+
+    @cached_property
+    def level_starts(self) -> np.ndarray:
+        """Where each item begins, on an axis that runs through every level of every item."""
+        return np.cumsum(self.levels) - self.levels
+
+    def infer(
+        self,
+        codes: np.ndarray,
+        design: np.ndarray | None = None,
+        latents: Sequence[Any] = (),
+        groups: bool = False,
+    ) -> Beliefs:
+        leaves = describe_leaves(codes, self.levels.tolist(), [False] * len(self.items))
+        engine = Engine(self.plan, leaves, codes, design=design)
+        tables = [self.tables[node] for node in (*self.structure.latents, *self.items)]
+        parameters = engine.flatten(tables, None if design is None else self.logit)
+        return engine.infer(parameters, [self.structure.latents.index(z) for z in latents], groups=groups)
+
+    @cached_property
+    def parent_marginals(self) -> dict[Any, np.ndarray]:
+        """For each node, the joint distribution of its parents."""
+        latents = self.structure.latents
+        prior = self.infer(np.full((1, len(self.items)), -1, np.int8), None, latents, groups=True)
+        joint = {latents[0]: np.ones(())}
+        for latent, (parent,) in zip(latents[1:], self.plan.latent_parents[1:], strict=True):
+            joint[latent] = prior.latents[parent][:, 0]
+        for group, posterior in zip(self.plan.groups, prior.groups, strict=True):
+            joint.update(
+                dict.fromkeys(
+                    self.items[list(group.items)], posterior.reshape(self.plan.shape(group.parents))
+                )
+            )
+        return joint
+
+    def family(self, node: Any) -> np.ndarray:
+        """The joint distribution of a node's parents and the node."""
+        return self.parent_marginals[node][..., None] * self.tables[node]
+
+    @cached_property
+    def marginals(self) -> dict[Any, np.ndarray]:
+        return {
+            node: self.family(node).reshape(-1, table.shape[-1]).sum(axis=0)
+            for node, table in self.tables.items()
+        }
+
+    def edge(self, parent: Any, child: Any) -> np.ndarray:
+        """The joint distribution of the two ends of an arrow."""
+        family = np.moveaxis(self.family(child), self.structure.parents[child].index(parent), 0)
+        return family.reshape(family.shape[0], -1, family.shape[-1]).sum(axis=1)
+
+    @cached_property
+    def _given_each_level(self) -> Beliefs:
+        """Beliefs for rows in which only one cell is known: one row for each level of each item."""
+        owner = np.repeat(np.arange(len(self.items)), self.levels)
+        codes = np.full((len(owner), len(self.items)), -1, np.int8)
+        codes[np.arange(len(owner)), owner] = np.arange(len(owner)) - self.level_starts[owner]
+        return self.infer(codes, None, self.structure.latents, groups=True)
+
+    def _with_levels(self, latent: Any) -> np.ndarray:
+        beliefs = self._given_each_level
+        return (beliefs.latents[self.structure.latents.index(latent)] * np.exp(beliefs.log_prob)).T
+
+    def profiles(self, latent: Any) -> np.ndarray:
+        """Every level of every item x the latent's states: P(level | state)."""
+        joint = self._with_levels(latent)
+        return joint / np.repeat(np.add.reduceat(joint, self.level_starts), self.levels, axis=0)
+
+    def item_information(self, latent: Any) -> np.ndarray:
+        joint = self._with_levels(latent)
+        independent = np.outer(joint.sum(axis=1), joint.sum(axis=0) / len(self.items))
+        return np.add.reduceat(rel_entr(joint, independent).sum(axis=1), self.level_starts).clip(0)
+
+    def pairs(self, item: int) -> np.ndarray:
+        """One item's levels x every level of every item: their joint distribution, for the other items."""
+        group = next(g for g, members in enumerate(self.plan.groups) if item in members.items)
+        table = self.tables[self.items[item]].reshape(-1, self.levels[item])
+        return table.T @ self._given_each_level.groups[group] * np.exp(self._given_each_level.log_prob)
+
+    def smoothed(self, n_observations: float) -> "Network":
+        """Each row of each table with one more respondent, spread evenly over its levels."""
+        tables = {}
+        for node, table in self.tables.items():
+            seen = n_observations * self.parent_marginals[node][..., None]
+            tables[node] = (seen * table + 1 / table.shape[-1]) / (seen + 1)
+        return replace(self, tables=tables)
+
+    def sorted_by_size(self) -> "Network":
+        """The same model, with the states of each latent numbered from the largest."""
+        order = {z: np.argsort(-self.marginals[z], kind="stable") for z in self.structure.latents}
+        tables = {}
+        for node, table in self.tables.items():
+            for axis, name in enumerate((*self.structure.parents.get(node, ()), node)):
+                if name in order:
+                    table = table.take(order[name], axis)
+            tables[node] = table
+        logit = None if self.logit is None else self.logit[:, order[self.structure.root]]
+        return replace(self, tables=tables, logit=None if logit is None else logit - logit[:, :1])
+
+    def draw(self, n: int, design: np.ndarray | None, rng: np.random.Generator) -> dict[Any, np.ndarray]:
+        """The state of every node in `n` new rows."""
+        drawn: dict[Any, np.ndarray] = {}
+        for node in (*self.structure.latents, *self.items):
+            table = self.tables[node]
+            if node == self.structure.root and design is not None:
+                cumulative = softmax(design @ self.logit, axis=1).cumsum(axis=1)
+            else:
+                cumulative = table.cumsum(axis=-1)[
+                    tuple(drawn[p] for p in self.structure.parents.get(node, ()))
+                ]
+            states = (rng.random((n, 1)) >= cumulative[..., :-1]).sum(axis=1)
+            drawn[node] = states.astype(np.min_scalar_type(-table.shape[-1]))
+        return drawn
+
+
+def mutual_information(joint: np.ndarray) -> float:
+    return max(0.0, float(rel_entr(joint, np.outer(joint.sum(axis=1), joint.sum(axis=0))).sum()))

@@ -1,0 +1,125 @@
+"""Each pair of items' two-way table, as seen and as a latent model expects it."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.special import kl_div
+
+from latentia.latent.engine import Engine, describe_leaves
+from latentia.latent.pair_counts import pair_counts
+
+if TYPE_CHECKING:
+    from latentia.latent.result import LatentFit
+
+
+def pair_misfit(fit: "LatentFit", items: np.ndarray) -> pd.DataFrame:
+    """For each pair of the items at these ascending positions: Pearson's chi-square, the deviance, and their df."""
+    network, levels = fit._network, fit._network.levels[items]
+    starts = np.cumsum(levels) - levels
+    places = np.flatnonzero(np.isin(np.arange(len(network.levels)), items).repeat(network.levels))
+    pearson, deviance = np.empty((2, len(items), len(items)))
+    for position, seen in enumerate(_seen_counts(fit, items, places)):
+        cuts = starts[position:] - starts[position]
+        expected = network.pairs(items[position])[:, places[starts[position] :]] * fit.n_observations + 1e-12
+        pearson[position, position:] = np.add.reduceat(((seen - expected) ** 2 / expected).sum(axis=0), cuts)
+        deviance[position, position:] = np.add.reduceat(2 * kl_div(seen, expected).sum(axis=0), cuts)
+    first, second = np.triu_indices(len(items), 1)
+    names = network.items.to_flat_index()[items]
+    return pd.DataFrame(
+        {
+            "first": names[first],
+            "second": names[second],
+            "pearson": pearson[first, second],
+            "deviance": deviance[first, second],
+            "df": (levels[first] - 1) * (levels[second] - 1),
+        }
+    )
+
+
+def bivariate_residuals(fit: "LatentFit") -> pd.DataFrame:
+    pairs = pair_misfit(fit, np.arange(len(fit.data.columns)))
+    frame = pairs[["first", "second"]].assign(residual=pairs["pearson"] / pairs["df"].clip(lower=1))
+    return frame.sort_values("residual", ascending=False, kind="stable", ignore_index=True)
+
+
+def answered_counts(codes: np.ndarray, weights: np.ndarray, levels: np.ndarray) -> Iterator[np.ndarray]:
+    """For each item, its levels x the levels of the items from it on, over the rows that answer both."""
+    starts = np.cumsum(levels) - levels
+    for strip, counts in pair_counts(codes, weights, levels):
+        for item in strip:
+            first = starts[item] - starts[strip[0]]
+            yield counts[first : first + levels[item], first:]
+
+
+def _seen_counts(fit: "LatentFit", items: np.ndarray, places: np.ndarray) -> Iterator[np.ndarray]:
+    """Laid out like `answered_counts`, over all respondents."""
+    levels, codes, weights = fit._network.levels[items], fit.data.codes, fit.frequencies
+    has_gap = (codes[:, items] < 0).any(axis=1)
+    complete = answered_counts(codes[np.ix_(~has_gap, items)], weights[~has_gap], levels)
+    if not len(rows := np.flatnonzero(has_gap & (weights > 0))):
+        yield from complete
+        return
+    completion = _Completion(fit, rows)
+    for item, start, counts in zip(items, np.cumsum(levels) - levels, complete, strict=True):
+        yield counts + completion.counts(item)[:, places[start:]]
+
+
+class _Completion:
+    """Rows whose gaps are filled with what the model expects of them, given the rest of the row.
+
+    The rows that answer both items of a pair are no fair sample unless cells are missing completely at random.
+    """
+
+    def __init__(self, fit: "LatentFit", rows: np.ndarray) -> None:
+        network, n_items = fit._network, len(fit.data.columns)
+        self.codes, self.weights, self.levels = fit.data.codes[rows], fit.frequencies[rows], network.levels
+        self.design = None if fit._design is None else fit._design[rows]
+        leaves = describe_leaves(self.codes, self.levels.tolist(), [False] * n_items)
+        self.engine = Engine(network.plan, leaves, self.codes, design=self.design)
+        tables = [network.tables[node] for node in (*fit.structure.latents, *network.items)]
+        self.parameters = self.engine.flatten(tables, fit.logit)
+        self.log_prob = self.engine.infer(self.parameters).log_prob
+
+        # For each entry of the items' tables: its parent configuration, among those of all groups; its row,
+        # among those of all tables; and its level, among those of all items.
+        configurations, offset = [np.empty(0, int)] * n_items, 0
+        for group in network.plan.groups:
+            size = int(np.prod(network.plan.shape(group.parents)))
+            for item in group.items:
+                configurations[item] = offset + np.arange(size)
+            offset += size
+        lengths = self.levels.repeat([len(own) for own in configurations])
+        self.configuration = np.concatenate(configurations).repeat(lengths)
+        self.row = np.arange(len(lengths)).repeat(lengths)
+        self.level = np.concatenate(
+            [
+                np.tile(start + np.arange(n_levels), len(own))
+                for start, n_levels, own in zip(
+                    network.level_starts, self.levels, configurations, strict=True
+                )
+            ]
+        )
+        first = sum(table.size for table in tables[:-n_items])
+        self.entries = slice(first, first + len(self.row))
+
+    def counts(self, item: int) -> np.ndarray:
+        """The item's levels x the levels of all items."""
+        counts, probabilities = (
+            np.zeros((self.levels[item], self.levels.sum())),
+            np.exp(self.parameters[self.entries]),
+        )
+        for level in range(self.levels[item]):
+            if not len(rows := np.flatnonzero(np.isin(self.codes[:, item], (level, -1)))):
+                continue
+            codes, weights = self.codes[rows], self.weights[rows]
+            codes[:, item] = level
+            engine = self.engine.on(codes, weights, None if self.design is None else self.design[rows])
+            beliefs = engine.infer(self.parameters, groups=True)
+            weights *= np.exp(beliefs.log_prob - self.log_prob[rows])  # the engine holds this array
+            answered = engine.expected_counts(self.parameters)[1][self.entries]
+            totals = np.concatenate([posterior @ weights for posterior in beliefs.groups])
+            unanswered = (totals[self.configuration] - np.bincount(self.row, answered)[self.row]).clip(0)
+            counts[level] = np.bincount(self.level, answered + unanswered * probabilities)
+        return counts

@@ -1,0 +1,244 @@
+"""A plan bound to rows and Dirichlet priors: the model with its tables summed out."""
+
+from collections.abc import Generator, Iterator, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import linear_sum_assignment
+
+from latentia.core.random import new_stream
+from latentia.latent.flat_tables import FlatTables
+from latentia.latent.kernels.gibbs import Sweep, recount, run_chain, visit
+from latentia.latent.kernels.lanes import LANES
+from latentia.latent.plan import Plan
+
+STATE_DTYPE = np.int16
+WORK_PER_CALL = 100_000_000  # About a tenth of a second, so that Ctrl-C is heard.
+STARTS, FIRST_ROUND = 16, 8  # A search takes 512 sweeps.
+LARGEST_CHALLENGED = 5_000_000  # work of one sweep
+CLEAR_LEAD = 5.0  # nats
+LEAST_PSEUDOCOUNT, GREATEST_PSEUDOCOUNT = 1e-6, 1e9  # Beyond these, a count and its pseudocount do not add.
+
+
+class Collapsed:
+    """Counts, densities and Gibbs sweeps of the latent states. Threads may share it.
+
+    Parameters
+    ----------
+    shapes
+        Of each latent's table and then of each item's.
+    codes
+        Rows x items, -1 where missing. The kernels trust `shapes` to cover their levels.
+    prior
+        One pseudocount, or a flat vector of them.
+    """
+
+    def __init__(
+        self, plan: Plan, shapes: Sequence[tuple[int, ...]], codes: np.ndarray, prior: ArrayLike = 1.0
+    ) -> None:
+        self.plan, self.flat = plan, FlatTables(shapes)
+        grouped = [item for group in plan.groups for item in group.items]
+        self.codes = np.array(codes[:, grouped], np.int8, order="C")
+        self.sweep, self.registers, places, size = _lay_out(plan, shapes)
+        self.entries = np.concatenate([place[:, :-1].ravel() for place in places])
+        self.totals = np.concatenate([place[:, -1] for place in places])
+        self.work = (
+            len(self.sweep.maps)
+            + int(self.sweep.groups[:, 2] @ [len(g.items) for g in plan.groups]) // 2
+            + 40
+        )
+        self.empty = np.full(size, 2.0)  # The padding stays positive when a row is taken out.
+        self.set_prior(prior)
+
+    def set_prior(self, prior: ArrayLike) -> None:
+        self.prior = np.full(self.flat.size, prior, float)
+        self.empty[self.entries] = self.prior
+        self.empty[self.totals] = self.flat.sums(self.prior)
+        self._log_normaliser = self.flat.log_beta(self.prior)
+
+    def blank_states(self) -> np.ndarray:
+        return np.zeros((len(self.codes), len(self.plan.states)), STATE_DTYPE)
+
+    def scratch(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.zeros(self.registers), np.zeros((1, len(self.plan.states)), STATE_DTYPE)
+
+    def count(self, states: np.ndarray) -> np.ndarray:
+        """Counts plus pseudocounts, for states that are in range."""
+        counts = self.empty.copy()
+        recount(self.sweep, self.codes, states, counts, 1.0)
+        return counts
+
+    def log_density(self, counts: np.ndarray) -> float:
+        """log p(states, items): a Dirichlet-multinomial for each row of each table."""
+        return float(self.flat.log_beta(counts[self.entries]) - self._log_normaliser)
+
+    def update(
+        self, states: np.ndarray, counts: np.ndarray, stream: np.ndarray, *, fresh: bool = False
+    ) -> float:
+        """One sweep, in place.
+
+        With `fresh`, the counts hold none of the rows, which join them in turn; the sum of their log
+        predictive probabilities is returned.
+        """
+        scratch, block, total = self.scratch(), max(1, WORK_PER_CALL // self.work), 0.0
+        for first in range(0, len(states), block):
+            end = min(first + block, len(states))
+            total += visit(self.sweep, self.codes, states, first, end, not fresh, counts, *scratch, stream)
+        return total
+
+    def run(
+        self,
+        states: np.ndarray,
+        counts: np.ndarray,
+        stream: np.ndarray,
+        draws: int,
+        sweeps: int,
+        settled: int = 0,
+    ) -> np.ndarray:
+        """Draws x flat tables: the counts plus pseudocounts after every `sweeps` sweeps.
+
+        The first `settled` rows are visited only in every fourth sweep, which the last of each draw is.
+        """
+        record, block = np.empty((draws, len(self.entries))), self.sweeps_per_call // sweeps
+        firsts = np.where(np.arange(sweeps)[::-1] % 4, settled, 0).astype(np.int64)
+        for draw in range(0, draws, max(block, 1)):
+            if block:
+                working = counts, *self.scratch(), stream
+                run_chain(
+                    self.sweep,
+                    self.codes,
+                    states,
+                    firsts,
+                    *working,
+                    self.entries,
+                    record[draw : draw + block],
+                )
+            else:
+                for _ in range(sweeps):
+                    self.update(states, counts, stream)
+                record[draw] = counts[self.entries]
+        return record
+
+    @property
+    def sweeps_per_call(self) -> int:
+        return WORK_PER_CALL // (self.work * len(self.codes) + len(self.entries))
+
+    def states_given(self, tables: np.ndarray, stream: np.ndarray) -> tuple[np.ndarray, float]:
+        """States drawn given flat tables, and the log likelihood. No row can move pseudocounts so large."""
+        counts, states = self.empty.copy(), self.blank_states()
+        counts[self.entries] = 1e14 * tables + 1e4
+        counts[self.totals] = self.flat.sums(counts[self.entries])
+        return states, self.update(states, counts, stream, fresh=True)
+
+    def search(self, starts: int, rng: np.random.Generator) -> np.ndarray:
+        """The states that win a knockout of short chains, each begun by seating the rows one at a time."""
+        *_, states = self._knockout(starts, new_stream(rng))
+        return states
+
+    def challenge(self, tables: np.ndarray, stream: np.ndarray) -> Generator[None, None, np.ndarray]:
+        """States near flat `tables`, unless a search finds a mode that is clearly heavier. It pauses often.
+
+        On a wide table, the maximum likelihood can lie hundreds of nats below the posterior's best mode.
+        """
+        states = self.states_given(tables, stream)[0]
+        if self.work * len(states) > LARGEST_CHALLENGED:
+            return states
+        counts, rival = self.count(states), states
+        self.run(states, counts, stream, 1, 2 * FIRST_ROUND)
+        for leader in self._knockout(STARTS, stream):
+            rival = leader
+            yield
+        lead = self._mass(self.count(rival), stream) - self._mass(counts, stream)
+        return rival if lead > CLEAR_LEAD else states
+
+    def _knockout(self, starts: int, stream: np.ndarray) -> Iterator[np.ndarray]:
+        """The leader so far, after each short chain."""
+        sweeps, chains = FIRST_ROUND, [(self.blank_states(), self.empty.copy()) for _ in range(starts)]
+        for states, counts in chains:
+            self.update(states, counts, stream, fresh=True)
+        while len(chains) > 1:
+            for states, counts in chains:
+                self.run(states, counts, stream, 1, sweeps)
+                yield chains[0][0]
+            scores = [-self._mass(counts, stream) for _, counts in chains]
+            chains, sweeps = [chains[best] for best in np.argsort(scores)[: len(chains) // 2]], 2 * sweeps
+        yield chains[0][0]
+
+    def _mass(self, counts: np.ndarray, stream: np.ndarray) -> float:
+        """Roughly the log mass of a mode: the density of one draw says little without the states' entropy."""
+        tables = self.flat.normalised(counts[self.entries])
+        complete = (counts[self.entries] - self.prior) @ np.log(tables)
+        return self.log_density(counts) - complete + self.states_given(tables, stream)[1]
+
+
+def check_pseudocounts(prior: Any, name: str = "prior") -> np.ndarray:
+    try:
+        values = np.asarray(prior, float)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must hold numbers; got {prior!r}.") from None
+    if (bad := ~((values >= LEAST_PSEUDOCOUNT) & (values <= GREATEST_PSEUDOCOUNT))).any():
+        raise ValueError(
+            f"{name} must hold pseudocounts from {LEAST_PSEUDOCOUNT:g} to {GREATEST_PSEUDOCOUNT:g}; "
+            f"got {values[bad][0]:g}."
+        )
+    return values
+
+
+def best_match(agreement: np.ndarray) -> np.ndarray:
+    """For each row of a square matrix, the column that it gets in the matching of greatest total."""
+    return linear_sum_assignment(agreement, maximize=True)[1]
+
+
+def _lay_out(plan: Plan, shapes: Sequence[tuple[int, ...]]) -> tuple[Sweep, int, list[np.ndarray], int]:
+    """The sweep, its registers, each table's places in the counts (totals last), and their number."""
+    places: list[np.ndarray] = [np.empty(0)] * len(shapes)
+    latents, groups = [], []
+    steps: list[tuple[int, ...]] = []
+    items: list[tuple[int, int]] = []
+    digits: list[tuple[int, int]] = []
+    maps: list[np.ndarray] = []
+    size = register = 0
+
+    def add_digits(scope: Sequence[int]) -> tuple[int, int]:
+        digits.extend(zip(scope, plan.shape(scope), strict=True))
+        return len(digits) - len(scope), len(digits)
+
+    for latent, (parents, states) in enumerate(zip(plan.latent_parents, plan.states, strict=True)):
+        rows = prod(plan.shape(parents))
+        latents.append((size, parents[0] if parents else -1, rows, states, register))
+        entries: np.ndarray = np.arange(rows * states).reshape(rows, states)
+        places[latent] = size + np.column_stack([entries, entries.size + np.arange(rows)])
+        size, register = size + places[latent].size, register + entries.size
+    for group in plan.groups:
+        rows = prod(plan.shape(group.parents))
+        width = -(-rows // LANES) * LANES
+        groups.append(
+            (register, rows, width, len(items), len(items) + len(group.items), *add_digits(group.parents))
+        )
+        register += 2 * width
+        for item in group.items:
+            levels = shapes[len(latents) + item][-1]
+            items.append((size, levels))
+            places[len(latents) + item] = size + np.arange(rows)[:, None] + width * np.arange(levels + 1)
+            size += width * (levels + 1)
+    for step in plan.steps:
+        factors = [(latents[z][4], (*plan.latent_parents[z], z)) for z in step.tables]
+        factors += [(groups[group][0], plan.groups[group].parents) for group in step.groups]
+        factors += [(steps[earlier][2], plan.steps[earlier].separator) for earlier in step.messages]
+        clique, first = (*step.separator, step.latent), len(maps)
+        entries = np.arange(prod(plan.shape(clique)))
+        for source, scope in factors:
+            read = np.zeros_like(entries)
+            for latent in scope:
+                stride = prod(plan.shape(clique[clique.index(latent) + 1 :]))
+                read = read * plan.states[latent] + entries // stride % plan.states[latent]
+            maps.append(source + read)
+        message, rows = register + len(entries), prod(plan.shape(step.separator))
+        steps.append((step.latent, register, message, rows, first, len(maps), *add_digits(step.separator)))
+        register = message + rows
+    parts = (latents, 5), (groups, 7), (items, 2), (steps, 8), (digits, 2)
+    records = (np.array(part, np.int64).reshape(-1, width) for part, width in parts)
+    inputs = np.cumsum([0, *map(len, maps)])
+    return Sweep._make([*records, inputs, np.concatenate(maps)]), register, places, size

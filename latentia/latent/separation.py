@@ -1,0 +1,109 @@
+"""Covariates that rule a class out, so that the likelihood has its maximum at infinite log odds.
+
+The remedy is a weak prior, written as further respondents whose class is known and whose answers are not. A
+row gets half its leverage in each class. For one categorical covariate that is half a respondent in each cell
+of categories x classes, as in Firth's and Haldane's corrections.
+"""
+
+import numpy as np
+from scipy.linalg import helmert, solve_triangular
+from scipy.optimize import minimize
+from scipy.special import log_softmax, logsumexp
+
+from latentia.latent.engine import Engine, Run, describe_leaves
+from latentia.latent.restarts import converge
+from latentia.latent.sample import Sample
+
+PRIOR_RESPONDENTS = 0.5
+# Between these two priors a finite maximum stays put, and an infinite one moves by ln 100 = 4.6 or more.
+FAINT_PRIORS, LEAST_DRIFT = (1e-3, 1e-5), 2.0
+LEAST_SHARE = 0.1  # of the greatest drift, for a term to be named
+TOLERANCE = 1e-10  # The prior alone bends the likelihood along the drift, so EM's gains there are small.
+
+
+def separating_terms(sample: Sample, engine: Engine, run: Run) -> tuple[str, ...]:
+    """The terms whose coefficients grow without bound as a prior on them fades, at the tables of `run`."""
+    if sample.covariates is None or engine.plan.states[0] == 1:
+        return ()
+    logit = _Logit(sample, engine, run)
+    faint = logit.maximise(engine.coefficients(run.parameters), FAINT_PRIORS[0])
+    drift = logit.maximise(faint, FAINT_PRIORS[1]) - faint
+    design = logit.design @ np.linalg.inv(np.asarray(sample.whitening))
+    by_term = np.ptp(design, axis=0) * np.ptp(sample.whitening @ drift, axis=1)
+    if by_term.max() < LEAST_DRIFT:
+        return ()
+    named = by_term >= LEAST_SHARE * by_term.max()
+    return tuple(term for term, is_named in zip(sample.covariates.terms, named, strict=True) if is_named)
+
+
+def with_prior(sample: Sample, engine: Engine, run: Run) -> Run:
+    """The posterior mode next to `run`, with the log likelihood of `run`: AIC and BIC need the maximum."""
+    logit, states = _Logit(sample, engine, run), engine.plan.states[0]
+    n_rows, n_items = sample.codes.shape
+    codes = np.vstack([sample.codes, np.full((states * n_rows, n_items), -1, np.int8)])
+    weights = np.concatenate([sample.frequencies, np.tile(PRIOR_RESPONDENTS * logit.leverage, states)])
+    known = np.hstack([np.ones((states, n_rows)), np.eye(states).repeat(n_rows, axis=1)])
+    design = np.tile(logit.design, (states + 1, 1))
+    triangle = np.linalg.qr(design * np.sqrt(weights / weights.sum())[:, None], mode="r")
+    leaves = describe_leaves(
+        codes, [leaf.levels for leaf in sample.leaves], [leaf.ordered for leaf in sample.leaves]
+    )
+    augmented = Engine(
+        engine.plan, leaves, codes, weights, soft={0: known}, design=design @ np.linalg.inv(triangle)
+    )
+
+    mode = Run.at(run.parameters.copy())
+    coefficients = engine.coefficients(mode.parameters)
+    coefficients[:] = triangle @ logit.maximise(coefficients, PRIOR_RESPONDENTS)
+    converge(augmented, [mode], TOLERANCE)
+    coefficients[:] = solve_triangular(triangle, coefficients)
+    mode.log_likelihood = run.log_likelihood
+    return mode
+
+
+class _Logit:
+    """The log posterior of the root's coefficients, with the tables held fixed."""
+
+    def __init__(self, sample: Sample, engine: Engine, run: Run) -> None:
+        self.design, self.weights = np.asarray(sample.design), sample.frequencies
+        self.leverage = self.weights * (self.design**2).sum(axis=1) / sample.size
+        self.contrasts = helmert(engine.plan.states[0])
+        flat_prior = run.parameters.copy()
+        engine.coefficients(flat_prior)[:] = 0
+        self.log_evidence = np.log(np.maximum(engine.infer(flat_prior, [0]).latents[0].T, 1e-300))
+
+    def maximise(self, start: np.ndarray, prior_respondents: float) -> np.ndarray:
+        """By Newton's method, which unlike EM is not slowed by a nearly flat direction."""
+        design, weights, contrasts = self.design, self.weights, self.contrasts
+        extra = prior_respondents * self.leverage
+        totals = weights + extra * contrasts.shape[1]
+
+        def beliefs(free: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            log_prior = log_softmax(design @ free.reshape(design.shape[1], -1) @ contrasts, axis=1)
+            log_prob = logsumexp(log_prior + self.log_evidence, axis=1)
+            return log_prior, log_prob, np.exp(log_prior + self.log_evidence - log_prob[:, None])
+
+        def loss(free: np.ndarray) -> tuple[float, np.ndarray]:
+            log_prior, log_prob, posterior = beliefs(free)
+            residuals = weights[:, None] * posterior - totals[:, None] * np.exp(log_prior)
+            value = weights @ log_prob + extra @ log_prior.sum(axis=1)
+            return -value, -(design.T @ residuals @ contrasts.T).ravel()
+
+        def curvature(free: np.ndarray) -> np.ndarray:
+            log_prior, _, posterior = beliefs(free)
+            return self._information(np.exp(log_prior), totals) - self._information(posterior, weights)
+
+        options = {"gtol": prior_respondents / 1000, "maxiter": 200}
+        free = (start @ contrasts.T).ravel()
+        free = minimize(loss, free, jac=True, hess=curvature, method="trust-exact", options=options).x
+        return free.reshape(design.shape[1], -1) @ contrasts
+
+    def _information(self, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The sum over rows of weight times x x' (Kronecker) the covariance of the state's contrasts."""
+        design = self.design
+        means = (design[:, :, None] * (probabilities @ self.contrasts.T)[:, None]).reshape(len(design), -1)
+        squares = [
+            np.kron((design.T * (weights * own)) @ design, np.outer(contrast, contrast))
+            for own, contrast in zip(probabilities.T, self.contrasts.T, strict=True)
+        ]
+        return np.sum(squares, axis=0) - (means.T * weights) @ means

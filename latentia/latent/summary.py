@@ -1,0 +1,119 @@
+"""The summary of a latent model."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from latentia.core.result import Summary
+from latentia.core.wording import counted, some
+from latentia.data.weights import has_answer
+from latentia.latent.misfit import unsupported
+
+if TYPE_CHECKING:
+    from latentia.latent.result import LatentFit
+
+ITEMS_NAMED = 5
+
+
+def summarise(fit: "LatentFit") -> Summary:
+    structure = fit.structure
+    figures = {
+        "log likelihood": fit.log_likelihood,
+        "parameters": fit.n_parameters,
+        "AIC": fit.aic,
+        "BIC": fit.bic,
+        "G2": fit.g_squared,
+        "df": f"{fit.degrees_of_freedom:.6g}",
+        "entropy": fit.entropy,
+    }
+    tables = {"fit": pd.DataFrame(figures, index=[""])}
+    if len(structure.states) == 1:
+        model = f"Latent class model with {counted(structure.states[structure.root], 'class', 'es')}"
+        tables |= {"classes": fit.class_sizes().to_frame().T, "profiles": fit.profiles()}
+    else:
+        is_tree = all(len(parents) == 1 for parents in structure.parents.values())
+        kind = "Hierarchical latent class" if is_tree else "Latent structure"
+        model = f"{kind} model with {len(structure.states):,} latents"
+        tables["latents"] = _latents(fit)
+    if fit.coefficients is not None:
+        tables["coefficients"] = fit.coefficients
+    size = f"{counted(int(has_answer(fit.data).sum()), 'row')} and {counted(len(fit.data.columns), 'item')}"
+    title = f"{model}, on {size}{'' if fit.finished else ' (UNFINISHED search)'}"
+    return Summary(title, tables, (*_warnings(fit), *_what_was_done(fit)))
+
+
+def _latents(fit: "LatentFit") -> pd.DataFrame:
+    structure, edges = (
+        fit.structure,
+        fit.edges().sort_values("mutual information", ascending=False, kind="stable"),
+    )
+    items: dict = {latent: [] for latent in structure.latents}
+    for parent, child, _ in edges.itertuples(index=False):
+        if child not in items:
+            items[parent].append(str(child))
+    records = [
+        {
+            "parent": structure.parents.get(latent, ("",))[0],
+            "states": structure.states[latent],
+            "entropy": fit._entropies[latent],
+            "items, by information": ", ".join(names[:ITEMS_NAMED])
+            + (f" and {len(names) - ITEMS_NAMED:,} more" if len(names) > ITEMS_NAMED else ""),
+        }
+        for latent, names in items.items()
+    ]
+    return pd.DataFrame(records, pd.Index(structure.latents, name="latent"))
+
+
+def _warnings(fit: "LatentFit") -> Iterator[str]:
+    if not fit.finished:
+        yield "The search was cut short. This is the best model that it had reached."
+    elif not fit.converged:
+        yield "EM had not met its tolerance when it stopped, so the likelihood may be below the maximum."
+    if fit.identified is False:
+        yield (
+            f"The model is not identified{' by its items alone' if fit.covariates else ''}: other tables "
+            "give the same likelihood, and AIC and BIC count too many parameters."
+        )
+    yield from unsupported(fit).values()
+    if constant := [item for item, levels in fit.levels.items() if levels == 1]:
+        yield (
+            f"These items have at most one level, so they say nothing: {some(constant)}. If an empty cell "
+            "is an answer, as for a box left unticked, fill it in."
+        )
+    for latent in fit.structure.latents:
+        if empty := fit.empty_classes(latent):
+            yield f"These states of {latent!r} are empty: {', '.join(map(str, empty))}. Use fewer."
+        if twins := fit.duplicate_classes(latent):
+            pairs = "; ".join(f"{a} and {b}" for a, b in twins[:ITEMS_NAMED])
+            yield f"These states of {latent!r} are duplicates: {pairs}. Use fewer."
+
+
+def _what_was_done(fit: "LatentFit") -> Iterator[str]:
+    if fit.search_path is None:
+        runs = len(fit.restart_log_likelihoods)
+        advice = " A better one may exist: raise restarts." if fit.recurrences == 1 < runs else ""
+        yield f"The best likelihood was reached by {fit.recurrences} of {counted(runs, 'restart')}.{advice}"
+    else:
+        yield f"The search took {counted(len(fit.search_path) - 1, 'step')}; search_path lists them."
+    if fit.identified is None:
+        yield "Identification was not checked at this size; structure.effective_dimension() does it."
+    if np.isnan(fit.g_squared):
+        yield "G2 was not computed: the missing cells can be filled in too many ways."
+    yield fit.data.encoding.describe()
+    if fit.ordered:
+        yield f"Ordered leaves: {counted(len(fit.ordered), 'item')}."
+    answered = has_answer(fit.data)
+    if missing := int((fit.data.codes < 0).sum(axis=1) @ answered):
+        yield f"{counted(missing, 'missing cell')} taken as missing at random; no respondent was dropped."
+    if blank := int((~answered).sum()):
+        yield f"Left out, and given no class: {counted(blank, 'row')} with no answer."
+    if fit.weights is not None:
+        yield f"The weights count {fit.n_observations:,.10g} respondents."
+    if fit.sampling_weights is not None:
+        yield (
+            f"The weights are sampling weights, scaled to the {fit.n_observations:,.0f} respondents. AIC, BIC "
+            "and G2 do not allow for the survey's design: they lean towards more classes, and G2 is not "
+            "chi-square."
+        )

@@ -1,1 +1,0 @@
-"""What comes back: result types, relabelling, diagnostics, saving."""

@@ -1,1 +1,0 @@
-"""Latent structures, and the elimination plans that drive inference in them."""

@@ -1,13 +1,18 @@
-"""The bicluster densities written out from their definitions, sharing no code with the package."""
+"""The bicluster densities written out from their definitions, and ways to hold the package to them."""
 
 from functools import cache
 from itertools import combinations, product
 
 import numpy as np
 import pymc as pm
-from scipy.special import betaln, softmax
+from scipy.special import betaln, logsumexp, softmax
 
 import latentia as lt
+from latentia.bicluster.chain import new_chain
+from latentia.bicluster.likelihoods import choose_likelihood
+from latentia.bicluster.table import BiclusterTable
+from latentia.data.encoding import EncodingOptions
+from latentia.studies.comparing import spec_and_starts
 
 BACKGROUNDS = ["totals", "column", "shared"]
 
@@ -96,3 +101,17 @@ def assert_marginals(idata, **expected):
         errors = batches.std(axis=0, ddof=1) / np.sqrt(40)
         assert errors.max() < 0.03
         assert (abs(batches.mean(axis=0) - exact.ravel()) <= 4.5 * errors).all()
+
+
+def spec_of(codes, background="totals", **priors):
+    return BiclusterTable.read(
+        codes, choose_likelihood("categorical", background), priors, EncodingOptions()
+    ).spec()
+
+
+def summed_over_rows(source):
+    """The exact log evidence of one bicluster with a background per column, for up to about 20 rows."""
+    spec, _ = spec_and_starts(source)
+    chain = new_chain(spec, np.random.default_rng(0))
+    every = product([0, 1], repeat=len(spec.observed))
+    return spec.form.null_log_density + logsumexp([chain.log_weight(rows) for rows in every])

@@ -4,19 +4,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from scipy import sparse
 
-from latentia.bicluster.likelihoods.base import LIKELIHOODS
+from latentia.bicluster.found import FoundBicluster
+from latentia.bicluster.kernels.draws import Assignment
+from latentia.bicluster.trace import drawn_labels
 from latentia.core.checks import check_count
 from latentia.data.selecting import labels_by_row
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from latentia.bicluster.result import BiclusterResult, FoundBicluster
-
-    type Fit = BiclusterResult
+    type Fit = Any  # a BiclusterResult, of which these are the methods
 
 
 def plot_trace(self: "Fit") -> "Figure":
@@ -27,7 +26,7 @@ def plot_trace(self: "Fit") -> "Figure":
         {
             f"Bicluster {number}": {
                 "log density": found.idata["sample_stats"]["lp"].to_numpy(),
-                **{size: _own_draws(found)[size].to_numpy().astype(int) for size in ("height", "width")},
+                **{size: found.draws[size].to_numpy().astype(int) for size in ("height", "width")},
             }
             for number, found in enumerate(self)
         }
@@ -42,7 +41,7 @@ def plot_label_means(self: "Fit", window: int = 50) -> "Figure":
         [check_count("window", window), *(found.idata["posterior"].sizes["draw"] // 2 for found in self)]
     )
     labels = {
-        f"Bicluster {number}": {side: _own_draws(found)[side].to_numpy() for side in ("rows", "columns")}
+        f"Bicluster {number}": {side: found.draws[side].to_numpy() for side in ("rows", "columns")}
         for number, found in enumerate(self)
     }
     return plot_label_means(labels, window)
@@ -60,7 +59,7 @@ def plot_fingerprints(self: "Fit") -> "Figure":
     from latentia.plots.fingerprints import plot_fingerprints
 
     pairs = [(found.pattern, found.background) for found in self]
-    return plot_fingerprints(pairs, self.settings["likelihood"] == "normal")
+    return plot_fingerprints(pairs, any(found.spec.likelihood.measured for found in self))
 
 
 def plot_scores(self: "Fit", train: Any, test: Any = None, labels: Any = None) -> "Figure":
@@ -98,41 +97,24 @@ def plot_predictive(self: "Fit", replicates: int = 50, random_seed: Any = None) 
 
 
 def row_likeness(
-    found: "FoundBicluster", count: int, rng: np.random.Generator
+    found: FoundBicluster, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows' scores on the bicluster's columns, highest first, in the data and in `count` replicates.
 
     The fingerprint was chosen to suit the data, which would always outscore a replicate. So each table's scores
     are scaled to average 1 over as many rows as the bicluster has, and 0 over the rest.
     """
-    tree, fingerprint = found.idata, found.fingerprint
-    kind, table = tree.attrs["likelihood"], tree["observed_data"]["x"]
-    likelihood, own = LIKELIHOODS[kind], table.get_index("column").get_indexer(found.columns.to_flat_index())
-    needed = slice(None) if kind == "shared" else own  # otherwise the columns are independent
-    values = table.to_numpy()[:, needed]
-    parameters = [tree["constant_data"][name].to_numpy()[needed] for name in likelihood.parameters]
-
-    def likeness(cells: np.ndarray) -> np.ndarray:
-        cells = cells[:, own] if kind == "shared" else cells
-        if kind.endswith("normal"):
-            return np.nansum(cells * np.sign(fingerprint.inside - fingerprint.outside), axis=1) / len(own)
-        places = np.arange(len(own)), cells.clip(0)
-        return ((cells >= 0) * np.log(fingerprint.inside[places] / fingerprint.outside[places])).mean(axis=1)
-
-    rows, columns = (tree["posterior"][side].to_numpy() for side in ("rows", "columns"))
-    replicates = []
-    for place in zip(*(rng.integers(size, size=count) for size in rows.shape[:2]), strict=True):
-        labels = rows[place], columns[place][..., needed]
-        posterior = likelihood.update(*labels, values, *parameters)
-        replicates.append(likeness(likelihood.draw(rng, *labels, values, *posterior)))
-    scores = -np.sort(-np.array([likeness(values), *replicates]))
+    spec, likelihood, sizes = found.spec, found.spec.likelihood, found.draws.sizes
+    own = spec.columns.index.get_indexer(found.columns.to_flat_index())
+    needed, shown = (slice(None), own) if likelihood.ties_columns else (own, slice(None))
+    values, parameters = spec.observed[:, needed], [value[needed] for value in spec.parameters.values()]
+    tables = [values]
+    for chain, draw in rng.integers((sizes["chain"], sizes["draw"]), size=(count, 2)):
+        rows, columns = drawn_labels(found.idata, chain, draw)
+        labels = Assignment(rows, columns[:, needed])
+        tables.append(likelihood.draw(rng, labels, values, *likelihood.update(labels, values, *parameters)))
+    scores = -np.sort([-found.fingerprint.likeness(table[:, shown]) for table in tables])
     height = min(len(found.rows), scores.shape[1] - 1)
     high, low = (part.mean(axis=1, keepdims=True) for part in np.split(scores, [height], axis=1))
     scores = (scores - low) / np.maximum(high - low, 1e-12)
     return scores[0], scores[1:]
-
-
-def _own_draws(found: "FoundBicluster") -> xr.Dataset:
-    """Biclusters that were fitted together share a trace, in which some may not have been reported."""
-    posterior = found.idata["posterior"].to_dataset()
-    return posterior.isel(bicluster=found.line) if "bicluster" in posterior.dims else posterior

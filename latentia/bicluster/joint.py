@@ -1,29 +1,48 @@
 """Sample several biclusters together."""
 
-import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import asdict, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from latentia.bicluster.background import joint_target, on_background, without_background
+from latentia.bicluster.arranging import Arrangement, ordered_chain
+from latentia.bicluster.background import at_likeliest_purity, cells_left, joint_spec
+from latentia.bicluster.chain.joint import JointChain
 from latentia.bicluster.chain.single import mean_log_bayes_factor
-from latentia.bicluster.joint_chains import Labels, Search, own_search, sample_jointly
-from latentia.bicluster.layouts import Layout
-from latentia.bicluster.masking import check_effort
-from latentia.bicluster.parameters import single_kind
-from latentia.bicluster.reporting import checked, found_biclusters, trace_tree
-from latentia.bicluster.result import BiclusterResult, FoundBicluster
-from latentia.bicluster.table import BiclusterTable, Part, bicluster_table
-from latentia.core.checks import check_choice, check_count
-from latentia.core.limits import MAX_BICLUSTERS, MAX_NORMAL_CELLS, check_bicluster_cells, check_trace
+from latentia.bicluster.found import FoundBicluster
+from latentia.bicluster.kernels.draws import Assignment
+from latentia.bicluster.likelihoods import choose_likelihood
+from latentia.bicluster.modes import Mode
+from latentia.bicluster.options import SearchOptions
+from latentia.bicluster.partitions import Partition
+from latentia.bicluster.reporting import checked, found_biclusters
+from latentia.bicluster.result import BiclusterResult
+from latentia.bicluster.spec import BiclusterSpec
+from latentia.bicluster.table import BiclusterTable
+from latentia.core.checks import check_count, check_flag
+from latentia.core.limits import MAX_BICLUSTERS, check_trace
 from latentia.core.progress import progress_bar
-from latentia.data.encoding import Encoding, Kind, encode
-from latentia.data.table import BLOCK_CELLS, Table, as_table
+from latentia.core.threads import thread_map, using_cores
+from latentia.data.encoding import EncodingOptions, Kind
 
-MOST_INFERRED = 20
-LEAST_SOUGHT = 8
+MOST_INFERRED = 20  # each costs a search
+SPARE, LEAST_SOUGHT = (
+    3,
+    8,
+)  # more are sought than were asked for, as the first found need not be the strongest
+REPORTED_WEIGHTS = 64  # importance draws behind each reported Bayes factor
+
+
+class Start(NamedTuple):
+    """A joint model, good labels for it, and ways to place a chain that know nothing of those, the quickest first."""
+
+    table: BiclusterTable
+    spec: BiclusterSpec
+    labels: Assignment
+    searches: Sequence[Callable[[JointChain], None]]
+    notes: list[str]
 
 
 def fit_biclusters(
@@ -43,6 +62,7 @@ def fit_biclusters(
     chains: int = 4,
     draws: int = 250,
     starts: int = 256,
+    cores: int | None = None,
 ) -> BiclusterResult:
     """Fit several biclusters at once, each with its own columns.
 
@@ -62,7 +82,7 @@ def fit_biclusters(
         Whether a row may be in no bicluster. By default it may, unless `overlap` is off and the columns stay
         correlated after the biclusters are taken out, as in most patient data. Such a table has no plain
         background, and is divided into classes instead.
-    threshold, levels, kind, missing, pattern_prior, chains, draws, starts
+    threshold, levels, kind, missing, pattern_prior, chains, draws, starts, cores
         As for `find_biclusters`.
 
     Examples
@@ -73,137 +93,99 @@ def fit_biclusters(
     >>> len(joint)
     2
     """
-    encoding: dict[str, Any] = {"levels": levels, "kind": kind, "missing": missing}
-    effort = check_effort(threshold, chains=chains, draws=draws, starts=starts)
-    asked = None if biclusters is None else check_count("biclusters", biclusters, 1, MAX_BICLUSTERS)
-    overlap, unassigned = (
-        _flag("overlap", overlap),
-        None if unassigned is None else _flag("unassigned", unassigned),
+    encoding, options = (
+        EncodingOptions(levels, kind, missing),
+        SearchOptions(threshold, chains, draws, starts),
     )
+    asked = None if biclusters is None else check_count("biclusters", biclusters, 1, MAX_BICLUSTERS)
+    overlap = check_flag("overlap", overlap)
+    unassigned = None if unassigned is None else check_flag("unassigned", unassigned)
     if unassigned is False and overlap:
         raise ValueError("unassigned=False divides the rows into classes: it needs overlap=False.")
-    if likelihood is None and pattern_prior is not None:
-        likelihood = "categorical"
-    if likelihood is not None:
-        check_choice("likelihood", likelihood, "categorical", "normal")
-    raw = as_table(table)
-    _check_size(raw, likelihood, encoding)
-    if asked is not None and asked > len(raw.rows):
-        raise ValueError(f"biclusters={asked} is more than the table's {len(raw.rows)} rows.")
-    check_trace(float(chains) * draws * sum(raw.shape) * (asked or MOST_INFERRED))
-    data = encode(raw, pooled=True, **encoding)
-    likelihood = likelihood or _usual_likelihood(raw, data.encoding)
-    priors = {"pattern_prior": pattern_prior}
-    source = bicluster_table(raw, single_kind(likelihood, "totals"), priors, encoding, data)
-
-    rng, whole, found = np.random.default_rng(random_seed), source.part(), []
-    notes = ["Too few rows, or varying columns, for a bicluster."]
-    with progress_bar("Searching", show=progressbar) as bar:
-        if whole is not None:
-            part, start, searches, notes = _set_up(
-                source, whole, rng, bar, asked, overlap, unassigned, starts
+    family = "categorical" if likelihood is None and pattern_prior is not None else likelihood
+    stated = None if family is None else choose_likelihood(family, "totals")
+    with using_cores(cores), progress_bar("Searching", show=progressbar) as bar:
+        source = BiclusterTable.read(table, stated, {"pattern_prior": pattern_prior}, encoding)
+        if asked is not None and asked > len(source.data.rows):
+            raise ValueError(f"biclusters={asked} is more than the table's {len(source.data.rows)} rows.")
+        check_trace(float(chains) * draws * sum(source.values.shape) * (asked or MOST_INFERRED))
+        rng, found, notes = (
+            np.random.default_rng(random_seed),
+            [],
+            ["Too few rows, or varying columns, for a bicluster."],
+        )
+        if (whole := source.spec()) is not None:
+            most = MOST_INFERRED if asked is None else min(max(asked + SPARE, LEAST_SOUGHT), MAX_BICLUSTERS)
+            start = _start(
+                Arrangement(source, whole, rng, bar, overlap, asked or 0, most, starts), unassigned, options
             )
-            if len(start[0]):
-                bar.describe(f"Sampling {len(start[0])} biclusters")
-                found = _sample(source, whole, part, start, searches, rng, overlap, threshold, effort)
+            bar.describe(f"Sampling {start.spec.biclusters} biclusters")
+            found, notes = _sample(start, whole, rng, options) if start.spec.biclusters else [], start.notes
     if asked is not None and len(found) < asked:
         notes.append(f"The data support {len(found)} of the {asked} biclusters asked for.")
-    settings: dict[str, Any] = {
+    settings = {
         "analysis": "fit_biclusters",
         "biclusters": asked,
         "overlap": overlap,
-        "likelihood": likelihood,
-    }
-    settings |= {
+        "likelihood": source.likelihood.family,
         "unassigned": unassigned,
-        "threshold": threshold,
         "pattern_prior": pattern_prior,
-        **encoding,
-        **effort,
+        **vars(encoding),
+        **asdict(options),
     }
     return checked(BiclusterResult(source.data, tuple(found), settings, (*notes, source.describe())))
 
 
-def _flag(name: str, value: Any) -> bool:
-    if value not in (True, False):
-        raise ValueError(f"{name} must be True or False; got {value!r}.")
-    return bool(value)
-
-
-def _check_size(table: Table, likelihood: str | None, encoding: dict[str, Any]) -> None:
-    """Refuse a table before it is encoded. Where the limit hangs on the likelihood, a few rows tell which it is."""
-    n_rows, n_columns = table.shape
-    check_bicluster_cells(n_rows, n_columns, likelihood or "categorical")
-    if likelihood is None and n_rows * n_columns > MAX_NORMAL_CELLS:
-        sample = table.take(slice(None, None, n_rows * n_columns // BLOCK_CELLS))
-        guess = _usual_likelihood(sample, encode(sample, pooled=True, **encoding).encoding)
-        check_bicluster_cells(n_rows, n_columns, guess)
-
-
-def _usual_likelihood(table: Table, encoding: Encoding) -> Literal["categorical", "normal"]:
-    if not encoding.measured.all():
-        return "categorical"
-    source = table.select(encoding.columns)
-    zeros = sum(int((block == 0).sum()) for _, block in source.blocks(np.flatnonzero(source.numeric)))
-    return "normal" if zeros <= math.prod(source.shape) / 2 else "categorical"
-
-
-def _set_up(
-    source: BiclusterTable,
-    whole: Part,
-    rng: np.random.Generator,
-    bar: Any,
-    asked: int | None,
-    overlap: bool,
-    unassigned: bool | None,
-    starts: int,
-) -> tuple[Part, Labels, list[Search], list[str]]:
-    """The joint model, the labels to start from, the ways to other starts, and what to tell the user."""
+def _start(arrangement: Arrangement, unassigned: bool | None, options: SearchOptions) -> Start:
+    table, whole, asked = arrangement.table, arrangement.whole, arrangement.expected or None
     if unassigned is not False:
-        most = MOST_INFERRED if asked is None else min(max(asked + 3, LEAST_SOUGHT), MAX_BICLUSTERS)
-        layout = Layout(source, whole, rng, bar, overlap, asked or 0, most, starts)
-        layout.grow()
-        layout.refine()
-        rows, columns = layout.labels()
-        may_divide = (
-            unassigned is None and not overlap and (asked > 1 if asked else rows.any(axis=0).mean() > 0.5)
-        )
-        # Where all the classes but one differ from the last on most columns, the last is no background either.
-        one_short = len(rows) + 1 == asked and columns.sum() > columns.size / 2
-        if not (may_divide and len(rows) and (one_short or not layout.leaves_noise)):
-            rest_is_noise = layout.exhausted and len(rows) <= (asked or len(rows))
-            start = rows[:asked], columns[:asked]
-            notes = [] if rest_is_noise else [f"The table holds more than these {len(start[0])} biclusters."]
-            part = on_background(source, whole, *start, rest_is_noise)
-            count, target = len(start[0]), joint_target(part, overlap)[0]
-            searches: list[Search] = [
-                partial(own_search, target, count, -(-starts // 4)),
-                partial(layout.afresh, count),
-            ]
-            return part, start, searches, notes
-    part, start, search = without_background(source, whole, asked)
+        arrangement.arrange()
+        if unassigned or arrangement.overlap or _has_background(arrangement):
+            labels = Assignment._make(side[:asked] for side in arrangement.labels)
+            count = len(labels.rows)
+            is_all = arrangement.below_limit and count == len(arrangement.biclusters)
+            spec = joint_spec(whole, count, arrangement.overlap, cells_left(labels) if is_all else None)
+            spec = at_likeliest_purity(table, spec, labels) if count else spec
+            searches = partial(JointChain.search, starts=options.starts_per_chain), arrangement.place_afresh
+            notes = [] if is_all else [f"The table holds more than these {count} biclusters."]
+            return Start(table, spec, labels, searches, notes)
+    partition = Partition.of(table, whole)
+    labels = partition.cut(asked)
     note = "The table has no plain background, so every row is given a bicluster; unassigned=True lets rows stay out."
-    return part, start, [search], [note] if unassigned is None else []
+    spec = replace(partition.spec, biclusters=len(labels.rows))
+    return Start(
+        partition.table, spec, labels, [partition.place_afresh], [note] if unassigned is None else []
+    )
+
+
+def _has_background(arrangement: Arrangement) -> bool:
+    (rows, columns), asked = arrangement.labels, arrangement.expected
+    if not len(rows) or asked == 1 or (not asked and rows.any(axis=0).mean() <= 0.5):
+        return True
+    # Where all the classes but one differ from the last on most columns, the last is no background either.
+    one_short = len(rows) + 1 == asked and columns.mean() > 0.5
+    return not one_short and arrangement.leaves_noise
 
 
 def _sample(
-    source: BiclusterTable,
-    whole: Part,
-    part: Part,
-    start: Labels,
-    searches: list[Search],
-    rng: np.random.Generator,
-    overlap: bool,
-    threshold: float,
-    effort: dict[str, int],
+    start: Start, whole: BiclusterSpec, rng: np.random.Generator, options: SearchOptions
 ) -> list[FoundBicluster]:
-    target, null_log_density = joint_target(part, overlap)
-    chains, record = sample_jointly(
-        target, start, searches, rng, chains=effort["chains"], draws=effort["draws"]
+    """Half of the chains begin near the labels. The others search for themselves, until two of the starts agree."""
+    labels = ordered_chain(start.spec, start.labels, rng).labels
+    team = [JointChain(start.spec, child) for child in rng.spawn(options.chains)]
+    thread_map(partial(JointChain.settle, labels=labels, perturb=True), team[::2])
+    mode, searchers, searches = Mode([*team], team[0]), team[1::2], 1
+    for search in start.searches:
+        thread_map(search, searchers)
+        thread_map(JointChain.settle, searchers)
+        mode.choose_leader()
+        searches, arrivals = searches + len(searchers), sum(map(mode.holds, [team[0], *team[1::2]]))
+        if arrivals > 1:
+            break
+        searchers = [chain for chain in team[1::2] if chain is not mode.leader][:1]
+    mode.sample(options.draws)
+    alone = start.table.purities(whole)
+    evidence = [mean_log_bayes_factor(alone, rows, rng, REPORTED_WEIGHTS) for rows in mode.probability.rows]
+    return found_biclusters(
+        start.table, mode, evidence, options.threshold, searches=searches, arrivals=arrivals
     )
-    rows = np.mean([chain.row_probability for chain in chains], axis=0).reshape(len(start[0]), -1)
-    columns = np.mean([chain.column_probability for chain in chains], axis=0).reshape(len(rows), -1)
-    singles = whole.targets()
-    evidence = [mean_log_bayes_factor(singles, chances.clip(0, 1), rng, 64) for chances in rows]
-    idata = trace_tree(source, part, chains, null_log_density, exclusive=int(not overlap), **record)
-    return found_biclusters(source, part, rows, columns, evidence, threshold, idata)

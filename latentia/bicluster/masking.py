@@ -1,29 +1,36 @@
 """Find biclusters one after another, masking the rows of each (Sheng, Moreau and De Moor 2003)."""
 
-import numbers
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import asdict, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from latentia.bicluster.likelihoods.levels import Background
-from latentia.bicluster.modes import LEAST_BAYES_FACTOR, best_mode
-from latentia.bicluster.parameters import single_kind
-from latentia.bicluster.reporting import checked, found_biclusters, trace_tree
-from latentia.bicluster.result import BiclusterResult, FoundBicluster
-from latentia.bicluster.table import bicluster_table
+from latentia.bicluster.found import FoundBicluster
+from latentia.bicluster.kernels.draws import Assignment
+from latentia.bicluster.kernels.label_prior import label_prior
+from latentia.bicluster.likelihoods import choose_likelihood
+from latentia.bicluster.modes import best_mode
+from latentia.bicluster.options import LEAST_BAYES_FACTOR, SearchOptions
+from latentia.bicluster.reporting import checked, found_biclusters
+from latentia.bicluster.result import BiclusterResult
+from latentia.bicluster.spec import BiclusterSpec
+from latentia.bicluster.table import RATE_PRIOR, BiclusterTable
 from latentia.core.checks import check_count
 from latentia.core.limits import check_trace
-from latentia.core.progress import progress_bar
+from latentia.core.progress import Bar, progress_bar
+from latentia.core.threads import using_cores
 from latentia.core.wording import some
-from latentia.data.encoding import Kind
+from latentia.data.encoding import EncodingOptions, Kind
+
+QUERY_CHANCE = 0.9  # high enough to hold a small bicluster, and low enough for a wrong row to drop out
 
 
 def find_biclusters(
     table: Any,
     levels: int = 3,
-    background: Background = "totals",
+    background: Literal["totals", "column", "shared"] = "totals",
     max_biclusters: int | None = None,
     query: Iterable[Hashable] | None = None,
     threshold: float = 0.5,
@@ -38,6 +45,7 @@ def find_biclusters(
     chains: int = 4,
     draws: int = 500,
     starts: int = 256,
+    cores: int | None = None,
 ) -> BiclusterResult:
     """Find groups of rows that behave alike on some of the columns.
 
@@ -73,6 +81,12 @@ def find_biclusters(
         thinned back to `draws`. A warning gives the verdict of `diagnose` if it finds a problem.
     starts : int
         Climbs in each round's search. More can find a weaker bicluster in a large table.
+    cores : int, optional
+        By default, all. One seed gives one result on any number.
+
+    References
+    ----------
+    Sheng, Moreau and De Moor (2003), Biclustering microarray data by Gibbs sampling, Bioinformatics 19.
 
     Examples
     --------
@@ -82,81 +96,100 @@ def find_biclusters(
     >>> len(found)
     1
     """
-    encoding = {"levels": levels, "kind": kind, "missing": missing}
+    encoding, options = (
+        EncodingOptions(levels, kind, missing),
+        SearchOptions(threshold, chains, draws, starts),
+    )
     priors = {"pattern_prior": pattern_prior, "background_prior": background_prior}
-    effort = check_effort(threshold, chains=chains, draws=draws, starts=starts)
     most = None if max_biclusters is None else check_count("max_biclusters", max_biclusters)
-    source = bicluster_table(table, single_kind(likelihood, background), priors, encoding)
-    wanted = None if query is None else _query_positions(query, source.data.rows)
-    check_trace(float(chains) * draws * sum(source.values.shape))
-
-    rng, masked = np.random.default_rng(random_seed), np.zeros(len(source.data.rows), dtype=bool)
-    found: list[FoundBicluster] = []
-    stop = f"No {'further ' * (wanted is None)}bicluster has a Bayes factor of {LEAST_BAYES_FACTOR} or more."
-    with progress_bar("Searching", show=progressbar) as bar:
-        while len(found) != (most if wanted is None else 1):
-            bar.describe(f"Searching for bicluster {len(found)} among {(~masked).sum():,} rows")
-            if (part := source.part(masked)) is None:
-                stop = "Too few rows, or varying columns, are left for a bicluster."
-                break
-            if wanted is not None:
-                if (empty := np.setdiff1d(wanted, part.rows)).size:
-                    raise ValueError(
-                        f"query names rows with no informative cell: {some(source.data.rows[empty])}."
-                    )
-                part = part.with_query(wanted)
-            targets = part.targets()
-            if (mode := best_mode(targets, rng, **effort)) is None:
-                break
-            purity = part.purities[[target is mode.chains[0].target for target in targets].index(True)]
-            part = part.at_purity(purity)
-            null_log_density = part.target()[1]
-            sweeps = mode.sample_on()
-            members = part.rows[mode.row_probability > threshold]
-            if len(members) == 1 and wanted is not None:
-                stop = "No other row resembles the query."
-                break
-            if len(members) == 1:  # an odd row is no group, but would hide the groups behind it
-                masked[members] = True
-                continue
-            traces = [chain.draws for chain in mode.chains]
-            idata = trace_tree(
-                source, part, traces, null_log_density, rivals=mode.rivals, sweeps=sweeps, purity=purity
-            )
-            chances = mode.row_probability[None], mode.column_probability[None]
-            if not (
-                new := found_biclusters(source, part, *chances, [mode.log_bayes_factor], threshold, idata)
-            ):
-                stop = (
-                    f"A further bicluster is likely, but has no row or no column above threshold={threshold}."
-                )
-                break
-            found += new
-            masked[members] = True
-        else:
-            stop = (
-                f"The search stopped at max_biclusters={most}."
-                if wanted is None
-                else "This is the bicluster around the query."
-            )
-    settings: dict[str, Any] = {
+    with using_cores(cores), progress_bar("Searching", show=progressbar) as bar:
+        source = BiclusterTable.read(table, choose_likelihood(likelihood, background), priors, encoding)
+        wanted = None if query is None else _query_positions(query, source.data.rows)
+        check_trace(float(chains) * draws * sum(source.values.shape))
+        found, reason = _mask_in_turn(source, wanted, most, options, np.random.default_rng(random_seed), bar)
+    settings = {
         "analysis": "find_biclusters",
         "background": background,
         "likelihood": likelihood,
-    }
-    settings |= {
         "max_biclusters": most,
         "query": None if wanted is None else source.data.rows[wanted].tolist(),
+        **vars(encoding),
+        **priors,
+        **asdict(options),
     }
-    settings |= {"threshold": threshold, **encoding, **priors, **effort}
-    stop = stop if found else stop.replace("further ", "")
-    return checked(BiclusterResult(source.data, tuple(found), settings, (stop, source.describe())))
+    return checked(BiclusterResult(source.data, tuple(found), settings, (reason, source.describe())))
 
 
-def check_effort(threshold: Any, **counts: Any) -> dict[str, Any]:
-    if not (isinstance(threshold, numbers.Real) and 0 < float(threshold) < 1):
-        raise ValueError(f"threshold must be a probability between 0 and 1; got {threshold!r}.")
-    return {name: check_count(name, count, 10 if name == "draws" else 1) for name, count in counts.items()}
+def first_round(result: BiclusterResult) -> tuple[BiclusterSpec, list[Assignment]] | None:
+    """The model of one bicluster in the whole table, and each bicluster found as labels for it.
+
+    None for a query or a joint fit, whose traces hold their one model, and for measurements, which are not kept.
+    """
+    settings, data = result.settings, result.data
+    if settings["analysis"] != "find_biclusters" or settings["query"] is not None:
+        return None
+    if (likelihood := choose_likelihood(settings["likelihood"], settings["background"])).measured:
+        return None
+    priors = {name: settings[name] for name in likelihood.parameters}
+    if (spec := BiclusterTable.of(data, likelihood, data.codes, priors).spec()) is None:
+        return None
+    rows, columns = (
+        result.rows_[:, None, spec.rows.positions],
+        result.columns_[:, None, spec.columns.positions],
+    )
+    return spec.at_purity(result[0].spec.purity if len(result) else 1), list(map(Assignment, rows, columns))
+
+
+def _mask_in_turn(
+    table: BiclusterTable,
+    query: np.ndarray | None,
+    most: int | None,
+    options: SearchOptions,
+    rng: np.random.Generator,
+    bar: Bar,
+) -> tuple[list[FoundBicluster], str]:
+    """The biclusters, and why there are no more."""
+    found: list[FoundBicluster] = []
+    masked = np.zeros(len(table.values), dtype=bool)
+    while len(found) != most:
+        bar.describe(f"Searching for bicluster {len(found)} among {(~masked).sum():,} rows")
+        sought = "further bicluster" if found else "bicluster"
+        if (spec := table.spec(masked)) is None:
+            return found, "Too few rows, or varying columns, are left for a bicluster."
+        if (
+            mode := best_mode(table.purities(spec if query is None else _around(query, spec)), rng, options)
+        ) is None:
+            return found, f"No {sought} has a Bayes factor of {LEAST_BAYES_FACTOR} or more."
+        mode.sample(options.draws)
+        members = spec.rows.positions[mode.probability.rows[0] > options.threshold]
+        masked[members] = True
+        if len(members) == 1 and query is not None:
+            return found, "No other row resembles the query."
+        if len(members) == 1:  # an odd row is no group, but would hide the groups behind it
+            continue
+        if not (
+            new := found_biclusters(
+                table, mode, [mode.log_bayes_factor], options.threshold, rivals=mode.rivals
+            )
+        ):
+            return (
+                found,
+                f"A {sought} is likely, but has no row or no column above threshold={options.threshold}.",
+            )
+        found += new
+        if query is not None:
+            return found, "This is the bicluster around the query."
+    return found, f"The search stopped at max_biclusters={most}."
+
+
+def _around(query: np.ndarray, spec: BiclusterSpec) -> BiclusterSpec:
+    """A query reaches biclusters so small that chance columns would blur them, so its columns are held dearer."""
+    if (empty := np.setdiff1d(query, spec.rows.positions)).size:
+        raise ValueError(f"query names rows with no informative cell: {some(spec.rows.names[empty])}.")
+    is_named, width = np.isin(spec.rows.positions, query), spec.observed.shape[1]
+    row_prior = label_prior(np.where(is_named, QUERY_CHANCE, np.nan), *RATE_PRIOR)
+    column_prior = label_prior(np.full(width, np.nan), RATE_PRIOR[0], width)
+    return replace(spec, query=np.flatnonzero(is_named)).with_priors(row_prior, column_prior)
 
 
 def _query_positions(query: Any, rows: pd.Index) -> np.ndarray:

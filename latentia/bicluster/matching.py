@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
 from latentia.bicluster.result import BiclusterResult
+from latentia.core.aligning import best_match
 from latentia.core.wording import some
 
 
@@ -53,15 +53,16 @@ def match_biclusters(found: Any, reference: Any) -> Match:
     if (ours := _labels(found)) and (theirs := _labels(reference)):
         row_order, column_order = (_positions(*pair) for pair in zip(ours, theirs, strict=True))
         true_rows, true_columns = true_rows[:, row_order], true_columns[:, column_order]
-    jaccard = cell_jaccard(rows, columns, true_rows, true_columns)
+    jaccard = _cell_jaccard(rows, columns, true_rows, true_columns)
     frame = pd.DataFrame(jaccard).rename_axis(index="found", columns="reference")
     if not jaccard.size:
         return Match(frame, *[float(jaccard.shape == (0, 0))] * 3)
-    paired = jaccard[linear_sum_assignment(jaccard, maximize=True)].sum() / max(jaccard.shape)
+    wide = jaccard if len(jaccard) <= jaccard.shape[1] else jaccard.T
+    paired = wide[np.arange(len(wide)), best_match(wide)].sum() / wide.shape[1]
     return Match(frame, float(jaccard.max(axis=0).mean()), float(jaccard.max(axis=1).mean()), float(paired))
 
 
-def cell_jaccard(
+def _cell_jaccard(
     rows: np.ndarray, columns: np.ndarray, other_rows: np.ndarray, other_columns: np.ndarray
 ) -> np.ndarray:
     both = (rows @ other_rows.T) * (columns @ other_columns.T)

@@ -5,13 +5,68 @@ large class along a gradient. A cut through the sparsest part of the nearest-nei
 between classes instead.
 """
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 from scipy.linalg import eigh, qr, svd
 
-MOST_ROWS = 1500
-MOST_CLASSES = 10
-CLEAR_STRUCTURE = 1.5
-NEIGHBOURS = (5, 7, 10)
+from latentia.bicluster.background import joint_spec
+from latentia.bicluster.chain.base import Chain
+from latentia.bicluster.kernels.draws import Assignment
+from latentia.bicluster.spec import BiclusterSpec
+from latentia.bicluster.table import BiclusterTable
+from latentia.data.class_scale import ClassScale
+
+MOST_ROWS = 1500  # the decompositions take time in its cube
+MOST_CLASSES = 10  # past this many, the gaps in a graph's spectrum are noise
+CLEAR_STRUCTURE = (
+    1.5  # times the largest variance of independent columns; less would take chance for structure
+)
+NEIGHBOURS = (5, 7, 10)  # few keep small classes apart, and many keep large ones whole
+CLASS_NOISE = 0.7  # the share of a typical column's variance that is taken to lie within classes
+WIDE = 50  # with fewer columns, a row's mean is signal rather than its overall level
+
+
+@dataclass(frozen=True)
+class Partition:
+    """The model in which every row has a bicluster, and the features of a sample of its rows to cut."""
+
+    table: BiclusterTable
+    spec: BiclusterSpec
+    features: np.ndarray
+
+    @classmethod
+    def of(cls, table: BiclusterTable, whole: BiclusterSpec) -> "Partition":
+        (n, m), spec = whole.observed.shape, joint_spec(whole, 1, overlap=False)
+        spec, sample = (
+            replace(spec, rows=spec.rows._replace(prior=spec.rows.prior._replace(b=0.0))),
+            row_sample(n),
+        )
+        if not spec.likelihood.measured:
+            cells, shares = spec.observed[sample, :, None], spec.parameters["background_shares"]
+            centred = (cells == np.arange(shares.shape[1])) - (cells >= 0) * shares
+            return cls(table, spec, centred.reshape(len(cells), -1))
+        values = table.values[np.ix_(spec.rows.positions, spec.columns.positions)]
+        scale = ClassScale.of(table.data.encoding.take(spec.columns.positions), values)
+        # A row's overall level is a nuisance, such as an array's brightness, unless nothing else is there.
+        if m >= WIDE and is_structured(scale.levelled().transform(values[sample])):
+            scale = scale.levelled()
+        parameters = spec.parameters | {"sigma": np.full(m, np.sqrt(CLASS_NOISE)), "mean": np.zeros(m)}
+        spec = replace(spec, observed=np.ascontiguousarray(scale.transform(values)), parameters=parameters)
+        return cls(replace(table, scale=scale), spec, np.nan_to_num(spec.observed[sample]))
+
+    def cut(self, classes: int | None, features: np.ndarray | None = None) -> Assignment:
+        """Labels to start from. In a tall table, the first sweep places the rows that were not sampled."""
+        (n, m), features = self.spec.observed.shape, self.features if features is None else features
+        placed = spectral_partition(features, classes and min(classes, len(features)))
+        rows = np.zeros((len(placed), n), dtype=bool)
+        rows[:, row_sample(n)] = placed
+        return Assignment(rows, np.ones((len(rows), m), dtype=bool))
+
+    def place_afresh(self, chain: Chain) -> None:
+        """Move a chain to a cut of resampled columns."""
+        width = self.features.shape[1]
+        chain.place(self.cut(chain.spec.biclusters, self.features[:, chain.rng.integers(width, size=width)]))
 
 
 def row_sample(n_rows: int) -> slice:

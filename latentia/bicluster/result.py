@@ -2,95 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import expit, softmax
 
-from latentia.bicluster import figures as bicluster_plots
-from latentia.bicluster.fingerprints import Fingerprint
+from latentia.bicluster import figures
+from latentia.bicluster.found import FoundBicluster
 from latentia.core.result import Result, Summary
-from latentia.core.wording import some
 from latentia.data.encoding import Encoded
-from latentia.data.table import check_same_width
 
 if TYPE_CHECKING:
     import pymc as pm
     from matplotlib.figure import Figure
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class FoundBicluster:
-    """One bicluster of a `BiclusterResult`.
-
-    Attributes
-    ----------
-    row_probability, column_probability : Series
-        The posterior probability of membership, over all the table's rows and columns.
-    log_bayes_factor : float
-        Against no bicluster: on the rows still unmasked or, from `fit_biclusters`, on the whole table. It is an
-        importance-sampling estimate that on average errs low, so read it as a lower bound.
-    idata : DataTree
-        The draws, over the rows and columns that took part. Biclusters fitted together share one.
-    line : int
-        Its place along the `bicluster` dimension of a shared `idata`.
-    """
-
-    row_probability: pd.Series
-    column_probability: pd.Series
-    threshold: float
-    log_bayes_factor: float
-    fingerprint: Fingerprint
-    idata: xr.DataTree
-    line: int = 0
-
-    @property
-    def rows(self) -> pd.Index:
-        """The labels of the rows whose probability is above the threshold."""
-        return self.row_probability.index[self.row_probability > self.threshold]
-
-    @property
-    def columns(self) -> pd.Index:
-        """The labels of the columns whose probability is above the threshold."""
-        return self.column_probability.index[self.column_probability > self.threshold]
-
-    @property
-    def pattern(self) -> pd.DataFrame:
-        """The fingerprint: each member column's level probabilities or, for the normal likelihood, its mean."""
-        return self.fingerprint.pattern
-
-    @property
-    def background(self) -> pd.DataFrame:
-        """As `pattern`, outside the bicluster."""
-        return self.fingerprint.background
-
-    def score(self, table: Any) -> pd.Series:
-        """Each new row's log likelihood ratio, pattern against background, from raw values.
-
-        Only the bicluster's columns are needed; they are matched by label. A missing cell adds nothing.
-        """
-        check_same_width(table, self.column_probability.index, self.fingerprint.encoding.left_out)
-        return self.fingerprint.score(table)
-
-    @cached_property
-    def model(self) -> "pm.Model":
-        """The PyMC model that `idata` samples."""
-        from latentia import samplers  # noqa: F401  (lets pm.sample assign our step method)
-        from latentia.models.from_trace import bicluster_model
-
-        return bicluster_model(self.idata)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "model"}
-
-    def __repr__(self) -> str:
-        return (
-            f"Bicluster of {len(self.rows):,} rows x {len(self.columns):,} columns, "
-            f"log Bayes factor {self.log_bayes_factor:.1f}\n"
-            f"rows: {some(self.rows, 8)}\ncolumns: {some(self.columns, 8)}"
-        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -136,9 +62,7 @@ class BiclusterResult(Result):
     @property
     def labels(self) -> pd.Series:
         """Each row's most probable bicluster among those that hold it; -1 for none."""
-        threshold = self.settings["threshold"]
-        chances = np.column_stack([np.full(len(self.data.rows), threshold), self.membership.to_numpy()])
-        return pd.Series(chances.argmax(axis=1) - 1, index=self.data.rows, name="bicluster")
+        return self.predict()
 
     @property
     def rows_(self) -> np.ndarray:
@@ -156,6 +80,11 @@ class BiclusterResult(Result):
         return self.rows_, self.columns_
 
     @property
+    def shares_draws(self) -> bool:
+        """Whether one model holds all the biclusters. Masking gives each a model of its own."""
+        return all(found.idata is self[0].idata for found in self)
+
+    @property
     def idata(self) -> xr.DataTree:
         """The draws, where all the biclusters share them."""
         return self._representative().idata
@@ -169,6 +98,39 @@ class BiclusterResult(Result):
         """New rows x biclusters log likelihood ratios; see `FoundBicluster.score`."""
         scores = [found.score(table) for found in self]
         return self._side_by_side(scores, scores[0].index if scores else self.data.encoding.apply(table).rows)
+
+    def predict_proba(self, table: Any = None) -> pd.DataFrame:
+        """Each new row's probability of being in each bicluster; without a table, `membership`.
+
+        It weighs the rows' scores by the biclusters' sizes. Under masking, a row that an earlier bicluster takes
+        is not offered to a later one.
+        """
+        if table is None:
+            return self.membership
+        scores = self.score(table)
+        if not len(self):
+            return scores
+        prior, heights = self[0].spec.rows.prior, self.membership.sum().to_numpy()
+        offered = np.array([len(found.spec.observed) for found in self])
+        if prior.exclusive:
+            weights = np.append(prior.a + heights, prior.b and prior.b + max(offered[0] - heights.sum(), 0))
+            with np.errstate(divide="ignore"):
+                chances = softmax(np.pad(scores, ((0, 0), (0, 1))) + np.log(weights), axis=1)[:, :-1]
+        else:
+            chances = expit(scores.to_numpy() + np.log((prior.a + heights) / (prior.b + offered - heights)))
+            if not self.shares_draws:
+                chances[:, 1:] *= np.cumprod(1 - chances[:, :-1], axis=1)
+        return pd.DataFrame(chances, scores.index, scores.columns)
+
+    def predict(self, table: Any = None) -> pd.Series:
+        """Each row's most probable bicluster among those above the threshold; -1 for none."""
+        chances = self.predict_proba(table)
+        with_none = np.column_stack([np.full(len(chances), self.settings["threshold"]), chances.to_numpy()])
+        return pd.Series(with_none.argmax(axis=1) - 1, index=chances.index, name="bicluster")
+
+    def sample(self, draws: int = 1000, chains: int = 4, **options: Any) -> xr.DataTree:
+        """More draws of `model` through `pm.sample`; see `FoundBicluster.sample`."""
+        return self._representative().sample(draws, chains, **options)
 
     def summary(self) -> Summary:
         count, (n, m) = len(self), self.data.codes.shape
@@ -193,12 +155,12 @@ class BiclusterResult(Result):
             codes, level_names, self.membership, self.column_membership, self.settings["threshold"]
         )
 
-    plot_membership = bicluster_plots.plot_membership
-    plot_fingerprints = bicluster_plots.plot_fingerprints
-    plot_scores = bicluster_plots.plot_scores
-    plot_trace = bicluster_plots.plot_trace
-    plot_label_means = bicluster_plots.plot_label_means
-    plot_predictive = bicluster_plots.plot_predictive
+    plot_membership = figures.plot_membership
+    plot_fingerprints = figures.plot_fingerprints
+    plot_scores = figures.plot_scores
+    plot_trace = figures.plot_trace
+    plot_label_means = figures.plot_label_means
+    plot_predictive = figures.plot_predictive
 
     def _side_by_side(self, series: list[pd.Series], index: pd.Index) -> pd.DataFrame:
         values = np.reshape([line.to_numpy() for line in series], (len(series), len(index))).T
@@ -207,8 +169,8 @@ class BiclusterResult(Result):
     def _representative(self) -> FoundBicluster:
         if not self.biclusters:
             raise AttributeError("No bicluster was found, so there is no model and there are no draws.")
-        if len(self) > 1 and self.settings["analysis"] == "find_biclusters":
+        if not self.shares_draws:
             raise AttributeError(
-                "Each bicluster has a model and draws of its own: use found[0].model, found[0].idata."
+                "Each bicluster has a model and draws of its own: use found[0].model, .idata or .sample()."
             )
         return self.biclusters[0]

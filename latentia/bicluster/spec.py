@@ -1,123 +1,108 @@
-"""The one model behind a bicluster result, a DataTree or a `pm.Model`, in the form that the kernels read."""
+"""Everything about one bicluster model. The chains, the `pm.Model`, the evidence and the trace all come from it."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from latentia.bicluster.background import joint_target
-from latentia.bicluster.chain.joint import JointTarget
-from latentia.bicluster.chain.single import Target
-from latentia.bicluster.likelihoods.base import LIKELIHOODS
-from latentia.bicluster.likelihoods.levels import level_totals, null_log_density
-from latentia.bicluster.result import BiclusterResult, FoundBicluster
-from latentia.bicluster.table import BiclusterTable, Part, bicluster_table
+from latentia.bicluster.kernels.label_prior import LabelPrior, label_prior
+from latentia.bicluster.likelihoods.base import KernelForm, Likelihood, Parameters
 
-type Labels = tuple[np.ndarray, np.ndarray]  # biclusters x rows, and biclusters x columns
+LARGEST_ANSWER = 0.7  # of the rows; all that another bicluster leaves out would hold any query
+
+
+class Axis(NamedTuple):
+    """The model's rows or columns: their `positions` among all the `names` of a table, and their labels' prior."""
+
+    names: pd.Index
+    positions: np.ndarray
+    prior: LabelPrior
+
+    @classmethod
+    def of(cls, names: pd.Index, positions: np.ndarray, a: float = 1.0, b: float = 1.0) -> "Axis":
+        """With labels that all share one Beta(a, b) rate."""
+        return cls(names, positions, label_prior(np.full(len(positions), np.nan), a, b))
+
+    @property
+    def index(self) -> pd.Index:
+        return self.names[self.positions].to_flat_index().rename(None)
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Values along this axis, laid out over the whole table with 0 for the rest."""
+        whole = np.zeros((*values.shape[:-1], len(self.names)), values.dtype)
+        whole[..., self.positions] = values
+        return whole
 
 
 @dataclass(frozen=True, eq=False)
-class BiclusterModel:
-    """`cells` is the table that the model explains. `starts` holds labels that are known to be good."""
+class BiclusterSpec:
+    """With rows in `query`, by position, only modes that keep most of them count."""
 
-    kind: str
-    target: Target | JointTarget
-    biclusters: int
-    null_log_density: float
-    cells: pd.DataFrame
-    parameters: dict[str, np.ndarray]
-    starts: tuple[Labels, ...] = ()
+    likelihood: Likelihood
+    observed: np.ndarray
+    parameters: Parameters
+    rows: Axis
+    columns: Axis
+    biclusters: int = 1
+    query: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
+    purity: float = 1.0
+
+    @cached_property
+    def form(self) -> KernelForm:
+        return self.likelihood.kernel_form(self.observed, *self.parameters.values())
 
     @property
-    def log_probability_of_totals(self) -> float:
-        """What a model that is given each column's level totals leaves unexplained, under its background prior."""
-        if self.kind != "totals":
-            return 0.0
-        prior = self.parameters["background_prior"]
-        totals = level_totals(self.cells.to_numpy(), prior.shape[1])
-        return null_log_density(totals, "column", prior) - self.null_log_density
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(self.observed, self.rows.index, self.columns.index, copy=False)
 
+    @property
+    def levels(self) -> int:
+        """Of the codes; measurements have none."""
+        return 0 if self.likelihood.measured else self.parameters["pattern_prior"].shape[1]
 
-def bicluster_model(source: Any) -> BiclusterModel:
-    """For all that `find_biclusters` found, the model of its first round: one bicluster in the whole table."""
-    if isinstance(source, BiclusterResult):
-        settings = source.settings
-        masking = settings["analysis"] == "find_biclusters" and settings["query"] is None
-        if masking and settings["likelihood"] != "normal" and (part := (table := table_of(source)).part()):
-            starts = tuple(
-                (rows[None, part.rows], columns[None, part.columns])
-                for rows, columns in zip(*source.biclusters_, strict=True)
-            )
-            part = part.at_purity(source[0].idata.attrs.get("purity", 1.0) if len(source) else 1.0)
-            labels = table.data.rows[part.rows], table.data.columns[part.columns]
-            return _from_part(part, *labels, biclusters=1, overlap=False, starts=starts)
-        if not len(source):
-            raise ValueError("This result has no bicluster, so it holds no model to weigh.")
-        source = source[0]
-    if isinstance(source, FoundBicluster):
-        source = source.idata
-    return _from_tree(source) if isinstance(source, xr.DataTree) else _from_pymc(source)
+    @property
+    def divides_rows(self) -> bool:
+        """Whether every row is in exactly one bicluster."""
+        return self.rows.prior.exclusive and not self.rows.prior.b
 
-
-def table_of(result: BiclusterResult) -> BiclusterTable:
-    """The table of a categorical `find_biclusters` result, with its priors."""
-    priors = {name: result.settings[name] for name in ("pattern_prior", "background_prior")}
-    return bicluster_table(result.data, result.settings["background"], priors, {})
-
-
-def _from_part(
-    part: Part, rows: pd.Index, columns: pd.Index, biclusters: int, overlap: bool, starts: tuple[Labels, ...]
-) -> BiclusterModel:
-    target, null = joint_target(part, overlap) if part.kind.startswith("joint") else part.target()
-    cells = pd.DataFrame(part.observed, rows.to_flat_index(), columns.to_flat_index(), copy=False)
-    return BiclusterModel(part.kind, target, biclusters, null, cells, part.parameters, starts)
-
-
-def _from_tree(tree: xr.DataTree) -> BiclusterModel:
-    if (kind := tree.attrs.get("likelihood")) not in LIKELIHOODS:
-        raise TypeError(
-            "This DataTree does not record its model. Pass the fit or the pm.Model that it came from; az.compare "
-            "takes the DataTrees of fit.sample()."
+    def with_priors(
+        self, rows: LabelPrior, columns: LabelPrior, form: KernelForm | None = None
+    ) -> "BiclusterSpec":
+        """Other priors for the labels. The kernels' tables are kept, or replaced by `form`."""
+        other = replace(
+            self, rows=self.rows._replace(prior=rows), columns=self.columns._replace(prior=columns)
         )
-    table, constants = tree["observed_data"]["x"], tree["constant_data"]
-    n, m = table.shape
-    parameters = {name: np.array(constants[name]) for name in LIKELIHOODS[kind].parameters}
-    part = Part(
-        kind, np.arange(n), np.arange(m), np.array(table), parameters, np.array(constants["row_chance"])
-    )
-    rates: dict[str, Any] = {
-        name: tuple(constants[name].to_numpy().tolist()) for name in ("row_rate", "column_rate")
-    }
-    part = replace(part, **rates)
-    last = tree["posterior"].isel(draw=-1)
-    starts = tuple(
-        (rows.reshape(-1, n), columns.reshape(-1, m))
-        for rows, columns in zip(last["rows"].to_numpy(), last["columns"].to_numpy(), strict=True)
-    )
-    labels = table.get_index("row"), table.get_index("column")
-    return _from_part(part, *labels, len(starts[0][0]), not tree.attrs.get("exclusive"), starts)
+        vars(other)["form"] = form or self.form
+        return other
 
+    def at_purity(self, factor: float) -> "BiclusterSpec":
+        """With the pattern's pseudocounts multiplied by `factor`."""
+        if factor == 1:
+            return self
+        parameters = self.parameters | {"pattern_prior": factor * self.parameters["pattern_prior"]}
+        return replace(self, parameters=parameters, purity=factor * self.purity)
 
-def _from_pymc(model: Any) -> BiclusterModel:
-    from latentia.models.graph import Expressions
-    from latentia.models.inputs import known_value
-    from latentia.samplers.bicluster_gibbs import BiclusterGibbs
+    def in_sweep_order(self) -> "BiclusterSpec":
+        return self._reordered(sweep_order(self.observed))
 
-    alone = len(model.observed_RVs) == 1 and len(model.free_RVs) == 2 and not model.potentials
-    blocks = BiclusterGibbs(model=model).blocks if alone else []
-    if len(blocks) != 1 or not all(blocks[0].names) or blocks[0].varies:
-        raise ValueError(
-            "The evidence of a pm.Model needs one observed Bicluster or Biclusters, with its row and column labels "
-            "as the only free variables."
+    def in_table_order(self) -> "BiclusterSpec":
+        return self._reordered(np.argsort(self.rows.positions))
+
+    def _reordered(self, order: np.ndarray) -> "BiclusterSpec":
+        rows = Axis(self.rows.names, self.rows.positions[order], self.rows.prior.take(order))
+        return replace(self, observed=self.observed[order], rows=rows)
+
+    def answers_query(self, row_probability: np.ndarray) -> bool:
+        inside = row_probability > 0.5
+        return not self.query.size or bool(
+            inside[..., self.query].mean() > 0.5 and inside.mean() <= LARGEST_ANSWER
         )
-    (block,), (table,) = blocks, model.observed_RVs
-    cells, shared, null = block.likelihood.at({})
-    block.aim(cells, shared, *(axis.at({})[0] for axis in block.axes))
-    kind, values = table.owner.op.kind, known_value(model.rvs_to_values[table])
-    given = Expressions(table.owner.op.dist_params(table.owner)[3:], model, transformed=False)({})
-    parameters = dict(zip(LIKELIHOODS[kind].parameters, given, strict=True))
-    labels = [model.coords.get(dim) for dim in model.named_vars_to_dims.get(table.name) or (None, None)]
-    count = block.shapes[0][0] if kind.startswith("joint") else 1
-    return BiclusterModel(kind, block.target, count, null, pd.DataFrame(values, *labels), parameters)
+
+
+def sweep_order(observed: np.ndarray) -> np.ndarray:
+    """An order of the rows that depends only on what they hold. In it, no draw depends on how a table was sorted."""
+    mixers = np.random.default_rng(0).integers(2**40, size=observed.shape[1])
+    cells = np.nan_to_num(observed, nan=-1.5) if observed.dtype.kind == "f" else observed
+    return np.argsort(np.einsum("nm,m->n", cells, mixers), kind="stable")

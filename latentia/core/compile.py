@@ -1,6 +1,6 @@
 """The one way in which kernels are compiled."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -38,14 +38,14 @@ def inline_kernel[F: Callable[..., Any]](function: F) -> F:
     return _compiled(function, _nrt=False, forceinline=True)
 
 
-def by_first_argument(implementations: Mapping[type, Callable[..., Any]]) -> Callable[..., Any]:
-    """An inline kernel that, as its caller is compiled, picks by the type of the NamedTuple passed first."""
+def method_kernel(name: str) -> Callable[..., Any]:
+    """An inline kernel that calls this method of the NamedTuple passed first, which Numba cannot do by itself."""
 
     def generic(*arguments: Any) -> Any:
-        return implementations[type(arguments[0])](*arguments)
+        return getattr(type(arguments[0]), name)(*arguments)
 
     @overload(generic, strict=False, jit_options={**_OPTIONS, "_nrt": False, "forceinline": True})
     def choose(*types: Any) -> Callable[..., Any]:
-        return implementations[types[0].instance_class]
+        return getattr(types[0].instance_class, name)
 
     return generic

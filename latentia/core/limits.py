@@ -22,10 +22,6 @@ def check_cells(n_rows: int, n_columns: int, most: int = MAX_CELLS) -> None:
         )
 
 
-def check_bicluster_cells(n_rows: int, n_columns: int, likelihood: str) -> None:
-    check_cells(n_rows, n_columns, MAX_NORMAL_CELLS if likelihood == "normal" else MAX_BICLUSTER_CELLS)
-
-
 def check_search_levels(n_levels: int) -> None:
     if n_levels > MAX_SEARCH_LEVELS:
         raise ValueError(

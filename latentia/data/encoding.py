@@ -152,6 +152,18 @@ class Encoded:
         return self.encoding.columns
 
 
+@dataclass(frozen=True)
+class EncodingOptions:
+    """The arguments with which every analysis says what its table holds."""
+
+    levels: int = 3
+    kind: Kind | Mapping[Hashable, Kind] | None = None
+    missing: Any = None
+
+    def encode(self, table: Any, pooled: bool = False) -> Encoded:
+        return encode(table, pooled=pooled, **vars(self))
+
+
 def encode(
     table: Any,
     *,

@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from latentia.bicluster.result import BiclusterResult, FoundBicluster
+from latentia.bicluster.found import FoundBicluster
+from latentia.bicluster.result import BiclusterResult
 from latentia.core.result import Result, Summary
 from latentia.diagnostics.chain_checks import check_chains
 from latentia.diagnostics.memberships import stacked
@@ -98,7 +99,7 @@ def diagnose(result: Any, *, dispersed: bool | None = None) -> Diagnosis:
     if isinstance(result, BiclusterResult):
         if not len(result):
             return Diagnosis({}, ("No bicluster was found, so there are no draws to check.",))
-        if len(result) > 1 and result.settings["analysis"] == "find_biclusters":
+        if not result.shares_draws:
             return _combined([diagnose(found, dispersed=dispersed) for found in result])
         result = result[0]
     if isinstance(result, FoundBicluster):

@@ -5,12 +5,11 @@ from typing import Any, Literal
 from pymc.distributions.distribution import Distribution
 from pytensor.tensor import TensorVariable
 
-from latentia.bicluster.likelihoods.levels import Background
-from latentia.bicluster.parameters import single_kind
+from latentia.bicluster.likelihoods import choose_likelihood
 from latentia.models.bicluster_variable import call_op, observed_tensor, op_parameters
 from latentia.models.inputs import check_keywords
 
-Likelihood = Literal["categorical", "normal"]
+Family = Literal["categorical", "normal"]
 
 
 class _Table(Distribution):
@@ -21,11 +20,11 @@ class _Table(Distribution):
         columns: Any,
         levels: int = 3,
         *,
-        likelihood: Likelihood = "categorical",
+        likelihood: Family = "categorical",
         observed: Any = None,
         **kwargs: Any,
     ) -> Any:
-        data = observed_tensor(observed, likelihood, levels)
+        data = observed_tensor(observed, choose_likelihood(likelihood, "totals"), levels)
         return super().__new__(
             cls, name, rows, columns, levels, likelihood=likelihood, template=data, observed=data, **kwargs
         )
@@ -81,24 +80,26 @@ class Bicluster(_Table):
         columns: Any,
         levels: int = 3,
         *,
-        background: Background = "totals",
+        background: Literal["totals", "column", "shared"] = "totals",
         pattern_prior: Any = None,
         background_prior: Any = None,
-        likelihood: Likelihood = "categorical",
+        likelihood: Family = "categorical",
         sigma: Any = None,
         shift: Any = None,
         template: Any = None,
         **kwargs: Any,
     ) -> TensorVariable:
         check_keywords(cls, kwargs)
-        kind = single_kind(likelihood, background)
+        chosen = choose_likelihood(likelihood, background)
         given = {
             "pattern_prior": pattern_prior,
             "background_prior": background_prior,
             "sigma": sigma,
             "shift": shift,
         }
-        return super().dist(op_parameters(kind, rows, columns, levels, template, given), kind=kind, **kwargs)
+        return super().dist(
+            op_parameters(chosen, rows, columns, levels, template, given), likelihood=chosen, **kwargs
+        )
 
 
 class Biclusters(_Table):
@@ -139,7 +140,7 @@ class Biclusters(_Table):
         *,
         pattern_prior: Any = None,
         background_shares: Any = None,
-        likelihood: Likelihood = "categorical",
+        likelihood: Family = "categorical",
         sigma: Any = None,
         shift: Any = None,
         mean: Any = None,
@@ -147,7 +148,9 @@ class Biclusters(_Table):
         **kwargs: Any,
     ) -> TensorVariable:
         check_keywords(cls, kwargs)
-        kind = "joint_normal" if likelihood == "normal" else "joint_levels"
+        chosen = choose_likelihood(likelihood, joint=True)
         given = {"pattern_prior": pattern_prior, "background_shares": background_shares}
         given |= {"sigma": sigma, "shift": shift, "mean": mean}
-        return super().dist(op_parameters(kind, rows, columns, levels, template, given), kind=kind, **kwargs)
+        return super().dist(
+            op_parameters(chosen, rows, columns, levels, template, given), likelihood=chosen, **kwargs
+        )

@@ -1,7 +1,7 @@
 """The random variable behind `Bicluster` and `Biclusters`, and how their arguments become its parameters."""
 
-import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,20 +12,13 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
-from latentia.bicluster.likelihoods.base import LIKELIHOODS
-from latentia.bicluster.likelihoods.levels import level_totals
-from latentia.bicluster.parameters import SHIFT, check_parameter, complete_priors, level_shares
-from latentia.core.checks import check_choice, check_count
-from latentia.core.limits import MAX_LEVELS
-from latentia.models.bicluster_density import DENSITIES, one_hot
-from latentia.models.inputs import check_codes, check_matrix, is_random, known_value, original
-from latentia.models.joint_background import BackgroundLeft
+from latentia.bicluster.background import estimate_background
+from latentia.bicluster.kernels.draws import Assignment
+from latentia.bicluster.likelihoods import LIKELIHOODS
+from latentia.bicluster.likelihoods.base import Likelihood
+from latentia.core.numpy_op import NumpyOp
+from latentia.models.inputs import is_random, known_value, original
 from latentia.models.labels import ExclusiveLabelsRV, label_tensor
-
-# These Ops spend their time in kernels of their own, so calling them through Python costs nothing.
-warnings.filterwarnings(
-    "ignore", message="Numba will use object mode to run (bicluster|SubsetMeans|BackgroundLeft)"
-)
 
 
 class BiclusterRV(RandomVariable):
@@ -34,8 +27,8 @@ class BiclusterRV(RandomVariable):
     _print_name = ("Bicluster", "\\operatorname{Bicluster}")
 
     @property
-    def kind(self) -> str:
-        return self.name.removeprefix("bicluster_")
+    def likelihood(self) -> Likelihood:
+        return LIKELIHOODS[self.name.removeprefix("bicluster_")]
 
     def make_node(self, rng: Any, size: Any, *parameters: Any) -> Apply:
         """Mark the labels for our step method. Marked here, they stay so when PyMC rebuilds the model."""
@@ -45,13 +38,12 @@ class BiclusterRV(RandomVariable):
 
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
         *batched, size = arguments
-        rows, columns, template, *parameters = (
-            np.reshape(value, value.shape[-rank:])
-            for value, rank in zip(batched, self.ndims_params, strict=True)
-        )
-        likelihood = LIKELIHOODS[self.kind]
-        prior = likelihood.update(rows, columns, np.full(template.shape, likelihood.missing), *parameters)
-        tables = [likelihood.draw(rng, rows, columns, template, *prior) for _ in np.ndindex(size or ())]
+        parameters = [
+            np.reshape(one, one.shape[-rank:]) for one, rank in zip(batched, self.ndims_params, strict=True)
+        ]
+        template = parameters[2]
+        nothing = np.full(template.shape, self.likelihood.missing)
+        tables = [self._draw(rng, nothing, *parameters) for _ in np.ndindex(size or ())]
         return np.reshape(tables, (*(size or ()), *template.shape))
 
     def replicate(
@@ -59,17 +51,12 @@ class BiclusterRV(RandomVariable):
     ) -> np.ndarray:
         """A draw given the data."""
         rows, columns, _, *priors = parameters
-        likelihood = LIKELIHOODS[self.kind]
-        return likelihood.draw(
-            rng, rows, columns, observed, *likelihood.update(rows, columns, observed, *priors)
-        )
+        return self._draw(rng, observed, rows, columns, observed, *priors)
 
-    def kernel_form(self, observed: np.ndarray, *parameters: np.ndarray) -> tuple[Any, Any, float]:
-        """Check the values once more, as data and tensors may have changed since they were declared."""
-        likelihood, shape = LIKELIHOODS[self.kind], parameters[0].shape
-        observed = check_codes(observed, shape[1]) if shape[1:] else check_matrix(observed)
-        named = zip(likelihood.parameters, parameters, strict=True)
-        return likelihood.kernel_form(observed, *(check_parameter(*pair, shape, self.kind) for pair in named))
+    def _draw(self, rng: np.random.Generator, given: np.ndarray, *parameters: np.ndarray) -> np.ndarray:
+        rows, columns, template, *priors = parameters
+        labels = Assignment(np.atleast_2d(rows), np.atleast_2d(columns))
+        return self.likelihood.draw(rng, labels, template, *self.likelihood.update(labels, given, *priors))
 
 
 @_support_point.register(BiclusterRV)
@@ -81,112 +68,89 @@ def _bicluster_support_point(op: BiclusterRV, rv: TensorVariable, *inputs: Any) 
 def _bicluster_logp(
     op: BiclusterRV, values: list[TensorVariable], rng: Any, size: Any, *parameters: Any, **_: Any
 ) -> Any:
-    labels = (pt.cast(axis, "float64") for axis in parameters[:2])
-    return DENSITIES[op.kind](values[0], *labels, *parameters[2:])
+    rows, columns, *others = parameters
+    return op.likelihood.log_density(
+        values[0], pt.cast(rows, "float64"), pt.cast(columns, "float64"), *others
+    )
 
 
-def call_op(*parameters: Any, kind: str, rng: Any = None, **kwargs: Any) -> TensorVariable:
-    likelihood = LIKELIHOODS[kind]
+def call_op(*parameters: Any, likelihood: Likelihood, rng: Any = None, **kwargs: Any) -> TensorVariable:
+    line, own = "k," * likelihood.joint, ",".join("ml"[: len(likelihood.parameter_dims)])
+    signature = f"({line}n),({line}m),(n,m){f',({own})' * len(likelihood.parameters)}->(n,m)"
     op = BiclusterRV(
-        name=f"bicluster_{kind}", signature=likelihood.signature, dtype=likelihood.missing.dtype.name
+        name=f"bicluster_{likelihood.name}", signature=signature, dtype=likelihood.missing.dtype.name
     )
     rng = pt.random.shared_rng(seed=None) if rng is None else rng
     return op(*parameters, rng=rng, return_next_rng=True, **kwargs)[1]
 
 
-def observed_tensor(observed: Any, likelihood: str, levels: int) -> TensorVariable | None:
+def observed_tensor(observed: Any, likelihood: Likelihood, levels: int) -> TensorVariable | None:
     """The data, checked. As a tensor its missing cells stay missing; PyMC would sample those of an array."""
-    check_choice("likelihood", likelihood, "categorical", "normal")
     if observed is None:
         return None
-    values = known_value(observed) if isinstance(observed, Variable) else observed
-    if likelihood == "normal":
-        checked = check_matrix(values)
-    else:
-        checked = check_codes(values, check_count("levels", levels, 2, MAX_LEVELS))
+    checked = likelihood.check_observed(
+        known_value(observed) if isinstance(observed, Variable) else observed, levels
+    )
     return observed if isinstance(observed, Variable) else pt.as_tensor(checked)
 
 
 def op_parameters(
-    kind: str, rows: Any, columns: Any, levels: int, template: TensorVariable | None, given: Mapping[str, Any]
+    likelihood: Likelihood,
+    rows: Any,
+    columns: Any,
+    levels: int,
+    template: TensorVariable | None,
+    given: Mapping[str, Any],
 ) -> list[TensorVariable]:
-    likelihood, rank = LIKELIHOODS[kind], 2 if kind.startswith("joint") else 1
-    if stray := [
-        name for name, value in given.items() if value is not None and name not in likelihood.parameters
-    ]:
-        raise ValueError(
-            f"{stray[0]} has no meaning here; this likelihood takes {', '.join(likelihood.parameters)}."
-        )
-    if template is None and kind in ("totals", "normal"):
+    if template is None and likelihood.keeps_totals:
         raise ValueError(
             "This model keeps the totals of the observed columns, so it needs observed=. "
             "To draw codes from nothing, use background='column' or 'shared'."
         )
-    rows, columns = (
-        label_tensor("rows", rows, rank, template, 0),
-        label_tensor("columns", columns, rank, template, 1),
-    )
-    counts = [tuple(known_value(labels.shape)) for labels in (rows, columns)]
-    if counts[0][:-1] != counts[1][:-1]:
-        raise ValueError(f"rows has {counts[0][0]} biclusters, but columns has {counts[1][0]}.")
-    if template is None and kind == "joint_normal" and (given["mean"] is None or given["sigma"] is None):
-        raise ValueError("With no observed= to take a background from, give mean= and sigma=.")
-    data = template
-    if data is None:
-        data = pt.as_tensor(np.full((counts[0][-1], counts[1][-1]), likelihood.missing))
-        template = pt.zeros_like(data)
-    normal = kind.endswith("normal")
-    shape = (int(counts[1][-1]),) if normal else (int(counts[1][-1]), levels)
+    rows = label_tensor("rows", rows, 1 + likelihood.joint, template, 0)
+    columns = label_tensor("columns", columns, 1 + likelihood.joint, template, 1)
+    (*lines, n), (*column_lines, m) = known_value(rows.shape).tolist(), known_value(columns.shape).tolist()
+    if lines != column_lines:
+        raise ValueError(f"rows has {lines[0]} biclusters, but columns has {column_lines[0]}.")
+    table = pt.as_tensor(np.full((n, m), likelihood.missing)) if template is None else template
     # A table in pm.Data may come to have other columns.
-    full = shape if isinstance(data, Constant) else (data.shape[1], *shape[1:])
+    shape = (m if isinstance(table, Constant) else table.shape[1], levels)[: len(likelihood.parameter_dims)]
     stated = {}
     for name, value in given.items():
-        if value is None:
-            continue
-        if not isinstance(value, Variable):
-            checked = check_parameter(name, value, shape, kind)
-            value = checked if full is shape else pt.as_tensor(np.asarray(value, dtype=float))
-        stated[name] = pt.broadcast_to(value, full) if isinstance(value, Variable) else value
-    parameters = _normal_defaults(data) if normal else _level_defaults(data, levels, kind, stated)
-    if rank == 2 and template is data:
-        parameters |= _background_left(kind, levels, data, rows, columns)
-    parameters |= stated
-    return [
-        rows,
-        columns,
-        template,
-        *(pt.broadcast_to(parameters[name], full) for name in likelihood.parameters),
-    ]
+        if value is not None:
+            if name not in likelihood.parameters or not isinstance(value, Variable):
+                likelihood.check_parameter(name, value, m, levels)
+            stated[name] = pt.broadcast_to(
+                value if isinstance(value, Variable) else np.asarray(value, float), shape
+            )
+    unstated = [name for name in likelihood.background_parameters if name not in stated]
+    if template is None and unstated and likelihood.measured:
+        raise ValueError("With no observed= to take a background from, give mean= and sigma=.")
+    known: list[Any] = []
+    if template is not None and unstated:
+        known = [
+            pt.full((lines[0], table.shape[axis]), -1, "int8") if is_random(side) else side
+            for axis, side in enumerate((rows, columns))
+        ]
+    exclusive = isinstance(getattr(original(rows).owner, "op", None), ExclusiveLabelsRV)
+    function = partial(_defaults, likelihood, levels, exclusive)
+    if isinstance(table, Constant) and not known:
+        defaults = function(table.data)
+    else:
+        defaults = NumpyOp(function, [len(shape)] * len(likelihood.parameters))(
+            table, *known, return_list=True
+        )
+    parameters = likelihood.complete(dict(zip(likelihood.parameters, defaults, strict=True)), stated)
+    template = pt.zeros_like(table) if template is None else template
+    return [rows, columns, template, *(pt.broadcast_to(value, shape) for value in parameters.values())]
 
 
-def _background_left(
-    kind: str, levels: int, table: TensorVariable, rows: TensorVariable, columns: TensorVariable
-) -> dict[str, Any]:
-    op = BackgroundLeft(
-        kind, levels, isinstance(getattr(original(rows).owner, "op", None), ExclusiveLabelsRV)
-    )
-    count = int(known_value(rows.shape[0]))
-    known = (
-        pt.full((count, table.shape[axis]), -1, dtype="int8") if is_random(labels) else labels
-        for axis, labels in enumerate((rows, columns))
-    )
-    return dict(zip(op.names, op(table, *known, return_list=True), strict=True))
-
-
-def _level_defaults(
-    codes: TensorVariable, levels: int, kind: str, stated: Mapping[str, Any]
-) -> dict[str, Any]:
-    totals = (
-        level_totals(codes.data, levels)
-        if isinstance(codes, Constant)
-        else one_hot(codes, levels).sum(axis=0)
-    )
-    return {**complete_priors(totals, kind, stated), "background_shares": level_shares(totals)}
-
-
-def _normal_defaults(values: TensorVariable) -> dict[str, Any]:
-    seen = ~pt.isnan(values)
-    count = pt.maximum(seen.sum(axis=0), 1)
-    mean = pt.switch(seen, values, 0.0).sum(axis=0) / count
-    spread = pt.sqrt(pt.switch(seen, (values - mean) ** 2, 0.0).sum(axis=0) / count)
-    return {"sigma": pt.switch(spread > 0, spread, 1.0), "shift": SHIFT, "mean": mean}
+def _defaults(
+    likelihood: Likelihood, levels: int, exclusive: bool, table: np.ndarray, *known: np.ndarray
+) -> list[np.ndarray]:
+    """The parameters that a table suggests. With labels, -1 where sampled, its background is what they leave."""
+    table = likelihood.check_observed(table, levels) if likelihood.seen(table).any() else table
+    parameters = likelihood.complete(likelihood.defaults(table, levels), {})
+    if [side.shape[1] for side in known] == list(table.shape):  # whatever reads the labels reports a mismatch
+        parameters = estimate_background(likelihood, table, parameters, Assignment(*known), exclusive)
+    return list(parameters.values())

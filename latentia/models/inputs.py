@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from pymc.logprob.abstract import MeasurableOp
 from pymc.model.fgraph import ModelVar
 from pymc.pytensorf import constant_fold
@@ -58,43 +57,6 @@ def known_value(variable: Variable) -> np.ndarray:
         return variable.data
     [folded] = constant_fold([variable], raise_not_constant=False)
     return np.asarray(folded.eval(mode="FAST_COMPILE") if isinstance(folded, Variable) else folded)
-
-
-def check_matrix(observed: Any) -> np.ndarray:
-    """Observed cells as floats, NaN where missing."""
-    if np.ndim(observed) != 2:
-        raise ValueError(
-            f"observed must have two dimensions, rows and columns; got shape {np.shape(observed)}."
-        )
-    try:
-        values = pd.DataFrame(observed).to_numpy(dtype=float, na_value=np.nan)
-    except (TypeError, ValueError):
-        raise ValueError("observed must hold numbers. Turn categories into codes from 0 first.") from None
-    check_shape(*values.shape)
-    if np.isinf(values).any():
-        row, column = np.argwhere(np.isinf(values))[0]
-        raise ValueError(f"observed has an infinite value in row {row}, column {column}.")
-    return values
-
-
-def check_shape(n_rows: int, n_columns: int) -> None:
-    if n_rows == 0 or n_columns == 0:
-        raise ValueError(f"observed is empty: it has {n_rows} rows and {n_columns} columns.")
-    if n_rows == 1:
-        raise ValueError("observed has one row; a bicluster sets some rows apart from others.")
-
-
-def check_codes(observed: Any, levels: int) -> np.ndarray:
-    """Observed codes as int8, -1 where missing."""
-    values = np.nan_to_num(check_matrix(observed), nan=-1)
-    if (bad := (values < -1) | (values >= levels) | (values != values.round())).any():
-        row, column = np.argwhere(bad)[0]
-        raise ValueError(
-            f"observed holds {values[row, column]:g} in row {row}, column {column}, out of range for "
-            f"levels={levels}: codes are whole numbers from 0 to {levels - 1}, or -1 for a missing cell. "
-            "lt.discretize turns measurements into codes."
-        )
-    return values.astype(np.int8)
 
 
 def check_labels(name: str, labels: Any, shape: tuple[int, ...]) -> np.ndarray:

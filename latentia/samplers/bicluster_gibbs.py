@@ -9,12 +9,12 @@ from pymc.step_methods.compound import Competence
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from pytensor.graph.basic import Variable
 
+from latentia.bicluster.chain import SUM_OUT_PERIOD
 from latentia.core.checks import check_count
+from latentia.models.bicluster_spec import DeclaredTable, label_variables, sole_table
 from latentia.models.bicluster_variable import BiclusterRV
-from latentia.models.graph import uses
-from latentia.models.inputs import original
 from latentia.models.labels import LABEL_OPS, ExclusiveLabelsRV, LabelsRV
-from latentia.samplers.bicluster_block import Block, JointBlock, SingleBlock, chance_of_one
+from latentia.samplers.bicluster_block import Block
 from latentia.samplers.blockwise import BlockwiseStep, Point
 
 _log = logging.getLogger("pymc")
@@ -23,10 +23,9 @@ _log = logging.getLogger("pymc")
 class BiclusterGibbs(BlockwiseStep):
     """Draw the labels of a `Bicluster` or `Biclusters` from their exact collapsed conditionals.
 
-    `pm.sample` picks it by itself. A draw is one sweep over every row and column. Tuning begins with a search
-    for a good start, unless the chain was given a start that already beats having no bicluster. A start
-    may be the rows alone, or the columns alone. In a wide table,
-    every eighth sweep moves the rows with the column labels summed out.
+    `pm.sample` picks it by itself. A sweep draws every row label and every column label. Tuning begins with a
+    search for a good start, unless the chain was given a start that already beats having no bicluster. A start may
+    be the rows alone, or the columns alone.
 
     The conditionals hold only where nothing but the `Bicluster` depends on the labels. Any other labels are
     handed to `pm.BinaryGibbsMetropolis` on the full density, which is exact too, but far slower. The statistics
@@ -39,6 +38,15 @@ class BiclusterGibbs(BlockwiseStep):
     starts : int
         Climbs in each chain's search; 0 keeps the start that was given.
         With `pm.sample`, pass ``bicluster_gibbs={"starts": 512}``.
+    sweeps : int
+        For each draw.
+    sum_out_period : int
+        In a wide table, every how many sweeps the rows move with the column labels summed out. Such a sweep frees
+        rows that the columns hold in place, but costs several plain ones.
+
+    References
+    ----------
+    Sheng, Moreau and De Moor (2003), Biclustering microarray data by Gibbs sampling, Bioinformatics 19.
     """
 
     name = "bicluster_gibbs"
@@ -48,6 +56,8 @@ class BiclusterGibbs(BlockwiseStep):
         vars: list[Variable] | None = None,
         *,
         starts: int = 256,
+        sweeps: int = 1,
+        sum_out_period: int = SUM_OUT_PERIOD,
         model: pm.Model | None = None,
         rng: Any = None,
         initial_point: dict[str, np.ndarray] | None = None,
@@ -59,25 +69,30 @@ class BiclusterGibbs(BlockwiseStep):
             vars = [rv for rv in model.free_RVs if self.competence(rv, False) == Competence.IDEAL]
         self.vars = get_value_vars_from_user_vars(vars, model)
         self.starts = check_count("starts", starts, 0)
+        self.sweeps, self.sum_out_period = (
+            check_count("sweeps", sweeps),
+            check_count("sum_out_period", sum_out_period),
+        )
         self.model, self.compile_kwargs = model, compile_kwargs
         self.setup_chain(get_random_generator(rng), 0, 0)
 
     def build(self) -> None:
         model = self.model
         labels = [model.values_to_rvs[value] for value in self.vars]
-        owners = {label: _sole_bicluster(label, model) for label in labels}
+        owners = {label: sole_table(label, model) for label in labels}
         entangled = [label for label in labels if owners[label] is None]
         self.blocks: list[Block] = []
         self.starters: list[Block] = []
         for table in model.observed_RVs:
             if not isinstance(table.owner.op, BiclusterRV):
                 continue
-            kind = JointBlock if table.owner.op.kind.startswith("joint") else SingleBlock
-            axes = [axis for axis in _axes(table) if axis in labels]
+            axes = [axis for axis in label_variables(table) if axis in labels]
             if own := [axis for axis in axes if owners[axis] is table]:
-                self.blocks.append(kind(table, own, model))
+                self.blocks.append(Block(DeclaredTable(table, own, model), self.sweeps, self.sum_out_period))
             if own != axes:
-                self.starters.append(kind(table, axes, model, flat=entangled))
+                self.starters.append(
+                    Block(DeclaredTable(table, axes, model, flat=entangled), 1, self.sum_out_period)
+                )
         self.delegate = None
         if entangled:
             _log.info(
@@ -104,7 +119,7 @@ class BiclusterGibbs(BlockwiseStep):
         point = dict(point)
         if self.delegate is not None:
             for starter in self.starters:
-                if self.tune and not starter.sweeps:
+                if self.tune and not starter.steps:
                     starter.step(start := dict(point), self.rng)
                     if np.isfinite(self.delegate.fs[0](start)):
                         point = start
@@ -126,32 +141,3 @@ class BiclusterGibbs(BlockwiseStep):
             if marked or isinstance(op, LabelsRV | ExclusiveLabelsRV)
             else Competence.INCOMPATIBLE
         )
-
-
-def _axes(table: Variable) -> list[Variable]:
-    return [original(axis) for axis in table.owner.op.dist_params(table.owner)[:2]]
-
-
-def _sole_bicluster(label: Variable, model: pm.Model) -> Variable | None:
-    """The observed Bicluster that takes `label` as its rows or columns, if nothing else reads `label`."""
-    op = label.owner.op
-    if not isinstance(op, LABEL_OPS):
-        raise ValueError(
-            f"BiclusterGibbs samples lt.Labels, pm.Bernoulli and pm.Categorical; {label.name!r} is none of them."
-        )
-    match uses(label, model):
-        case [(table, value)] if table in model.observed_RVs and isinstance(table.owner.op, BiclusterRV):
-            rows, columns = _axes(table)
-            fits = label is rows or (label is columns and not isinstance(op, ExclusiveLabelsRV))
-            # The kernels give all the biclusters of a table one prior.
-            alike = isinstance(op, LabelsRV | ExclusiveLabelsRV) or all(
-                chance_of_one(label).type.broadcastable[:-1]
-            )
-            if original(value) is label and fits and alike:
-                return table
-    if isinstance(op, ExclusiveLabelsRV) and getattr(op.dist_params(label.owner)[1], "data", 1) == 0:
-        raise ValueError(
-            f"{label.name!r} is exclusive with b=0, so no single label can flip. "
-            "It can be sampled only as the rows of one Biclusters on which nothing else depends."
-        )
-    return None

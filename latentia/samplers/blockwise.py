@@ -52,7 +52,9 @@ class BlockwiseStep(BlockedStep):
     @progress.setter
     def progress(self, progress: list[dict[str, Any]]) -> None:
         for block, values in zip(self.all_blocks(), progress, strict=True):
-            vars(block).update(values, written=None)
+            block.written = None
+            for name, value in values.items():
+                setattr(block, name, value)
 
 
 def reseed(stream: np.ndarray, rng: np.random.Generator) -> None:

@@ -11,8 +11,12 @@ import pandas as pd
 import xarray as xr
 
 from latentia.bicluster.evidence import bicluster_evidence
-from latentia.bicluster.result import BiclusterResult, FoundBicluster
-from latentia.bicluster.spec import BiclusterModel, bicluster_model
+from latentia.bicluster.found import FoundBicluster
+from latentia.bicluster.kernels.draws import Assignment
+from latentia.bicluster.masking import first_round
+from latentia.bicluster.result import BiclusterResult
+from latentia.bicluster.spec import BiclusterSpec
+from latentia.bicluster.trace import last_labels, spec_of_trace
 from latentia.core.checks import check_choice, check_count
 from latentia.core.result import Result, Summary
 from latentia.data.weights import are_whole
@@ -263,18 +267,19 @@ def _latent_evidence(fit: LatentFit, prior: float, effort: int, seed: int) -> tu
 
 
 def _compare_biclusters(fits: dict[Any, Any], effort: int, run: Any) -> tuple[pd.DataFrame, list[str]]:
-    models = {name: bicluster_model(fit) for name, fit in fits.items()}
+    weighed = {name: spec_and_starts(fit) for name, fit in fits.items()}
+    models = {name: spec for name, (spec, _) in weighed.items()}
     check_bicluster_models(models)
-    scores = run([partial(_bicluster_evidence, model, effort) for model in models.values()])
-    table = pd.DataFrame(scores, columns=["log_evidence", "evidence_error"])
-    table.insert(0, "biclusters", [model.biclusters for model in models.values()])
-    table["log_bayes_factor"] = table["log_evidence"] - [model.null_log_density for model in models.values()]
-    notes, kinds = (
-        ["log_bayes_factor is against the same model with no bicluster."],
-        {m.kind for m in models.values()},
-    )
-    if "totals" in kinds and len(kinds) > 1:
-        table["log_evidence"] += [model.log_probability_of_totals for model in models.values()]
+    scores = run([partial(_bicluster_evidence, *pair, effort) for pair in weighed.values()])
+    table, specs = pd.DataFrame(scores, columns=["log_evidence", "evidence_error"]), list(models.values())
+    table.insert(0, "biclusters", [spec.biclusters for spec in specs])
+    table["log_bayes_factor"] = table["log_evidence"] - [spec.form.null_log_density for spec in specs]
+    notes = ["log_bayes_factor is against the same model with no bicluster."]
+    if len({spec.likelihood.keeps_totals for spec in specs}) > 1:
+        table["log_evidence"] += [
+            spec.likelihood.log_probability_of_totals(spec.observed, *spec.parameters.values())
+            for spec in specs
+        ]
         notes.append("Under background='totals', the evidence here includes the probability of the totals.")
     if any(
         isinstance(fit, BiclusterResult) and len(fit) > models[name].biclusters for name, fit in fits.items()
@@ -290,5 +295,23 @@ def _compare_biclusters(fits: dict[Any, Any], effort: int, run: Any) -> tuple[pd
     return table, notes
 
 
-def _bicluster_evidence(model: BiclusterModel, effort: int, seed: int) -> tuple[float, float]:
-    return bicluster_evidence(model, effort, np.random.default_rng(seed))
+def spec_and_starts(source: Any) -> tuple[BiclusterSpec, list[Assignment]]:
+    """The one model behind a bicluster result, a DataTree or a `pm.Model`, and labels that are known to be good."""
+    if isinstance(source, BiclusterResult):
+        if (first := first_round(source)) is not None:
+            return first
+        if not len(source):
+            raise ValueError("This result has no bicluster, so it holds no model to weigh.")
+        source = source[0]
+    tree = source.idata if isinstance(source, FoundBicluster) else source
+    if isinstance(tree, xr.DataTree):
+        return spec_of_trace(tree), last_labels(tree)
+    from latentia.models.bicluster_spec import spec_of_model
+
+    return spec_of_model(source), []
+
+
+def _bicluster_evidence(
+    spec: BiclusterSpec, starts: list[Assignment], effort: int, seed: int
+) -> tuple[float, float]:
+    return bicluster_evidence(spec, starts, effort, np.random.default_rng(seed))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from latentia.bicluster.spec import BiclusterModel
+from latentia.bicluster.spec import BiclusterSpec
 from latentia.core.wording import some
 from latentia.data.encoding import Encoded
 
@@ -44,23 +44,23 @@ def check_same_codes(pair: str, first: Encoded, second: Encoded) -> None:
     )
 
 
-def check_bicluster_models(models: Mapping[Any, BiclusterModel]) -> None:
+def check_bicluster_models(models: Mapping[Any, BiclusterSpec]) -> None:
     (first_name, first), *others = models.items()
     for name, model in others:
-        pair, kinds = f"{first_name!r} and {name!r}", (first.kind, model.kind)
-        if len({kind.endswith("normal") for kind in kinds}) > 1:
+        pair = f"{first_name!r} and {name!r}"
+        if first.likelihood.measured != model.likelihood.measured:
             raise ValueError(
                 f"Of {pair}, one explains measurements and the other their bins: different data."
             )
-        if len({kind.startswith("joint") for kind in kinds}) > 1:
+        if first.likelihood.joint != model.likelihood.joint:
             raise ValueError(
                 f"Of {pair}, one takes its background as known and the other does not, which would decide the "
                 "comparison. Compare joint models with each other, such as fit_biclusters(biclusters=1)."
             )
-        ours, theirs = first.cells, model.cells
+        ours, theirs = first.table, model.table
         rows, columns = _places(pair, ours.index, theirs.index, ours.columns, theirs.columns)
         values = ours.to_numpy(), theirs.to_numpy()[np.ix_(rows, columns)]
-        if first.kind.endswith("normal"):
+        if first.likelihood.measured:
             differ = ~np.isclose(*values, equal_nan=True).all(axis=0)
         else:
             differ = (values[0] != values[1]).any(axis=0)

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from latentia.bicluster.likelihoods.levels import Background
-from latentia.bicluster.modes import LEAST_BAYES_FACTOR, best_mode
-from latentia.bicluster.parameters import single_kind
-from latentia.bicluster.table import Part, bicluster_table
+from latentia.bicluster.likelihoods import choose_likelihood
+from latentia.bicluster.modes import best_mode
+from latentia.bicluster.options import LEAST_BAYES_FACTOR, SearchOptions
+from latentia.bicluster.spec import BiclusterSpec
+from latentia.bicluster.table import BiclusterTable
 from latentia.core.checks import check_count
 from latentia.core.result import Result, Summary
-from latentia.data.encoding import Encoded, Kind
+from latentia.data.encoding import Encoded, EncodingOptions, Kind
 from latentia.latent.em import fit_structure
 from latentia.latent.replicates import replicate, respondents
 from latentia.latent.result import LatentFit
@@ -79,7 +80,7 @@ def permutation_test(
     permutations: int = 99,
     *,
     levels: int = 3,
-    background: Background = "totals",
+    background: Literal["totals", "column", "shared"] = "totals",
     likelihood: Literal["categorical", "normal"] = "categorical",
     kind: Kind | Mapping[Hashable, Kind] | None = None,
     missing: Any = None,
@@ -117,12 +118,14 @@ def permutation_test(
             "permutation_test takes the table itself, and searches it as it does the shuffled ones."
         )
     priors = {"pattern_prior": pattern_prior, "background_prior": background_prior}
-    encoding = {"levels": levels, "kind": kind, "missing": missing}
-    source = bicluster_table(table, single_kind(likelihood, background), priors, encoding)
-    if (part := source.part()) is None:
+    encoding = EncodingOptions(levels, kind, missing)
+    source = BiclusterTable.read(table, choose_likelihood(likelihood, background), priors, encoding)
+    if (spec := source.spec()) is None:
         raise ValueError("The table has too few rows, or varying columns, for a bicluster.")
     tasks = [(number > 0, seed) for number, seed in enumerate(seeds(random_seed, permutations + 1))]
-    observed, *null = run_tasks(partial(_best, part, starts), tasks, executor, "Permuting", progressbar)
+    observed, *null = run_tasks(
+        partial(_best, source.purities(spec), starts), tasks, executor, "Permuting", progressbar
+    )
     found = int((np.array(null) >= np.log(LEAST_BAYES_FACTOR)).sum())
     note = f"{found} of the {permutations} shuffled tables reach a Bayes factor of {LEAST_BAYES_FACTOR}."
     return MonteCarloTest(
@@ -141,11 +144,11 @@ def shuffle_columns(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return result
 
 
-def _best(part: Part, starts: int, task: tuple[bool, int]) -> float:
+def _best(purities: list[BiclusterSpec], starts: int, task: tuple[bool, int]) -> float:
     rng = np.random.default_rng(task[1])
-    if task[0]:
-        part = replace(part, observed=shuffle_columns(part.observed, rng))
-    mode = best_mode(part.targets(), rng, chains=SEARCHES, starts=starts, draws=0, least_bayes_factor=0)
+    observed = shuffle_columns(purities[0].observed, rng) if task[0] else purities[0].observed
+    specs = [replace(spec, observed=observed) for spec in purities]
+    mode = best_mode(specs, rng, SearchOptions(chains=SEARCHES, starts=starts), least_bayes_factor=0)
     return -np.inf if mode is None else mode.log_bayes_factor
 
 

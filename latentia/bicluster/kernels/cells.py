@@ -2,48 +2,58 @@
 
 `sums` holds each column's sufficient statistics over a bicluster's rows. A column's log ratio compares its
 likelihood in the bicluster with that out of it. A cell's gain is what its joining adds to that log ratio, given the
-other cells; `member` says whether `sums` counts it already. Each likelihood supplies:
-
-tally_cell(cells, sums, row, column, sign)
-    Add a cell to `sums`, or take it away.
-column_log_ratio(cells, sums, column)
-prepare_column(cells, sums, column, gains)
-    Fill `gains` for the two calls below.
-cell_gain(cells, gains, row, column, member)
-add_outsider_gains(cells, gains, column, out)
-    Add the gain of every cell in a column as if none were a member, in single precision.
+other cells; `member` says whether `sums` counts it already.
 """
+
+from typing import Any, Protocol
 
 import numpy as np
 
-from latentia.bicluster.kernels import shared_background as level_cells
-from latentia.bicluster.likelihoods import normal as normal_cells
-from latentia.bicluster.likelihoods.levels import LevelCells
-from latentia.bicluster.likelihoods.normal import NormalCells
-from latentia.core.compile import by_first_argument, inline_kernel, lean_kernel
+from latentia.core.compile import inline_kernel, lean_kernel, method_kernel
 from latentia.core.vector_math import exp, log
 
-Cells = LevelCells | NormalCells
-_LIKELIHOODS = {LevelCells: level_cells, NormalCells: normal_cells}
 
-tally_cell, column_log_ratio, prepare_column, cell_gain, add_outsider_gains = (
-    by_first_argument({kind: getattr(module, name) for kind, module in _LIKELIHOODS.items()})
-    for name in ("tally_cell", "column_log_ratio", "prepare_column", "cell_gain", "add_outsider_gains")
+class Cells(Protocol):
+    """A NamedTuple of arrays. All its methods but `empty_sums` are compiled into the kernels that call them."""
+
+    @property
+    def values(self) -> np.ndarray: ...
+
+    @property
+    def by_column(self) -> np.ndarray:
+        """The values transposed, for loops down a column."""
+
+    @property
+    def missing(self) -> Any:
+        """What `values` holds for a missing cell."""
+
+    def empty_sums(self) -> np.ndarray: ...
+
+    def tally_cell(self, sums: np.ndarray, row: int, column: int, sign: int) -> None:
+        """Add a cell to `sums`, or take it away."""
+
+    def column_log_ratio(self, sums: np.ndarray, column: int) -> float: ...
+
+    def prepare_column(self, sums: np.ndarray, column: int, gains: np.ndarray) -> None:
+        """Fill `gains` for the two methods below."""
+
+    def cell_gain(self, gains: np.ndarray, row: int, column: int, member: int) -> float: ...
+
+    def add_outsider_gains(self, gains: np.ndarray, column: int, out: np.ndarray) -> None:
+        """Add the gain of every cell in a column as if none were a member, in single precision."""
+
+
+tally_cell, column_log_ratio, prepare_column, cell_gain, add_outsider_gains = map(
+    method_kernel, ["tally_cell", "column_log_ratio", "prepare_column", "cell_gain", "add_outsider_gains"]
 )
 
 
-def empty_sums(cells: Cells) -> np.ndarray:
-    if isinstance(cells, NormalCells):
-        return np.zeros((cells.values.shape[1], 3))
-    n_columns, levels = cells.level_start.shape
-    return np.zeros((n_columns, levels + 1), dtype=np.int64)
-
-
-def hide(cells: Cells, hidden: np.ndarray) -> Cells:
+def hide(cells: Any, hidden: np.ndarray) -> Cells:
     """Mark more cells as missing. The background must be a known one, which their going does not change."""
-    missing = np.nan if isinstance(cells, NormalCells) else cells.level_start.shape[1]
-    values, by_column = np.where(hidden, missing, cells[0]), np.where(hidden.T, missing, cells[1])
-    return type(cells)(np.ascontiguousarray(values), np.ascontiguousarray(by_column), *cells[2:])
+    return cells._replace(
+        values=np.ascontiguousarray(np.where(hidden, cells.missing, cells.values)),
+        by_column=np.ascontiguousarray(np.where(hidden.T, cells.missing, cells.by_column)),
+    )
 
 
 @lean_kernel

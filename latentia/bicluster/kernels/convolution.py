@@ -7,7 +7,7 @@ from scipy import fft
 
 from latentia.core.compile import kernel
 
-DIRECT_TERMS = 50_000
+DIRECT_TERMS = 50_000  # up to here, summing every term is quicker than the FFTs
 TRUSTED_SHARE = 1e-5  # an FFT's error is about 1e-16 of its largest output
 
 

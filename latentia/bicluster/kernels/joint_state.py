@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentia.bicluster.kernels.cells import Cells, empty_sums
+from latentia.bicluster.kernels.cells import Cells
 from latentia.core.random import new_stream
 
 
@@ -30,8 +30,8 @@ class JointState(NamedTuple):
 
 
 def empty_joint_state(cells: Cells, biclusters: int, rng: np.random.Generator) -> JointState:
-    sums = np.stack([empty_sums(cells)] * biclusters)
-    n, (_, m, n_sums) = len(cells[0]), sums.shape
+    sums = np.stack([cells.empty_sums()] * biclusters)
+    n, (_, m, n_sums) = len(cells.values), sums.shape
     return JointState(
         rows=np.zeros((biclusters, n), dtype=np.int8),
         columns=np.zeros((biclusters, m), dtype=np.int8),

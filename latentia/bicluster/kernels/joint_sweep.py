@@ -20,8 +20,8 @@ from latentia.bicluster.kernels.cells import (
 )
 from latentia.bicluster.kernels.joint_overlap import draw_joint_columns, draw_overlapping_rows
 from latentia.bicluster.kernels.joint_state import JointState
-from latentia.bicluster.kernels.label_prior import LabelPrior, count_sharing, log_prior
-from latentia.bicluster.kernels.sweep import count_ones, draw_column_log_odds, list_ones, redraw_columns
+from latentia.bicluster.kernels.label_prior import LabelPrior, count_ones, count_sharing, log_joint_prior
+from latentia.bicluster.kernels.sweep import draw_column_log_odds, list_ones, redraw_columns
 from latentia.core.compile import lean_kernel
 from latentia.core.random import uniform
 
@@ -44,15 +44,14 @@ def joint_sweep(
     cells: Cells,
     row_prior: LabelPrior,
     column_prior: LabelPrior,
-    exclusive: bool,
     state: JointState,
     sum_out_columns: bool,
-) -> float:
-    """Draw every row's memberships, then every column label. Returns the log density over the background's.
+) -> tuple[float, int, int]:
+    """Draw every row's memberships, then every column label. Returns `joint_log_ratio`, and the labels that are 1.
 
-    With `exclusive`, a row is in one bicluster or none, with Dirichlet weights `row_prior.a` and
-    `row_prior.b`. Only then may the columns be summed out.
+    The columns may be summed out only if the rows are exclusive.
     """
+    exclusive = row_prior.exclusive
     for k in range(len(state.rows)):
         state.widths[k] = list_ones(state.columns[k], state.selected[k])
         state.heights[k] = count_ones(state.rows[k]) if exclusive else count_sharing(row_prior, state.rows[k])
@@ -78,31 +77,20 @@ def joint_sweep(
                 state.column_bits[j] = state.column_bits[j] & ~(1 << k) | np.int64(labels[j]) << k
         elif column_prior.free:
             draw_joint_columns(cells, column_prior, state, k)
-    return joint_log_ratio(cells, row_prior, column_prior, exclusive, state)
+    sizes = count_ones(state.rows.flat), count_ones(state.columns.flat)
+    return (joint_log_ratio(cells, row_prior, column_prior, state), *sizes)
 
 
 @lean_kernel
 def joint_log_ratio(
-    cells: Cells, row_prior: LabelPrior, column_prior: LabelPrior, exclusive: bool, state: JointState
+    cells: Cells, row_prior: LabelPrior, column_prior: LabelPrior, state: JointState
 ) -> float:
-    biclusters, n = state.rows.shape
-    total, leftover = 0.0, n
-    for k in range(biclusters):
-        total += log_prior(column_prior, state.columns[k]) if column_prior.free else 0.0
+    """The log density of the labels and the table, over that of the table as background alone."""
+    total = log_joint_prior(row_prior, state.rows) + log_joint_prior(column_prior, state.columns)
+    for k in range(len(state.rows)):
         for j in range(state.columns.shape[1]):
             if state.columns[k, j]:
                 total += column_log_ratio(cells, state.sums[k], j)
-        if row_prior.free and exclusive:
-            height = count_ones(state.rows[k])
-            total += math.lgamma(row_prior.a + height) - math.lgamma(row_prior.a)
-            leftover -= height
-        elif row_prior.free:
-            total += log_prior(row_prior, state.rows[k])
-    if row_prior.free and exclusive:
-        whole = biclusters * row_prior.a + row_prior.b
-        total += math.lgamma(whole) - math.lgamma(whole + n)
-        if leftover:
-            total += math.lgamma(row_prior.b + leftover) - math.lgamma(row_prior.b)
     return total
 
 

@@ -1,11 +1,13 @@
 """The prior of a vector of 0/1 labels, in the one form that the kernels read."""
 
 import math
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
-from scipy.special import betaln, logit
+from scipy.special import betaln, expit, logit
 
 from latentia.core.compile import inline_kernel, kernel, lean_kernel
 
@@ -14,7 +16,8 @@ class LabelPrior(NamedTuple):
     """Some labels share a Beta(a, b) rate that is summed out; the rest are independent, with their `log_odds`.
 
     `size_terms` is the log prior of the sharing labels, by their number of ones. `rates` and `weights` are a
-    quadrature rule for their rate. Labels that are not `free` are held where they are.
+    quadrature rule for their rate. Labels that are not `free` are held where they are. With `exclusive`, a row is
+    in one bicluster, each with Dirichlet weight a, or in none, with weight b.
     """
 
     log_odds: np.ndarray
@@ -25,23 +28,58 @@ class LabelPrior(NamedTuple):
     rates: np.ndarray
     weights: np.ndarray
     free: bool
+    exclusive: bool
+
+    @property
+    def probability(self) -> np.ndarray:
+        """As given to `label_prior`."""
+        return np.where(self.shares_rate, np.nan, expit(self.log_odds))
+
+    def take(self, order: np.ndarray) -> "LabelPrior":
+        return self._replace(log_odds=self.log_odds[order], shares_rate=self.shares_rate[order])
+
+    def draw(self, biclusters: int, rng: np.random.Generator) -> np.ndarray:
+        length = len(self.log_odds)
+        if self.exclusive:
+            weights = rng.dirichlet([self.a] * biclusters + [self.b] * (self.b > 0))
+            return rng.choice(len(weights), length, p=weights) == np.arange(biclusters)[:, None]
+        rates = rng.beta(self.a, self.b, (biclusters, 1))
+        return rng.random((biclusters, length)) < np.where(self.shares_rate, rates, expit(self.log_odds))
+
+    def draw_given(self, log_ratios: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """All the labels at once, given each one's log likelihood ratio."""
+        by_rate = log_evidence_by_rate(self, log_ratios)
+        rate = self.rates[np.argmax(by_rate + rng.gumbel(size=len(by_rate)))]
+        log_odds = log_ratios + self.log_odds + self.shares_rate * math.log(rate / (1 - rate))
+        return (rng.logistic(size=len(log_odds)) < log_odds).view(np.int8)
+
+    def log_evidence(self, log_ratios: np.ndarray) -> float:
+        """The log of the sum, over all label vectors, of their prior times the likelihood ratios of the ones."""
+        return log_sum_exp(log_evidence_by_rate(self, log_ratios))
 
 
-def label_prior(probability: np.ndarray, a: float = 1.0, b: float = 1.0, free: bool = True) -> LabelPrior:
+def label_prior(
+    probability: np.ndarray, a: float = 1.0, b: float = 1.0, *, free: bool = True, exclusive: bool = False
+) -> LabelPrior:
     """`probability` is each label's own chance of being 1, or NaN for one that shares the rate."""
-    shares_rate = np.isnan(probability)
+    shares_rate, proper_b = (
+        np.isnan(probability),
+        b or 1.0,
+    )  # only exclusive labels, which have no rate, take b = 0
     length = int(shares_rate.sum())
     ones = np.arange(length + 1)
-    size_terms = betaln(a + ones, b + length - ones) - betaln(a, b)
+    size_terms = betaln(a + ones, proper_b + length - ones) - betaln(a, proper_b)
+    # Given n labels the rate is known to about 1 / sqrt(n), which the nodes must resolve.
     rates, weights = (
-        _beta_quadrature(8 + 3 * math.isqrt(length), a, b) if length else (np.full(1, 0.5), np.ones(1))
+        _beta_quadrature(8 + 3 * math.isqrt(length), a, proper_b) if length else (np.full(1, 0.5), np.ones(1))
     )
     log_odds = np.where(shares_rate, 0.0, logit(np.asarray(probability, dtype=float)))
     return LabelPrior(
-        log_odds, shares_rate.astype(np.int8), size_terms, float(a), float(b), rates, weights, free
+        log_odds, shares_rate.astype(np.int8), size_terms, float(a), float(b), rates, weights, free, exclusive
     )
 
 
+@lru_cache(maxsize=64)
 def _beta_quadrature(n_nodes: int, a: float, b: float) -> tuple[np.ndarray, np.ndarray]:
     """Gauss's rule for Beta(a, b), by Golub and Welsch's method; SciPy's overflows for large a or b."""
     k = np.arange(1, 2 * n_nodes)
@@ -61,6 +99,14 @@ def sigmoid(log_odds: float) -> float:
 @lean_kernel
 def softplus(value: float) -> float:
     return max(value, 0.0) + math.log1p(math.exp(-abs(value)))
+
+
+@lean_kernel
+def count_ones(labels: Iterable[int]) -> int:
+    ones = 0
+    for label in labels:
+        ones += label
+    return ones
 
 
 @lean_kernel
@@ -87,6 +133,26 @@ def log_prior(prior: LabelPrior, labels: np.ndarray) -> float:
         for i in range(len(labels)):
             if not prior.shares_rate[i]:
                 total -= softplus(-prior.log_odds[i] if labels[i] else prior.log_odds[i])
+    return total
+
+
+@lean_kernel
+def log_joint_prior(prior: LabelPrior, labels: np.ndarray) -> float:
+    """Of the labels of several biclusters, one line each. Labels that are held count for nothing."""
+    total, leftover = 0.0, labels.shape[1]
+    if not prior.free:
+        return total
+    for line in labels:
+        if prior.exclusive:
+            total += math.lgamma(prior.a + count_ones(line)) - math.lgamma(prior.a)
+            leftover -= count_ones(line)
+        else:
+            total += log_prior(prior, line)
+    if prior.exclusive:
+        whole = len(labels) * prior.a + prior.b
+        total += math.lgamma(whole) - math.lgamma(whole + labels.shape[1])
+        if leftover:
+            total += math.lgamma(prior.b + leftover) - math.lgamma(prior.b)
     return total
 
 

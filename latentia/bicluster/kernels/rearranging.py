@@ -1,62 +1,15 @@
-"""Draw tables from the bicluster model, given the labels."""
+"""Rearrange each column of a table, given the labels: a draw from the model that keeps the columns' totals."""
 
 import math
 
 import numpy as np
 
-from latentia.bicluster.likelihoods.levels import Background, level_totals
 from latentia.core.compile import kernel
-from latentia.core.random import below, new_stream, uniform
-
-
-def draw_codes(
-    rng: np.random.Generator,
-    background: Background,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    template: np.ndarray,
-    pattern_prior: np.ndarray,
-    background_prior: np.ndarray,
-) -> np.ndarray:
-    """A table with the missing cells of `template` and, under "totals", its columns' level totals."""
-    rows, columns = rows.astype(bool), columns.astype(bool)
-    if background == "totals":
-        codes = np.array(template.T, dtype=np.int8, order="C")
-        pattern, outside = (
-            np.array(prior, dtype=float, order="C") for prior in (pattern_prior, background_prior)
-        )
-        _rearrange(
-            codes,
-            level_totals(template, pattern_prior.shape[1]),
-            rows,
-            columns,
-            pattern,
-            outside,
-            new_stream(rng),
-        )
-        return codes.T
-    outside = draw_dirichlet(rng, background_prior[:1] if background == "shared" else background_prior)
-    codes = draw_categories(rng, outside, template.shape)
-    inside = draw_dirichlet(rng, pattern_prior[columns])
-    codes[np.ix_(rows, columns)] = draw_categories(rng, inside, (rows.sum(), columns.sum()))
-    return np.where(template < 0, -1, codes)
-
-
-def draw_dirichlet(rng: np.random.Generator, pseudocounts: np.ndarray) -> np.ndarray:
-    logs = (
-        np.log(rng.standard_gamma(pseudocounts + 1))
-        - rng.standard_exponential(pseudocounts.shape) / pseudocounts
-    )
-    weights = np.exp(logs - logs.max(axis=1, keepdims=True))
-    return weights / weights.sum(axis=1, keepdims=True)
-
-
-def draw_categories(rng: np.random.Generator, shares: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return (rng.random((*shape, 1)) > shares.cumsum(axis=1)[:, :-1]).sum(axis=2, dtype=np.int8)
+from latentia.core.random import below, uniform
 
 
 @kernel
-def _rearrange(
+def rearrange(
     codes: np.ndarray,
     totals: np.ndarray,
     rows: np.ndarray,
@@ -65,6 +18,7 @@ def _rearrange(
     background_prior: np.ndarray,
     stream: np.ndarray,
 ) -> None:
+    """`codes` is columns x rows, and is rearranged in place. Missing cells stay where they are."""
     left = np.zeros((2, totals.shape[1]), dtype=np.int64)
     for j in range(len(codes)):
         sizes = [0, 0]

@@ -1,48 +1,21 @@
-"""What the bicluster kernels ask of categorical cells. `cells.py` says what each operation means."""
+"""What the sweep adds where all columns share one background, which then ties them together."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from latentia.bicluster.likelihoods.levels import LevelCells, SharedBackground
 from latentia.core.compile import lean_kernel
 
 
-def tally_cell(cells: LevelCells, sums: np.ndarray, row: int, column: int, sign: int) -> None:
-    sums[column, cells.codes[row, column]] += sign
+class SharedBackground(NamedTuple):
+    """The paper's one background for all columns: all cells' counts plus pseudocounts, and their log shares.
 
+    The tables treat those shares as known. What that leaves out ties the columns together; see `coupling`.
+    """
 
-def column_log_ratio(cells: LevelCells, sums: np.ndarray, column: int) -> float:
-    total, size = 0.0, np.uint64(0)
-    for level in range(sums.shape[1] - 1):
-        count = np.uint64(sums[column, level])
-        total += cells.level_terms[cells.level_start[column, level] + count]
-        size += count
-    return total - cells.size_terms[cells.size_start[column] + size]
-
-
-def prepare_column(cells: LevelCells, sums: np.ndarray, column: int, gains: np.ndarray) -> None:
-    """Tabulate the gain of each level. The last place, that of a missing cell, stays 0."""
-    size = np.int64(cells.size_start[column])
-    for level in range(sums.shape[1] - 1):
-        size += sums[column, level]
-    for member in range(2):
-        # Where no such cell exists, the lookups fall in a neighbouring table and the gain is never read.
-        size_step = cells.size_terms[size + 1 - member] - cells.size_terms[size - member]
-        for level in range(sums.shape[1] - 1):
-            count = np.int64(cells.level_start[column, level]) + sums[column, level] - member
-            gains[member, column, level] = cells.level_terms[count + 1] - cells.level_terms[count] - size_step
-
-
-def cell_gain(cells: LevelCells, gains: np.ndarray, row: int, column: int, member: int) -> float:
-    return gains[member, column, cells.codes[row, column]]
-
-
-def add_outsider_gains(cells: LevelCells, gains: np.ndarray, column: int, out: np.ndarray) -> None:
-    for level in range(gains.shape[2] - 1):
-        gain, code = np.float32(gains[0, column, level]), np.uint8(level)
-        for row in range(len(out)):
-            out[row] += gain if cells.codes_by_column[column, row] == code else np.float32(0.0)
+    counts: np.ndarray
+    log_shares: np.ndarray
 
 
 @lean_kernel

@@ -7,22 +7,28 @@ import numpy as np
 from latentia.bicluster.kernels.cells import (
     Cells,
     column_log_ratios,
-    empty_sums,
     prepare_gains,
     prepare_summed_out,
     row_gain,
     summed_out_row_gain,
     tally,
 )
+from latentia.bicluster.kernels.draws import Draws, record
 from latentia.bicluster.kernels.label_prior import (
     LabelPrior,
+    count_ones,
     count_sharing,
     log_prior,
     prior_log_odds,
     sigmoid,
 )
-from latentia.bicluster.kernels.shared_background import add_counts, count_inside, coupling, coupling_gain
-from latentia.bicluster.likelihoods.levels import SharedBackground
+from latentia.bicluster.kernels.shared_background import (
+    SharedBackground,
+    add_counts,
+    count_inside,
+    coupling,
+    coupling_gain,
+)
 from latentia.core.compile import lean_kernel
 from latentia.core.random import log_gamma_draw, new_stream, uniform
 
@@ -48,8 +54,8 @@ class State(NamedTuple):
 
 
 def empty_state(cells: Cells, rng: np.random.Generator) -> State:
-    sums = empty_sums(cells)
-    n, (m, n_sums) = len(cells[0]), sums.shape
+    sums = cells.empty_sums()
+    n, (m, n_sums) = len(cells.values), sums.shape
     return State(
         rows=np.zeros(n, dtype=np.int8),
         columns=np.zeros(m, dtype=np.int8),
@@ -114,14 +120,6 @@ def refresh_log_ratios(cells: Cells, state: State) -> None:
 
 
 @lean_kernel
-def count_ones(labels: np.ndarray) -> int:
-    ones = 0
-    for label in labels:
-        ones += label
-    return ones
-
-
-@lean_kernel
 def list_ones(labels: np.ndarray, out: np.ndarray) -> int:
     """Write the positions of the ones at the head of `out`, and say how many they are."""
     found = 0
@@ -179,7 +177,7 @@ def _draw_rows(
         if shared is not None:
             part[:] = 0
             for j in selected:
-                part[cells[0][i, j]] += 1
+                part[cells.values[i, j]] += 1
             log_odds += coupling_gain(shared, inside, part, member)
         probability[i] = sigmoid(log_odds)
         label = np.int64(uniform(stream) < probability[i])
@@ -210,3 +208,20 @@ def _draw_columns(shared: SharedBackground | None, prior: LabelPrior, state: Sta
             columns[j], others = 1, others + prior.shares_rate[j]
             if shared is not None:
                 add_counts(inside, state.sums[j], np.int64(1))
+
+
+@lean_kernel
+def sweep_and_record(
+    cells: Cells,
+    shared: SharedBackground | None,
+    row_prior: LabelPrior,
+    column_prior: LabelPrior,
+    state: State,
+    draws: Draws,
+    first: int,
+    sums_out: np.ndarray,
+) -> None:
+    """Fill the draws from `first` on, one for each entry of `sums_out`."""
+    for offset in range(len(sums_out)):
+        log_ratio = sweep(cells, shared, row_prior, column_prior, state, sums_out[offset])[0]
+        record(state, draws, first + offset, log_ratio)

@@ -1,1 +1,31 @@
-"""x"""
+"""The bicluster likelihoods. A new one needs a file here, and a place in `LIKELIHOODS`."""
+
+from typing import Any
+
+from latentia.bicluster.likelihoods.base import Likelihood
+from latentia.bicluster.likelihoods.column import ColumnBackground
+from latentia.bicluster.likelihoods.joint_levels import JointLevels
+from latentia.bicluster.likelihoods.joint_normal import JointNormal
+from latentia.bicluster.likelihoods.normal import Normal
+from latentia.bicluster.likelihoods.shared import SharedBackgroundLevels
+from latentia.bicluster.likelihoods.totals import GivenTotals
+from latentia.core.checks import check_choice
+
+LIKELIHOODS: dict[str, Likelihood] = {
+    kind.name: kind()
+    for kind in (GivenTotals, ColumnBackground, SharedBackgroundLevels, Normal, JointLevels, JointNormal)
+}
+
+
+def choose_likelihood(family: Any, background: Any = "known", *, joint: bool = False) -> Likelihood:
+    """The one that the arguments likelihood= and background= ask for."""
+    offered = {(one.family, one.background): one for one in LIKELIHOODS.values() if one.joint == joint}
+    families, backgrounds = (dict.fromkeys(names) for names in zip(*offered, strict=True))
+    asked = (
+        check_choice("likelihood", family, *families),
+        check_choice("background", background, *backgrounds),
+    )
+    if asked not in offered:
+        own = ", ".join(repr(name) for kind, name in offered if kind == family)
+        raise ValueError(f"likelihood={family!r} has no background={background!r}; it takes {own}.")
+    return offered[asked]

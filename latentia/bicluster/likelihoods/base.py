@@ -1,163 +1,197 @@
-"""The bicluster likelihoods, as plain arrays see them. PyMC's distributions and the one-call analyses share them.
+"""What the rest of the library asks of a bicluster likelihood."""
 
-Each has `kernel_form`, which gives the cells, the shared background if any, and the log density with no bicluster;
-`update`, which gives the posterior of what is summed out; and `draw`, which makes a table from that posterior.
-Updating on a table of missing cells leaves the prior.
-"""
-
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
+import pandas as pd
 
-from latentia.bicluster.kernels.rearranging import draw_categories, draw_codes, draw_dirichlet
-from latentia.bicluster.likelihoods.levels import (
-    Background,
-    known_background_cells,
-    level_cells,
-    level_totals,
-    null_log_density,
+from latentia.bicluster.kernels.cells import Cells
+from latentia.bicluster.kernels.draws import Assignment
+from latentia.bicluster.kernels.shared_background import SharedBackground
+from latentia.data.class_scale import ClassScale
+from latentia.data.encoding import Encoded, Encoding
+from latentia.data.table import Table
+
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable as Tensor
+
+type Parameters = dict[str, np.ndarray]
+
+PRIOR_CELLS = (
+    5  # the weight of a whole column in its background, which decides where biclusters leave few cells
 )
-from latentia.bicluster.likelihoods.normal import normal_cells
-
-Array = np.ndarray
 
 
-def owned_cells(rows: Array, columns: Array) -> Array:
-    """Biclusters x rows x columns: the cells of each that no earlier one covers."""
-    covered = np.zeros((rows.shape[1], columns.shape[1]), dtype=bool)
-    owned = np.empty((len(rows), *covered.shape), dtype=bool)
-    for cells, in_rows, in_columns in zip(owned, rows != 0, columns != 0, strict=True):
-        cells[:] = np.outer(in_rows, in_columns) & ~covered
-        covered |= cells
-    return owned
+class KernelForm(NamedTuple):
+    """A table as the kernels read it, and its log density with no bicluster."""
+
+    cells: Cells
+    null_log_density: float
+    shared: SharedBackground | None = None
 
 
-@dataclass(frozen=True)
-class Levels:
-    """One bicluster in a table of codes."""
+class Source(NamedTuple):
+    """What a fingerprint is made from: a bicluster's columns as they were read, and which rows are its own."""
 
-    background: Background
-    parameters: ClassVar = ("pattern_prior", "background_prior")
-    signature: ClassVar = "(n),(m),(n,m),(m,l),(m,l)->(n,m)"
-    missing: ClassVar = np.int8(-1)
-
-    def kernel_form(
-        self, codes: Array, pattern_prior: Array, background_prior: Array
-    ) -> tuple[Any, Any, float]:
-        null = null_log_density(
-            level_totals(codes, pattern_prior.shape[1]), self.background, background_prior
-        )
-        return *level_cells(codes, self.background, pattern_prior, background_prior), null
-
-    def update(self, rows: Array, columns: Array, codes: Array, *priors: Array) -> tuple[Array, Array]:
-        levels = priors[0].shape[1]
-        inside = level_totals(codes[rows != 0], levels) * columns[:, None]
-        outside = level_totals(codes, levels) - inside
-        return priors[0] + inside, priors[1] + (
-            outside.sum(axis=0) if self.background == "shared" else outside
-        )
-
-    def draw(
-        self, rng: np.random.Generator, rows: Array, columns: Array, template: Array, *posterior: Array
-    ) -> Array:
-        return draw_codes(rng, self.background, rows, columns, template, *posterior)
+    encoding: Encoding
+    values: np.ndarray
+    members: np.ndarray
+    scale: ClassScale | None
 
 
-@dataclass(frozen=True)
-class JointLevels:
-    """Several biclusters in a table of codes whose background is known."""
+@dataclass(frozen=True, eq=False)
+class Fingerprint(ABC):
+    """What a bicluster's rows look like on its columns, and what the other rows look like there."""
 
-    parameters: ClassVar = ("pattern_prior", "background_shares")
-    signature: ClassVar = "(k,n),(k,m),(n,m),(m,l),(m,l)->(n,m)"
-    missing: ClassVar = np.int8(-1)
+    encoding: Encoding
+    inside: np.ndarray
+    outside: np.ndarray
 
-    def kernel_form(self, codes: Array, pattern_prior: Array, shares: Array) -> tuple[Any, None, float]:
-        null = float(xlogy(level_totals(codes, shares.shape[1]), shares).sum())
-        return known_background_cells(codes, pattern_prior, shares), None, null
+    @property
+    @abstractmethod
+    def pattern(self) -> pd.DataFrame: ...
 
+    @property
+    @abstractmethod
+    def background(self) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def score(self, table: Any) -> pd.Series:
+        """Each row's log likelihood ratio, pattern against background, from raw values."""
+
+    @abstractmethod
+    def likeness(self, cells: np.ndarray) -> np.ndarray:
+        """A measure that grows as rows resemble the pattern, from cells as the model observes them."""
+
+
+class Likelihood(ABC):
+    """The distribution of a table given its labels, with the patterns summed out."""
+
+    name: str  # as traces record it
+    family: str  # the value of likelihood= that asks for it
+    background: str  # and that of background=
+    parameters: tuple[str, ...]
+    parameter_dims: tuple[str, ...]
+    background_parameters: tuple[str, ...] = ()  # those that `fit_background` estimates
+    missing: np.generic  # a missing cell, in the table's type
+    most_cells: int
+    purities: tuple[float, ...] = (
+        1.0,
+    )  # multiples of the default pattern prior, among which the data choose
+    measured = False  # whether it explains measurements, and not codes
+    joint = False  # whether it holds several biclusters
+    keeps_totals = False  # whether it is conditioned on the observed columns' totals
+    ties_columns = False  # whether the columns depend on each other, given the labels
+
+    @abstractmethod
+    def seen(self, values: np.ndarray) -> np.ndarray:
+        """Which cells are not missing."""
+
+    @abstractmethod
+    def defaults(self, values: np.ndarray, levels: int) -> Parameters: ...
+
+    def complete(self, defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """All the parameters, in their order. They may be arrays or tensors."""
+        return {name: given.get(name, defaults[name]) for name in self.parameters}
+
+    @abstractmethod
+    def kernel_form(self, values: np.ndarray, *parameters: np.ndarray) -> KernelForm: ...
+
+    @abstractmethod
+    def log_density(
+        self, values: "Tensor", rows: "Tensor", columns: "Tensor", *parameters: "Tensor"
+    ) -> "Tensor":
+        """In PyTensor. The parameters begin with the table that the model was declared with."""
+
+    def log_probability_of_totals(self, values: np.ndarray, *parameters: np.ndarray) -> float:
+        """What the density leaves unexplained, beside that of a likelihood that does not keep the totals."""
+        return 0.0
+
+    @abstractmethod
     def update(
-        self, rows: Array, columns: Array, codes: Array, pattern_prior: Array, shares: Array
-    ) -> tuple[Array, Array]:
-        inside = [
-            level_totals(np.where(cells, codes, -1), shares.shape[1]) for cells in owned_cells(rows, columns)
-        ]
-        return pattern_prior + np.array(inside), shares
+        self, labels: Assignment, values: np.ndarray, *parameters: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """The posterior of what is summed out: first the patterns', by bicluster and column, then the rest.
 
+        A table of missing cells leaves the prior.
+        """
+
+    @abstractmethod
     def draw(
-        self,
-        rng: np.random.Generator,
-        rows: Array,
-        columns: Array,
-        template: Array,
-        patterns: Array,
-        shares: Array,
-    ) -> Array:
-        codes = draw_categories(rng, shares, template.shape)
-        for cells, pattern in zip(owned_cells(rows, columns), patterns, strict=True):
-            codes[cells] = draw_categories(rng, draw_dirichlet(rng, pattern), template.shape)[cells]
-        return np.where(template < 0, -1, codes)
+        self, rng: np.random.Generator, labels: Assignment, template: np.ndarray, *posterior: np.ndarray
+    ) -> np.ndarray:
+        """A table from what `update` gave, with the missing cells of `template`."""
 
+    @abstractmethod
+    def read(self, table: Table, data: Encoded) -> np.ndarray:
+        """The values that a one-call analysis takes from a table."""
 
-@dataclass(frozen=True)
-class Normal:
-    """One bicluster in a table of measurements, given each column's total."""
+    @abstractmethod
+    def describe(self, encoding: Encoding) -> str:
+        """What a one-call analysis does to the columns."""
 
-    parameters: ClassVar = ("sigma", "shift")
-    signature: ClassVar = "(n),(m),(n,m),(m),(m)->(n,m)"
-    missing: ClassVar = np.float64("nan")
+    @abstractmethod
+    def prepare(
+        self, values: np.ndarray, levels: int, given: Mapping[str, np.ndarray], masked: np.ndarray
+    ) -> tuple[np.ndarray, Parameters]:
+        """What one round of a one-call analysis observes of some rows, and its parameters. `masked` are the others."""
 
-    def kernel_form(self, values: Array, *parameters: Array) -> tuple[Any, None, float]:
-        cells, null = normal_cells(values, *parameters)
-        return cells, None, null
+    @abstractmethod
+    def fingerprint(self, source: Source, pattern: np.ndarray, rest: tuple[np.ndarray, ...]) -> Fingerprint:
+        """From what `update` gave for one bicluster's columns."""
 
-    def update(
-        self, rows: Array, columns: Array, values: Array, sigma: Array, shift: Array
-    ) -> tuple[Array, Array, Array]:
-        """The mean and standard deviation of each column's shift, and the noise."""
-        cells, _ = normal_cells(values, sigma, shift)
-        inside = cells.values[rows != 0]
-        size = (~np.isnan(inside)).sum(axis=0)
-        variance = 1 / (1 / shift**2 + size * (1 - size * cells.inverse_count))
-        return sigma * variance * np.nansum(inside, axis=0), sigma * np.sqrt(variance), sigma
+    def fit_background(self, values: np.ndarray, weights: np.ndarray, whole: Parameters) -> Parameters:
+        """For a joint likelihood: the parameters for `whole` columns, with the background of the weighted cells."""
+        raise NotImplementedError
 
-    def draw(
-        self, rng: np.random.Generator, rows: Array, columns: Array, template: Array, *posterior: Array
-    ) -> Array:
-        shift_mean, shift_sd, sigma = posterior
-        values = rng.normal(np.outer(rows, columns * rng.normal(shift_mean, shift_sd)), sigma)
-        seen = ~np.isnan(template)
-        excess = np.nansum(values - template, axis=0) / np.maximum(seen.sum(axis=0), 1)
-        return np.where(seen, values - excess, np.nan)
+    def check_observed(self, observed: Any, levels: int) -> np.ndarray:
+        """The cells that a user declared, as the kernels may safely read them."""
+        if np.ndim(observed) != 2:
+            raise ValueError(
+                f"observed must have two dimensions, rows and columns; got shape {np.shape(observed)}."
+            )
+        try:
+            values = pd.DataFrame(observed).to_numpy(dtype=float, na_value=np.nan)
+        except (TypeError, ValueError):
+            raise ValueError("observed must hold numbers. Turn categories into codes from 0 first.") from None
+        if not values.size:
+            raise ValueError(f"observed is empty: it has {len(values)} rows and {values.shape[1]} columns.")
+        if len(values) == 1:
+            raise ValueError("observed has one row; a bicluster sets some rows apart from others.")
+        if np.isinf(values).any():
+            row, column = np.argwhere(np.isinf(values))[0]
+            raise ValueError(f"observed has an infinite value in row {row}, column {column}.")
+        return values
 
+    def check_parameter(self, name: str, value: Any, columns: int, levels: int) -> np.ndarray:
+        """A number, or an array over the last of `parameter_dims` or over all of them, in full."""
+        shape = (columns, levels)[: len(self.parameter_dims)]
+        if name not in self.parameters:
+            raise ValueError(
+                f"{name} has no meaning here; this likelihood takes {', '.join(self.parameters)}."
+            )
+        try:
+            values = np.asarray(value, dtype=float)
+        except (TypeError, ValueError):
+            raise ValueError(f"{name} must hold numbers; got {value!r}.") from None
+        if values.shape not in ((), shape[-1:], shape):
+            forms = (
+                f"one per level {shape[1:]}, or one per column and level"
+                if shape[1:]
+                else "or one per column"
+            )
+            raise ValueError(f"{name} must be a number, {forms} {shape}; got shape {values.shape}.")
+        if (bad := ~np.isfinite(values) | ((values <= 0) & (name != "mean"))).any():
+            raise ValueError(
+                f"{name} must be {'' if name == 'mean' else 'positive and '}finite; got {values[bad][0]}."
+            )
+        return np.array(np.broadcast_to(values, shape))
 
-@dataclass(frozen=True)
-class JointNormal(Normal):
-    """Several biclusters in a table of measurements whose background is known."""
-
-    parameters: ClassVar = ("sigma", "shift", "mean")  # type: ignore[assignment]
-    signature: ClassVar = "(k,n),(k,m),(n,m),(m),(m),(m)->(n,m)"
-
-    def update(self, rows: Array, columns: Array, values: Array, *parameters: Array) -> Any:
-        sigma, shift, mean = parameters
-        owned, centred = owned_cells(rows, columns) & ~np.isnan(values), np.nan_to_num(values - mean)
-        variance = 1 / (1 / shift**2 + owned.sum(axis=1))
-        return variance * np.einsum("knm,nm->km", owned, centred), sigma * np.sqrt(variance), sigma, mean
-
-    def draw(
-        self, rng: np.random.Generator, rows: Array, columns: Array, template: Array, *posterior: Array
-    ) -> Array:
-        shift_mean, shift_sd, sigma, mean = posterior
-        shifts = np.einsum("knm,km->nm", owned_cells(rows, columns), rng.normal(shift_mean, shift_sd))
-        return np.where(np.isnan(template), np.nan, rng.normal(mean + shifts, sigma))
-
-
-LIKELIHOODS: dict[str, Any] = {
-    "totals": Levels("totals"),
-    "column": Levels("column"),
-    "shared": Levels("shared"),
-    "normal": Normal(),
-    "joint_levels": JointLevels(),
-    "joint_normal": JointNormal(),
-}
+    @staticmethod
+    def owned_cells(labels: Any) -> Any:
+        """Biclusters x rows x columns: the cells of each that no earlier one covers. Arrays or tensors."""
+        inside = (labels.rows[:, :, None] > 0) & (labels.columns[:, None, :] > 0)
+        return inside & (inside.astype("int8").cumsum(axis=0) < 2)

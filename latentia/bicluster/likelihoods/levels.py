@@ -1,138 +1,153 @@
-"""Tabulate a column's likelihood ratio, in the bicluster against out of it.
+"""What the categorical likelihoods share: Dirichlet priors on level probabilities, and their fingerprint."""
 
-With k_l of the bicluster's rows at level l in a column, and v = sum(k), every background has the form
-
-    log ratio = sum_l level_term_l(k_l) - size_term(v)
-
-so the kernels only look numbers up. Columns with equal totals and priors share their tables.
-"""
-
-from collections.abc import Callable
-from functools import reduce
-from typing import Literal, NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import gammaln
 
-from latentia.bicluster.kernels.convolution import log_convolve
-from latentia.core.cancellation import check_interrupt
+from latentia.bicluster.kernels.draws import Assignment
+from latentia.bicluster.likelihoods.base import Fingerprint, Likelihood, Parameters, Source
+from latentia.bicluster.likelihoods.level_cells import level_totals
+from latentia.core.checks import check_count
+from latentia.core.limits import MAX_BICLUSTER_CELLS, MAX_LEVELS
+from latentia.data.encoding import Encoded, Encoding
+from latentia.data.table import Table
 
-Background = Literal["totals", "column", "shared"]
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable as Tensor
 
-
-class LevelCells(NamedTuple):
-    """Codes, in which the number of levels stands for a missing cell, and the tables for each column."""
-
-    codes: np.ndarray
-    codes_by_column: np.ndarray
-    level_terms: np.ndarray
-    level_start: np.ndarray
-    size_terms: np.ndarray
-    size_start: np.ndarray
+# For each level. A smaller pattern prior means purer patterns; a larger background prior lets smaller deviations count.
+PSEUDOCOUNTS = {"pattern_prior": 0.5, "background_prior": 4.0}
 
 
-class SharedBackground(NamedTuple):
-    """The paper's one background for all columns: all cells' counts plus pseudocounts, and their log shares.
+@dataclass(frozen=True, eq=False)
+class LevelFingerprint(Fingerprint):
+    """Level probabilities, columns x levels, inside the bicluster and in the background."""
 
-    The tables treat those shares as known. What that leaves out ties the columns together; see `coupling`.
-    """
+    @property
+    def pattern(self) -> pd.DataFrame:
+        return self._frame(self.inside)
 
-    counts: np.ndarray
-    log_shares: np.ndarray
+    @property
+    def background(self) -> pd.DataFrame:
+        return self._frame(self.outside)
+
+    def score(self, table: Any) -> pd.Series:
+        new = self.encoding.apply(table)
+        return pd.Series(self.likeness(new.codes), index=new.rows, name="score")
+
+    def likeness(self, cells: np.ndarray) -> np.ndarray:
+        places = np.arange(cells.shape[1]), cells.clip(0)
+        return ((cells >= 0) * np.log(self.inside[places] / self.outside[places])).sum(axis=1)
+
+    def _frame(self, shares: np.ndarray) -> pd.DataFrame:
+        levels = pd.Index(self.encoding.shared_level_names(), name="level")
+        return pd.DataFrame(shares[:, : len(levels)], index=self.encoding.columns, columns=levels)
 
 
-def level_totals(codes: np.ndarray, levels: int) -> np.ndarray:
-    """Columns x levels counts. Missing cells count nowhere."""
-    return np.stack([(codes == level).sum(axis=0) for level in range(levels)], axis=1)
+class Categorical(Likelihood):
+    """Codes from 0, with -1 for a missing cell. A bicluster has its own level probabilities in its columns."""
 
+    family = "categorical"
+    parameters: tuple[str, ...] = ("pattern_prior", "background_prior")
+    parameter_dims = ("column", "level")
+    missing = np.int8(-1)
+    most_cells = MAX_BICLUSTER_CELLS
+    purities = (1.0, 0.3, 0.1)  # each further one costs time, and a little evidence
 
-def level_cells(
-    codes: np.ndarray, background: Background, pattern_prior: np.ndarray, background_prior: np.ndarray
-) -> tuple[LevelCells, SharedBackground | None]:
-    """Priors are columns x levels; a shared background's is the same in every column."""
-    totals = level_totals(codes, pattern_prior.shape[1])
-    if background == "shared":
-        counts = totals.sum(axis=0) + background_prior[0]
-        shares = np.broadcast_to(counts / counts.sum(), totals.shape)
-        return known_background_cells(codes, pattern_prior, shares), SharedBackground(
-            counts, np.log(shares[0])
+    def seen(self, values: np.ndarray) -> np.ndarray:
+        return values >= 0
+
+    def check_observed(self, observed: Any, levels: int) -> np.ndarray:
+        levels = check_count("levels", levels, 2, MAX_LEVELS)
+        values = np.nan_to_num(super().check_observed(observed, levels), nan=-1)
+        if (bad := (values < -1) | (values >= levels) | (values != values.round())).any():
+            row, column = np.argwhere(bad)[0]
+            raise ValueError(
+                f"observed holds {values[row, column]:g} in row {row}, column {column}, out of range for "
+                f"levels={levels}: codes are whole numbers from 0 to {levels - 1}, or -1 for a missing cell. "
+                "lt.discretize turns measurements into codes."
+            )
+        return values.astype(np.int8)
+
+    def defaults(self, values: np.ndarray, levels: int) -> Parameters:
+        """Pseudocounts in proportion to each column's level frequencies, averaged over the levels present."""
+        totals = level_totals(values, levels)
+        present = (totals > 0).sum(axis=1, keepdims=True)
+        proportions = np.where(present, present, levels) * level_shares(totals)
+        return {name: size * proportions for name, size in PSEUDOCOUNTS.items()}
+
+    def update(
+        self, labels: Assignment, values: np.ndarray, *parameters: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        pattern, background = parameters
+        inside = level_totals(values[labels.rows[0] != 0], pattern.shape[1]) * labels.columns[0, :, None]
+        outside = level_totals(values, pattern.shape[1]) - inside
+        return (pattern + inside)[None], background + (outside.sum(axis=0) if self.ties_columns else outside)
+
+    def draw(
+        self, rng: np.random.Generator, labels: Assignment, template: np.ndarray, *posterior: np.ndarray
+    ) -> np.ndarray:
+        patterns, background = posterior
+        codes = draw_categories(rng, self.draw_background(rng, background), template.shape)
+        for cells, pattern in zip(self.owned_cells(labels), patterns, strict=True):
+            codes[cells] = draw_categories(rng, draw_dirichlet(rng, pattern), template.shape)[cells]
+        return np.where(template < 0, -1, codes)
+
+    def draw_background(self, rng: np.random.Generator, posterior: np.ndarray) -> np.ndarray:
+        return draw_dirichlet(rng, posterior[:1] if self.ties_columns else posterior)
+
+    def read(self, table: Table, data: Encoded) -> np.ndarray:
+        return data.codes
+
+    def describe(self, encoding: Encoding) -> str:
+        return encoding.describe()
+
+    def prepare(
+        self, values: np.ndarray, levels: int, given: Mapping[str, np.ndarray], masked: np.ndarray
+    ) -> tuple[np.ndarray, Parameters]:
+        return values, self.complete(self.defaults(values, levels), given)
+
+    def fingerprint(self, source: Source, pattern: np.ndarray, rest: tuple[np.ndarray, ...]) -> Fingerprint:
+        exists = np.arange(pattern.shape[1]) < source.encoding.n_levels[:, None]
+        weights = pattern * exists, rest[0] * exists
+        return LevelFingerprint(
+            source.encoding, *(side / side.sum(axis=1, keepdims=True) for side in weights)
         )
-    by_level = _tabulate(split_terms, totals.ravel(), pattern_prior.ravel(), background_prior.ravel())
-    return _cells(codes, by_level, size_terms(totals, background, pattern_prior, background_prior)), None
 
 
-def known_background_cells(codes: np.ndarray, pattern_prior: np.ndarray, shares: np.ndarray) -> LevelCells:
-    """The cells against a background whose level probabilities, columns x levels, are known."""
-    totals = level_totals(codes, shares.shape[1])
-    by_level = _tabulate(
-        _known_background_terms, totals.ravel(), pattern_prior.ravel(), np.log(shares).ravel()
+def level_shares(totals: np.ndarray) -> np.ndarray:
+    """Each column's level frequencies, with one cell's worth of smoothing."""
+    return (totals + 1 / totals.shape[1]) / (totals.sum(axis=1, keepdims=True) + 1)
+
+
+def log_dirichlet_multinomial(counts: Any, prior: Any, gammaln: Any = gammaln) -> Any:
+    """log DM(counts; prior) of one sequence, along the last axis. Tensors need PyTensor's `gammaln`."""
+    whole = prior.sum(axis=-1)
+    by_level = (gammaln(counts + prior) - gammaln(prior)).sum(axis=-1)
+    return by_level - gammaln(counts.sum(axis=-1) + whole) + gammaln(whole)
+
+
+def one_hot(codes: "Tensor", prior: "Tensor") -> tuple["Tensor", "Tensor"]:
+    """Rows x columns x the prior's levels indicators, and a log density that rules out codes out of range."""
+    import pytensor.tensor as pt
+
+    in_range = pt.all((codes >= -1) & (codes < prior.shape[1]))
+    cells = pt.eq(codes[:, :, None], pt.arange(prior.shape[1])).astype("float64")
+    return cells, pt.switch(in_range, 0.0, -np.inf)
+
+
+def draw_dirichlet(rng: np.random.Generator, pseudocounts: np.ndarray) -> np.ndarray:
+    logs = (
+        np.log(rng.standard_gamma(pseudocounts + 1))
+        - rng.standard_exponential(pseudocounts.shape) / pseudocounts
     )
-    return _cells(codes, by_level, _tabulate(_rising, totals.sum(axis=1), pattern_prior.sum(axis=1)))
+    weights = np.exp(logs - logs.max(axis=1, keepdims=True))
+    return weights / weights.sum(axis=1, keepdims=True)
 
 
-def _cells(
-    codes: np.ndarray, by_level: tuple[np.ndarray, ...], by_size: tuple[np.ndarray, ...]
-) -> LevelCells:
-    level_terms, level_start = by_level[0], by_level[1].reshape(codes.shape[1], -1)
-    unsigned = np.where(codes < 0, level_start.shape[1], codes).astype(np.uint8, order="C")
-    return LevelCells(unsigned, unsigned.T.copy(), level_terms, level_start, *by_size)
-
-
-def null_log_density(totals: np.ndarray, background: Background, background_prior: np.ndarray) -> float:
-    """The log probability of the table when there is no bicluster."""
-    if background == "totals":
-        return float(gammaln(totals + 1).sum() - gammaln(totals.sum(axis=1) + 1).sum())
-    if background == "shared":
-        totals, background_prior = totals.sum(axis=0, keepdims=True), background_prior[:1]
-    by_level = gammaln(totals + background_prior) - gammaln(background_prior)
-    whole = background_prior.sum(axis=1)
-    return float(by_level.sum() - (gammaln(totals.sum(axis=1) + whole) - gammaln(whole)).sum())
-
-
-def size_terms(
-    totals: np.ndarray, background: Background, pattern_prior: np.ndarray, background_prior: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For a background per column: the tables end to end, and where each column's begins."""
-    if background == "totals":
-        return _tabulate(_mean_over_subsets, totals, pattern_prior, background_prior)
-    return _tabulate(split_terms, totals.sum(axis=1), pattern_prior.sum(axis=1), background_prior.sum(axis=1))
-
-
-def split_terms(total: float, pattern: float, background: float) -> np.ndarray:
-    """For k = 0..total: the Dirichlet factors of k cells inside and the rest outside, over those of none inside."""
-    outside = _rising(total, background)
-    return _rising(total, pattern) + outside[::-1] - outside[-1]
-
-
-def log_binomials(total: float) -> np.ndarray:
-    factorials = _rising(total, 1.0)
-    return factorials[-1] - factorials - factorials[::-1]
-
-
-def _rising(total: float, start: float) -> np.ndarray:
-    return gammaln(start + np.arange(int(total) + 1)) - gammaln(start)
-
-
-def _known_background_terms(total: float, pattern: float, log_share: float) -> np.ndarray:
-    return _rising(total, pattern) - log_share * np.arange(int(total) + 1)
-
-
-def _mean_over_subsets(totals: np.ndarray, pattern: np.ndarray, background: np.ndarray) -> np.ndarray:
-    """Z(v): the mean of the level terms over all ways to choose v rows, a convolution of beta-binomials."""
-    check_interrupt()
-    masses = [
-        log_binomials(n) + split_terms(n, *prior)
-        for n, *prior in zip(totals, pattern, background, strict=True)
-    ]
-    return reduce(log_convolve, masses) - log_binomials(totals.sum())
-
-
-def _tabulate(table_of: Callable[..., np.ndarray], *arguments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One table for each distinct line of `arguments`, end to end, and where each line's table begins."""
-    keys = np.ascontiguousarray(np.column_stack(arguments), dtype=float)
-    lines = keys.view(f"V{keys.strides[0]}").ravel()
-    _, firsts, kinds = np.unique(lines, return_index=True, return_inverse=True)
-    tables = [table_of(*(argument[first] for argument in arguments)) for first in firsts]
-    # One spare entry at each end lets the kernels look a step past any table without a check.
-    starts = np.cumsum([1, *map(len, tables)], dtype=np.uint64)
-    return np.concatenate([[0.0], *tables, [0.0]]), starts[kinds]
+def draw_categories(rng: np.random.Generator, shares: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return (rng.random((*shape, 1)) > shares.cumsum(axis=1)[:, :-1]).sum(axis=2, dtype=np.int8)

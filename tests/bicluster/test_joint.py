@@ -111,9 +111,10 @@ def test_chains_count_as_apart_only_if_searches_of_their_own_agree():
     truth = planted_biclusters((300, 60), [(40, 12)] * 3, shared=(0, 3), likelihood="normal", random_seed=1)
     assert lt.diagnose(fit(truth.table)).verdict == "No problem was found."
 
-    cloud = np.random.default_rng(1).normal(size=(120, 60))
+    rng = np.random.default_rng(1)
+    cloud = rng.normal(size=(200, 10)) @ rng.normal(size=(10, 60))
     with pytest.warns(UserWarning, match="Only one of 3 searches"):
-        arbitrary = fit(cloud, 5, unassigned=False)
+        arbitrary = fit(cloud, 8, unassigned=False)
     diagnosis = lt.diagnose(arbitrary)
     assert "lone mode" in diagnosis.problems
     assert "certain" not in diagnosis.labels["status"].array

@@ -9,9 +9,16 @@ from scipy.special import logsumexp
 from sklearn.metrics import adjusted_rand_score
 
 import latentia as lt
-from latentia.bicluster.chain.single import log_bayes_factor
-from latentia.bicluster.table import RATE_PRIOR, bicluster_table
-from tests.bicluster_reference import BACKGROUNDS, enumerate_labels, log_labels, log_likelihood, tiny_codes
+from latentia.bicluster.chain import new_chain
+from latentia.bicluster.table import RATE_PRIOR
+from tests.bicluster_reference import (
+    BACKGROUNDS,
+    enumerate_labels,
+    log_labels,
+    log_likelihood,
+    spec_of,
+    tiny_codes,
+)
 
 planted_biclusters = lt.datasets.planted_biclusters
 
@@ -71,15 +78,15 @@ def test_the_model_handed_back_is_the_one_that_was_sampled(planted, options):
 @pytest.mark.parametrize("background", BACKGROUNDS)
 def test_the_bayes_factor_matches_enumeration(background):
     priors = {"pattern_prior": 0.3, "background_prior": 2.0}
-    part = bicluster_table(tiny_codes((5, 3), 1), background, priors, {}).part()
+    spec = spec_of(tiny_codes((5, 3), 1), background, **priors)
 
     def density(rows, columns):
         prior = log_labels(rows, *RATE_PRIOR) + log_labels(columns, *RATE_PRIOR)
-        return log_likelihood(part.observed, rows, columns, background, 0.3, 2.0) + prior
+        return log_likelihood(spec.observed, rows, columns, background, 0.3, 2.0) + prior
 
     densities, rows, _ = enumerate_labels((5, 3), density)
-    exact = logsumexp(densities) - log_likelihood(part.observed, [0] * 5, [0] * 3, background, 0.3, 2.0)
-    assert log_bayes_factor(part.target()[0], rows, np.random.default_rng(1), 4000) == pytest.approx(
+    exact = logsumexp(densities) - log_likelihood(spec.observed, [0] * 5, [0] * 3, background, 0.3, 2.0)
+    assert new_chain(spec, np.random.default_rng(1)).log_bayes_factor(rows, 4000) == pytest.approx(
         exact, abs=0.04
     )
 

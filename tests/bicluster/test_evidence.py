@@ -13,6 +13,7 @@ from tests.bicluster_reference import (
     log_labels,
     log_likelihood,
     log_urn,
+    summed_over_rows,
     tiny_codes,
 )
 
@@ -78,8 +79,6 @@ def test_two_biclusters_match_enumeration(exclusive):
 
 def test_rival_and_mirrored_modes_all_count():
     """Twelve rows are few enough to sum over, while hundreds of columns hold a chain in one mode."""
-    from benchmarks.bicluster_evidence import summed_over_rows
-
     rng = np.random.default_rng(1)
     signs = np.where(rng.permuted(np.tile(np.arange(12) < 6, (2, 1)), axis=1), 1, -1)
     values = np.repeat(signs.T, 100, axis=1) + 0.5 * rng.normal(size=(12, 200))

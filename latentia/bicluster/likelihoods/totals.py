@@ -1,0 +1,125 @@
+"""One bicluster in a table of codes, given each column's level totals."""
+
+from collections.abc import Mapping
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from latentia.bicluster.kernels.convolution import log_convolve
+from latentia.bicluster.kernels.draws import Assignment
+from latentia.bicluster.kernels.rearranging import rearrange
+from latentia.bicluster.likelihoods.base import (
+    KernelForm,
+)
+from latentia.bicluster.likelihoods.level_cells import (
+    LevelCells,
+    level_totals,
+    log_binomials,
+    split_terms,
+    tabulate,
+)
+from latentia.bicluster.likelihoods.levels import (
+    PSEUDOCOUNTS,
+    Categorical,
+    log_dirichlet_multinomial,
+    one_hot,
+)
+from latentia.core.cancellation import check_interrupt
+from latentia.core.random import new_stream
+
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable as Tensor
+
+
+class GivenTotals(Categorical):
+    """A column in the bicluster gains R_j / Z_j(v), where Z_j(v) is the mean of R_j over all ways to choose v rows.
+
+    R_j is that of a background for each column. No bicluster then means exactly that the columns are shuffled.
+    """
+
+    name = background = "totals"
+    keeps_totals = True
+
+    def complete(self, defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """A default takes its proportions from the prior that was given, as only their contrast matters.
+
+        Were one flat and the other not, the prior would lean against the very levels that a bicluster enriches.
+        """
+        for prior in given.values():
+            defaults = {
+                name: size * prior / prior.mean(axis=1, keepdims=True) for name, size in PSEUDOCOUNTS.items()
+            }
+        return super().complete(defaults, given)
+
+    def kernel_form(self, values: np.ndarray, *parameters: np.ndarray) -> KernelForm:
+        pattern, background = parameters
+        totals = level_totals(values, pattern.shape[1])
+        by_level = tabulate(split_terms, totals.ravel(), pattern.ravel(), background.ravel())
+        cells = LevelCells.of(values, by_level, tabulate(_log_mean_over_subsets, totals, pattern, background))
+        return KernelForm(cells, -float(_log_shufflings(totals)))
+
+    def log_probability_of_totals(self, values: np.ndarray, *parameters: np.ndarray) -> float:
+        _, background = parameters
+        totals = level_totals(values, background.shape[1])
+        return float(log_dirichlet_multinomial(totals, background).sum() + _log_shufflings(totals))
+
+    def log_density(
+        self, values: "Tensor", rows: "Tensor", columns: "Tensor", *parameters: "Tensor"
+    ) -> "Tensor":
+        import pytensor.tensor as pt
+
+        from latentia.core.numpy_op import NumpyOp
+
+        def log_rising(counts: "Tensor", prior: "Tensor") -> "Tensor":
+            return (pt.gammaln(counts + prior) - pt.gammaln(prior)).sum(axis=-1)
+
+        template, pattern, background = parameters
+        cells, kept_totals = one_hot(values, pattern)[0], one_hot(template, pattern)[0].sum(axis=0)
+        totals, inside = cells.sum(axis=0), (rows[:, None, None] * cells).sum(axis=0)
+        sizes = pt.minimum(inside.sum(axis=1), kept_totals.sum(axis=1)).astype("int64")
+        means = NumpyOp(_log_means_by_size, [2])(kept_totals, pattern, background)[
+            pt.arange(sizes.shape[0]), sizes
+        ]
+        split = log_rising(inside, pattern) + log_rising(totals - inside, background)
+        ratios = split - log_rising(totals, background) - means
+        density = (columns * ratios).sum() - _log_shufflings(totals, pt.gammaln)
+        return pt.switch(pt.all(pt.eq(totals, kept_totals)), density, -np.inf)
+
+    def draw(
+        self, rng: np.random.Generator, labels: Assignment, template: np.ndarray, *posterior: np.ndarray
+    ) -> np.ndarray:
+        codes = np.array(template.T, dtype=np.int8, order="C")
+        pattern, background = (
+            np.array(prior, dtype=float, order="C") for prior in (posterior[0][0], posterior[1])
+        )
+        totals, rows, columns = (
+            level_totals(template, pattern.shape[1]),
+            labels.rows[0] != 0,
+            labels.columns[0] != 0,
+        )
+        rearrange(codes, totals, rows, columns, pattern, background, new_stream(rng))
+        return codes.T
+
+
+def _log_shufflings(totals: Any, gammaln: Any = gammaln) -> Any:
+    """The log of the number of tables with these totals."""
+    return gammaln(totals.sum(axis=1) + 1).sum() - gammaln(totals + 1).sum()
+
+
+def _log_mean_over_subsets(totals: np.ndarray, pattern: np.ndarray, background: np.ndarray) -> np.ndarray:
+    """log Z(v) of one column for every v, up to a factor in v: a convolution of beta-binomials."""
+    check_interrupt()
+    masses = [
+        log_binomials(n) + split_terms(n, *prior)
+        for n, *prior in zip(totals, pattern, background, strict=True)
+    ]
+    return reduce(log_convolve, masses) - log_binomials(totals.sum())
+
+
+def _log_means_by_size(totals: np.ndarray, pattern: np.ndarray, background: np.ndarray) -> list[np.ndarray]:
+    """The same, as columns x sizes."""
+    terms, starts = tabulate(_log_mean_over_subsets, totals, pattern, background)
+    sizes = np.minimum(np.arange(totals.sum(axis=1).max() + 1), totals.sum(axis=1, keepdims=True))
+    return [terms[starts.astype(np.int64)[:, None] + sizes.astype(np.int64)]]

@@ -1,0 +1,29 @@
+"""How hard a one-call bicluster analysis works, and what it counts as a member."""
+
+import numbers
+from dataclasses import dataclass
+
+from latentia.core.checks import check_count
+
+LEAST_BAYES_FACTOR = 20  # shuffled columns pass at most one time in this many
+LEAST_DRAWS = 10  # fewer cannot be diagnosed
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """See `find_biclusters`."""
+
+    threshold: float = 0.5
+    chains: int = 4
+    draws: int = 500
+    starts: int = 256
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.threshold, numbers.Real) and 0 < self.threshold < 1):
+            raise ValueError(f"threshold must be a probability between 0 and 1; got {self.threshold!r}.")
+        for name, least in {"chains": 1, "draws": LEAST_DRAWS, "starts": 1}.items():
+            object.__setattr__(self, name, check_count(name, getattr(self, name), least))
+
+    @property
+    def starts_per_chain(self) -> int:
+        return -(-self.starts // self.chains)

@@ -1,9 +1,7 @@
 """Arrays into and out of a netCDF-4 file, a slab at a time so that Ctrl-C is heard."""
 
 import math
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import h5netcdf
@@ -11,24 +9,11 @@ import h5py
 import numpy as np
 import xarray as xr
 
-from latentia.core.cancellation import check_interrupt, stop_on
+from latentia.core.cancellation import check_interrupt
 from latentia.io.manifest import is_native, stored_type
 
 _SLAB_BYTES, _CHUNK_BYTES = 2**22, 2**20
 _BEST_COMPRESSION = 1032  # of deflate
-
-
-def interruptibly[T](function: Callable[..., T], *arguments: Any) -> T:
-    """Run in another thread. In the main one, Ctrl-C tends to land in a clean-up of h5py's, and is lost."""
-    over = threading.Event()
-    with ThreadPoolExecutor(1, initializer=stop_on, initargs=(over,)) as pool:
-        try:
-            running = pool.submit(function, *arguments)
-            while wait([running], timeout=0.2).not_done:
-                pass
-            return running.result()
-        finally:
-            over.set()
 
 
 def write_pool(group: h5netcdf.Group, name: str, pieces: Sequence[np.ndarray]) -> None:

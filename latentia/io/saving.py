@@ -15,9 +15,10 @@ import h5py
 import numpy as np
 
 from latentia import __version__
+from latentia.core.cancellation import run_cancellable
 from latentia.core.result import Result
 from latentia.io.manifest import OWN_GROUP, Packer, UnknownPartError, unpack
-from latentia.io.netcdf import interruptibly, read_flat, write_group, write_pool
+from latentia.io.netcdf import read_flat, write_group, write_pool
 
 FORMAT = 1
 _BYTES_PER_SYNC = 2**25  # a sync does not hear Ctrl-C
@@ -31,7 +32,8 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
         packer = Packer(lambda number: f"/trace_{number}")
         packer.pack(result)
     manifest = json.dumps(packer.objects, allow_nan=False, separators=(",", ":")).encode()
-    _replace(Path(path).expanduser(), interruptibly(_in_memory, packer, manifest, type(result).__name__))
+    # In the main thread, Ctrl-C tends to land in a clean-up of h5py's, and is lost.
+    _replace(Path(path).expanduser(), run_cancellable(_in_memory, packer, manifest, type(result).__name__))
 
 
 def _in_memory(packer: Packer, manifest: bytes, kind: str) -> io.BytesIO:
@@ -72,7 +74,7 @@ def load(path: str | os.PathLike[str]) -> Any:
                 f"{path.name} is not a saved latentia result. To read a table, use lt.read_table."
             )
     try:
-        result = interruptibly(_read, path)
+        result = run_cancellable(_read, path)
     except UnknownPartError as error:
         raise ValueError(
             f"{path.name} holds {error}, which latentia {__version__} does not know. It was saved by a newer "

@@ -1,12 +1,13 @@
 """Run a study's tasks on any executor. Each task carries its own seed, so the place does not matter."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, Future, wait
+from concurrent.futures import Executor, Future
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from latentia.core.cancellation import as_finished
 from latentia.core.progress import progress_bar
 from latentia.core.threads import on_one_core, thread_map
 
@@ -37,12 +38,8 @@ def run_tasks[T, R](
         futures: list[Future[R]] = []
         try:
             futures += (executor.submit(task_of, task) for task in tasks)
-            waiting = set(futures)
-            while waiting:
-                done, waiting = wait(waiting, timeout=0.2)
-                for future in done:
-                    future.result()  # the first failure ends the study
-                bar.advance(len(done))
+            for _ in as_finished(futures):  # the first failure ends the study
+                bar.advance()
             return [future.result() for future in futures]
         finally:
             for future in futures:

@@ -21,7 +21,7 @@ def effective_dimension(plan: Plan, leaves: Sequence[Leaf]) -> int:
     rng = np.random.default_rng(0)
     levels = np.array([leaf.levels for leaf in leaves])
     engine = Engine(plan, leaves, np.zeros((1, len(leaves)), np.int8))
-    ordered = engine.program.tables[:, 3].astype(bool)
+    ordered = engine.program.tables["is_ordered"].astype(bool)
     tables = [_generic_table(shape, flag, rng) for shape, flag in zip(engine.shapes, ordered, strict=True)]
     parameters = engine.flatten(tables)
 
@@ -32,7 +32,7 @@ def effective_dimension(plan: Plan, leaves: Sequence[Leaf]) -> int:
         sketch[:] = engine.on(codes, rng.standard_normal(ROWS_PER_SKETCH)).expected_counts(parameters)[1]
 
     scores = []
-    for start, table, is_ordered in zip(engine.program.tables[:, 0], tables, ordered, strict=True):
+    for start, table, is_ordered in zip(engine.program.tables["start"], tables, ordered, strict=True):
         rows = table.reshape(-1, table.shape[-1])
         counts = sketches[:, start : start + table.size].reshape(len(sketches), *rows.shape)
         score = counts - counts.sum(axis=2, keepdims=True) * rows

@@ -11,15 +11,13 @@ import numpy as np
 from latentia.latent.kernels.em import climb, make_proper, maximisation
 from latentia.latent.kernels.inference import expectation
 from latentia.latent.kernels.lanes import LANES
-from latentia.latent.kernels.program import Exports, Rows, number_rows, pack_codes
+from latentia.latent.kernels.program import NO_EXPORTS, Exports, Rows, number_rows, pack_codes
 from latentia.latent.layout import Leaf, lay_out, table_shapes
 from latentia.latent.plan import Plan
 
 WORK_PER_CALL = 3e8  # About a fifth of a second, so that Ctrl-C is heard.
 MATCHING_STEPS = 5
-SOFT_ROW = 8  # The column of `Program.steps`.
 _NOTHING = np.empty((0, 0))
-_NO_EXPORTS = Exports(np.empty(0), np.empty(0, np.int64), _NOTHING, _NOTHING)
 
 
 class Beliefs(NamedTuple):
@@ -85,9 +83,10 @@ class Engine:
             _stack(list(soft.values())) if soft else _NOTHING,
             _by_term(design),
         )
-        look_ups = int(program.groups[:, 1] @ (program.groups[:, 3] - program.groups[:, 2]))
+        groups = program.groups
+        look_ups = int(groups["configurations"] @ (groups["end_pack"] - groups["first_pack"]))
         per_row = 2 * look_ups + len(program.cliques) + len(program.maps) + 10
-        self.work = len(codes) * per_row + 100 * int(program.sizes[5])
+        self.work = len(codes) * per_row + 100 * program.first_coefficient
 
     def _pack(self, codes: np.ndarray) -> np.ndarray:
         packed = np.empty((len(codes), len(self.program.packs)), np.uint8)
@@ -103,7 +102,7 @@ class Engine:
     def fixing(self, states: Mapping[int, int]) -> "Engine":
         """The same model and rows, given the states of some latents that have soft evidence."""
         other, soft = copy(self), self.rows.soft.copy()
-        for step, first in zip(self.plan.steps, self.program.steps[:, SOFT_ROW].tolist(), strict=True):
+        for step, first in zip(self.plan.steps, self.program.steps["soft_row"].tolist(), strict=True):
             if step.latent in states:
                 known = first + states[step.latent]
                 soft[first:known] = soft[known + 1 : first + self.plan.states[step.latent]] = 0
@@ -114,28 +113,28 @@ class Engine:
         """The parameter vector for tables of probabilities, and for coefficients of terms x root states."""
         logs = np.log(np.maximum(np.concatenate([table.ravel() for table in tables]), 1e-300))
         parameters = logs if coefficients is None else np.concatenate([logs, coefficients.ravel()])
-        if len(parameters) != self.program.sizes[5] + len(self.rows.design) * self.plan.states[0]:
+        if len(parameters) != self.program.first_coefficient + len(self.rows.design) * self.plan.states[0]:
             raise ValueError("The tables and coefficients do not have the shapes that the structure needs.")
         return parameters
 
     def split(self, vector: np.ndarray) -> list[np.ndarray]:
         """Views of a vector laid out like the parameters, one for each table."""
-        starts = self.program.tables[:, 0].tolist()
+        starts = self.program.tables["start"].tolist()
         return [
             vector[start : start + prod(shape)].reshape(shape)
             for start, shape in zip(starts, self.shapes, strict=True)
         ]
 
     def tables(self, parameters: np.ndarray) -> list[np.ndarray]:
-        return self.split(np.exp(parameters[: self.program.sizes[5]]))
+        return self.split(np.exp(parameters[: self.program.first_coefficient]))
 
     def coefficients(self, parameters: np.ndarray) -> np.ndarray:
-        return parameters[self.program.sizes[5] :].reshape(-1, self.plan.states[0])
+        return parameters[self.program.first_coefficient :].reshape(-1, self.plan.states[0])
 
     def expected_counts(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         """The log likelihood and its gradient, which for a log table is its expected counts."""
         counts = np.empty_like(parameters)
-        return expectation(self.program, self.rows, parameters, counts, _NO_EXPORTS), counts
+        return expectation(self.program, self.rows, parameters, counts, NO_EXPORTS), counts
 
     def infer(
         self,
@@ -147,12 +146,15 @@ class Engine:
     ) -> Beliefs:
         """Each row's log probability and the posteriors asked for, whatever the row's weight."""
         program, n_rows = self.program, len(self.rows.weights)
-        targets = np.full(program.sizes[0] if len(latents) or groups else 0, -1)
-        spans = program.steps[:, :2].tolist()
+        targets = np.full(program.n_registers if len(latents) or groups else 0, -1)
+        spans = zip(program.steps["evidence"].tolist(), program.steps["evidence_size"].tolist(), strict=True)
         span_of = {step.latent: span for step, span in zip(self.plan.steps, spans, strict=True)}
         wanted = [(*span_of[latent], self.plan.states[latent]) for latent in latents]
         if groups:
-            wanted += [(register, size, size) for register, size in program.groups[:, :2].tolist()]
+            wanted += [
+                (register, size, size)
+                for register, size in program.groups[["register", "configurations"]].tolist()
+            ]
         parts, end = [], 0
         for register, size, states in wanted:
             targets[register : register + size] = end + np.arange(size) * states // size
@@ -169,11 +171,11 @@ class Engine:
     def start(self, parameters: np.ndarray) -> Run:
         """A run from the nearest proper tables: rows that sum to one, and ordered leaves in form."""
         tables = self.program.tables
-        logs = parameters[: self.program.sizes[5]]
+        logs = parameters[: self.program.first_coefficient]
         given = np.exp(logs)
         make_proper(tables, parameters)
         # Least squares in logarithms heeds the smallest probabilities most, so the moments are matched too.
-        for _ in range(MATCHING_STEPS if tables[:, 3].any() else 0):
+        for _ in range(MATCHING_STEPS if tables["is_ordered"].any() else 0):
             maximisation(tables, logs, given, 1.0, logs)
         return Run.at(parameters)
 
@@ -183,7 +185,7 @@ class Engine:
         run.log_likelihood, run.longest_step, used, run.converged = climb(
             self.program,
             self.rows,
-            _NO_EXPORTS,
+            NO_EXPORTS,
             run.parameters,
             run.counts,
             run.longest_step,

@@ -8,9 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentia.latent.kernels.gibbs import Digit, Sweep, SweepGroup, SweepItem, SweepLatent, SweepStep
 from latentia.latent.kernels.lanes import LANES
-from latentia.latent.kernels.program import Program
-from latentia.latent.plan import Plan, StructureTooLargeError
+from latentia.latent.kernels.program import (
+    CliqueEntry,
+    Factor,
+    GroupRecord,
+    Member,
+    Pack,
+    Program,
+    StepRecord,
+    TableRecord,
+    Term,
+    records,
+)
+from latentia.latent.plan import Plan, Step, StructureTooLargeError
 
 MAX_PARAMETERS = 5_000_000
 LARGEST_PACK = 256
@@ -53,71 +65,82 @@ def lay_out(
             f"{MAX_PARAMETERS:,}. Use fewer states, levels or parents."
         )
     ordered = [False] * len(plan.states) + [leaf.ordered and leaf.levels > 2 for leaf in leaves]
-    tables = [(start, prod(s[:-1]), s[-1], o) for start, s, o in zip(starts, shapes, ordered, strict=False)]
-    groups, packs, members, register, joint_size = _lay_out_items(plan, leaves, starts, n_rows)
-    prior = register
-    register += plan.states[0] * has_covariates
+    tables = [
+        TableRecord(start, prod(s[:-1]), s[-1], o)
+        for start, s, o in zip(starts, shapes, ordered, strict=False)
+    ]
+    groups, packs, members = _pack_items(plan, leaves, starts[len(plan.states) :], n_rows)
+    root_prior = sum(_padded(group.configurations) for group in groups)
+    register = root_prior + plan.states[0] * has_covariates
     soft_rows = dict(zip(soft_latents, accumulate([0, *plan.shape(list(soft_latents))]), strict=False))
 
-    steps: list[tuple[int, ...]] = []
-    inputs: list[tuple[int, ...]] = []
+    steps: list[StepRecord] = []
+    factors: list[Factor] = []
     maps: list[int] = []
-    evidence_of: list[int] = []
-    message_of: list[int] = []
-    term_entries: list[int] = []
-    term_parameters: list[int] = []
+    cliques: list[tuple[int, int]] = []
+    terms: list[tuple[int, int]] = []
     for step in plan.steps:
-        factors = [(groups[group][0], plan.groups[group].parents) for group in step.groups]
-        factors += [(steps[earlier][2], plan.steps[earlier].separator) for earlier in step.messages]
+        inputs = _inputs(plan, step, groups, steps)
         if has_covariates and step.latent == 0:
-            factors.append((prior, (0,)))
-        varying = {latent for _, scope in factors for latent in scope}
+            inputs.append((root_prior, (0,)))
+        varying = {latent for _, scope in inputs for latent in scope}
         scope = (step.latent, *[latent for latent in step.separator if latent in varying])
         clique = (step.latent, *step.separator)
         size, message_size = prod(plan.shape(scope)), prod(plan.shape(step.separator))
-        first_entry, first_input, message = len(evidence_of), len(inputs), register + size
-        for source, source_scope in factors:
-            inputs.append((source, prod(plan.shape(source_scope)), len(maps)))
+        first_entry, first_factor, message = len(cliques), len(factors), register + size
+        for source, source_scope in inputs:
+            factors.append(Factor(source, prod(plan.shape(source_scope)), len(maps)))
             maps += _projection(plan, scope, source_scope)
-        evidence_of += [register + entry for entry in _projection(plan, clique, scope)]
-        message_of += [message + entry for entry in _projection(plan, clique, step.separator)]
+        ends = zip(_projection(plan, clique, scope), _projection(plan, clique, step.separator), strict=True)
+        cliques += [(register + read, message + written) for read, written in ends]
         for latent in step.tables:
             if latent or not has_covariates:
-                family = (*plan.latent_parents[latent], latent)
-                term_entries += range(first_entry, len(evidence_of))
-                term_parameters += [starts[latent] + entry for entry in _projection(plan, clique, family)]
-        spans = first_entry, len(evidence_of), first_input, len(inputs)
-        soft_row = soft_rows.get(step.latent, -1)
-        steps.append((register, size, message, message_size, *spans, soft_row, plan.states[step.latent]))
+                entries = _projection(plan, clique, (*plan.latent_parents[latent], latent))
+                terms += enumerate([starts[latent] + entry for entry in entries], first_entry)
+        steps.append(
+            StepRecord(
+                states=plan.states[step.latent],
+                evidence=register,
+                evidence_size=size,
+                message=message,
+                message_size=message_size,
+                first_entry=first_entry,
+                end_entry=len(cliques),
+                first_factor=first_factor,
+                end_factor=len(factors),
+                soft_row=soft_rows.get(step.latent, -1),
+            )
+        )
         register = message + message_size
 
-    block = min(
-        LARGEST_BLOCK, max(64 if register < BLOCK_ENTRIES else 8, BLOCK_ENTRIES // register // 32 * 32)
-    )
+    block_rows = max(64 if register < BLOCK_ENTRIES else 8, BLOCK_ENTRIES // register // 32 * 32)
     return Program(
-        _matrix(steps, 10),
-        _matrix(inputs, 3),
-        np.array(maps, np.int64),
-        _matrix([evidence_of, message_of], len(evidence_of)).T.copy(),
-        np.array([term_entries, term_parameters], np.int64).T.copy(),
-        _matrix(groups, 5),
-        _matrix(packs, 4),
-        _matrix(members, 4),
-        _matrix(tables, 4),
-        np.array([register, joint_size, block, prior, plan.states[0], starts[-1]], np.int64),
+        tables=records(TableRecord, tables),
+        members=records(Member, members),
+        packs=records(Pack, packs),
+        groups=records(GroupRecord, groups),
+        factors=records(Factor, factors),
+        maps=np.array(maps, np.int64),
+        cliques=records(CliqueEntry, cliques),
+        terms=records(Term, terms),
+        steps=records(StepRecord, steps),
+        n_registers=int(register),
+        joint_size=int(sum(_padded(group.configurations) * group.joint_rows for group in groups)),
+        block_rows=int(min(LARGEST_BLOCK, block_rows)),
+        root_prior=int(root_prior),
+        root_states=int(plan.states[0]),
+        first_coefficient=int(starts[-1]),
     )
 
 
-type _Records = list[tuple[int, ...]]
-
-
-def _lay_out_items(
+def _pack_items(
     plan: Plan, leaves: Sequence[Leaf], starts: Sequence[int], n_rows: int
-) -> tuple[_Records, _Records, _Records, int, int]:
-    groups: _Records = []
-    packs: _Records = []
-    members: _Records = []
-    register, joint_size = 0, 0
+) -> tuple[list[GroupRecord], list[Pack], list[Member]]:
+    """Fill each group's packs with its items in turn. `starts` holds the first parameter of each item."""
+    groups: list[GroupRecord] = []
+    packs: list[Pack] = []
+    members: list[Member] = []
+    register = joint = 0
     largest = min(LARGEST_PACK, n_rows // ROWS_PER_PACK_ENTRY)
     for group in plan.groups:
         first_pack, first_member, row, rows = len(packs), len(members), 0, 1
@@ -125,17 +148,86 @@ def _lay_out_items(
             leaf = leaves[item]
             radix = leaf.levels + leaf.has_missing
             if len(members) > first_member and rows * radix > largest:
-                packs.append((first_member, len(members), row, rows))
+                packs.append(Pack(first_member, len(members), row, rows))
                 first_member, row, rows = len(members), row + rows, 1
-            members.append((leaf.column, starts[len(plan.states) + item], leaf.levels, radix))
+            members.append(Member(leaf.column, starts[item], leaf.levels, radix))
             rows *= radix
-        packs.append((first_member, len(members), row, rows))
+        packs.append(Pack(first_member, len(members), row, rows))
         size = prod(plan.shape(group.parents))
-        groups.append((register, size, first_pack, len(packs), joint_size))
-        padded = -(-size // LANES) * LANES
-        register += padded
-        joint_size += padded * (row + rows)
-    return groups, packs, members, register, joint_size
+        groups.append(GroupRecord(register, size, first_pack, len(packs), joint, row + rows))
+        register += _padded(size)
+        joint += _padded(size) * (row + rows)
+    return groups, packs, members
+
+
+def lay_out_sweep(plan: Plan, shapes: Sequence[tuple[int, ...]]) -> tuple[Sweep, list[np.ndarray]]:
+    """The Gibbs sweep, and each table's places in its counts: configurations x (levels, then their total)."""
+    places: list[np.ndarray] = [np.empty(0)] * len(shapes)
+    latents: list[SweepLatent] = []
+    items: list[SweepItem] = []
+    digits: list[Digit] = []
+    groups: list[SweepGroup] = []
+    steps: list[SweepStep] = []
+    reads: list[int] = []
+    n_counts = register = 0
+
+    def add_digits(scope: Sequence[int]) -> tuple[int, int]:
+        digits.extend(map(Digit, scope, plan.shape(scope)))
+        return len(digits) - len(scope), len(digits)
+
+    for latent, (parents, states) in enumerate(zip(plan.latent_parents, plan.states, strict=True)):
+        rows = prod(plan.shape(parents))
+        latents.append(SweepLatent(n_counts, parents[0] if parents else -1, rows, states, register))
+        entries = np.arange(rows * states).reshape(rows, states)
+        places[latent] = n_counts + np.column_stack([entries, entries.size + np.arange(rows)])
+        n_counts, register = n_counts + places[latent].size, register + entries.size
+    for group in plan.groups:
+        rows, first_item = prod(plan.shape(group.parents)), len(items)
+        width = _padded(rows)
+        for item in group.items:
+            levels = shapes[len(latents) + item][-1]
+            items.append(SweepItem(n_counts, levels))
+            places[len(latents) + item] = n_counts + np.arange(rows)[:, None] + width * np.arange(levels + 1)
+            n_counts += width * (levels + 1)
+        groups.append(SweepGroup(register, rows, width, first_item, len(items), *add_digits(group.parents)))
+        register += 2 * width  # The second half holds logarithms, for a group of many items.
+    for step in plan.steps:
+        tables = [(latents[z].register, (*plan.latent_parents[z], z)) for z in step.tables]
+        clique, first_read = (*step.separator, step.latent), len(reads)
+        for source, scope in tables + _inputs(plan, step, groups, steps):
+            reads += [source + entry for entry in _projection(plan, clique, scope)]
+        states, rows = plan.states[step.latent], prod(plan.shape(step.separator))
+        message, spans = register + states * rows, (first_read, len(reads), *add_digits(step.separator))
+        steps.append(SweepStep(step.latent, states, register, message, rows, *spans))
+        register = message + rows
+    sweep = Sweep(
+        latents=records(SweepLatent, latents),
+        items=records(SweepItem, items),
+        digits=records(Digit, digits),
+        groups=records(SweepGroup, groups),
+        steps=records(SweepStep, steps),
+        reads=np.array(reads, np.int64),
+        n_registers=int(register),
+        n_counts=int(n_counts),
+    )
+    return sweep, places
+
+
+def _inputs(
+    plan: Plan,
+    step: Step,
+    groups: Sequence[GroupRecord | SweepGroup],
+    steps: Sequence[StepRecord | SweepStep],
+) -> list[tuple[int, tuple[int, ...]]]:
+    """The register and the latents of each group's likelihood and each message that a step multiplies."""
+    likelihoods = [(groups[group].register, plan.groups[group].parents) for group in step.groups]
+    return likelihoods + [
+        (steps[earlier].message, plan.steps[earlier].separator) for earlier in step.messages
+    ]
+
+
+def _padded(size: int) -> int:
+    return -(-size // LANES) * LANES
 
 
 def _projection(plan: Plan, scope: tuple[int, ...], part: tuple[int, ...]) -> Sequence[int]:
@@ -151,7 +243,3 @@ def _project(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[int, ...]:
     for axis in axes:
         projected = projected * shape[axis] + entries // prod(shape[axis + 1 :]) % shape[axis]
     return tuple(projected.tolist())
-
-
-def _matrix(records: Sequence[Sequence[int]], width: int) -> np.ndarray:
-    return np.array(records, np.int64).reshape(len(records), width)

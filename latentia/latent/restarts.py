@@ -61,7 +61,7 @@ def converge(
 def _independent_parameters(engine: Engine) -> np.ndarray:
     """Uniform latents, and items that follow their own frequencies whatever their parents."""
     n_coefficients = len(engine.rows.design) * engine.plan.states[0]
-    counts = engine.expected_counts(np.zeros(engine.program.sizes[5] + n_coefficients))[1]
+    counts = engine.expected_counts(np.zeros(engine.program.first_coefficient + n_coefficients))[1]
     tables = [table + 0.1 for table in engine.split(counts)]
     return engine.flatten([t / t.sum(axis=-1, keepdims=True) for t in tables], np.zeros(n_coefficients))
 
@@ -73,7 +73,7 @@ def _noise(engine: Engine, spread: float, rng: np.random.Generator) -> np.ndarra
     spreads[1 : len(plan.states)] = 1.5
     for group in plan.groups:
         spreads[len(plan.states) + np.array(group.items)] = spread * min(1.0, 3 / np.sqrt(len(group.items)))
-    scale = np.repeat(spreads, tables[:, 1] * tables[:, 2])
+    scale = np.repeat(spreads, tables["configurations"] * tables["levels"])
     return np.pad(scale * rng.standard_normal(len(scale)), (0, len(engine.rows.design) * plan.states[0]))
 
 

@@ -36,7 +36,9 @@ class Density(NamedTuple):
 @kernel
 def log_posterior(density: Density, point: np.ndarray, gradient: np.ndarray, parameters: np.ndarray) -> float:
     """The log of likelihood x prior. Writes its `gradient`, and the `parameters` as the engine takes them."""
-    centre, scales, pointers, entries, effects, bounds, size, pseudocounts, precision, value = density[3:]
+    centre, scales, precision, value = density.centre, density.scales, density.precision, density.constant
+    pointers, entries, effects = density.pointers, density.entries, density.effects
+    bounds, size, pseudocounts = density.bounds, density.size, density.pseudocounts
     n, baselines, dense = len(point), len(pseudocounts) - size, len(scales) > 1
     free, logs, counts = np.zeros(n), np.zeros(len(parameters) + baselines), np.zeros(len(parameters))
     for i in range(n):

@@ -32,9 +32,9 @@ def _normalise(parameters: np.ndarray, first: int, levels: int) -> None:
 @kernel
 def make_proper(tables: np.ndarray, parameters: np.ndarray) -> None:
     """Normalise every row, having moved each ordered table to the nearest one of its form (least squares)."""
-    for table in range(len(tables)):
-        first, configurations, levels = tables[table, 0], tables[table, 1], tables[table, 2]
-        if tables[table, 3]:
+    for table in tables:
+        first, configurations, levels = table.start, table.configurations, table.levels
+        if table.is_ordered:
             slopes, intercepts = np.zeros(configurations), np.zeros(levels)
             middle, spread = (levels - 1) / 2, levels * (levels * levels - 1) / 12
             for s in range(configurations):
@@ -101,10 +101,10 @@ def maximisation(
     end = 0
     for entry in range(len(before)):
         after[entry] = before[entry]
-    for table in range(len(tables)):
-        first, configurations, levels = tables[table, 0], tables[table, 1], tables[table, 2]
+    for table in tables:
+        first, configurations, levels = table.start, table.configurations, table.levels
         end = first + configurations * levels
-        if tables[table, 3]:
+        if table.is_ordered:
             _maximise_ordered(after, counts, first, configurations, levels)
             continue
         for row in range(first, end, levels):
@@ -122,15 +122,15 @@ def maximisation(
 @kernel
 def _shorten(tables: np.ndarray, origin: np.ndarray, leap: np.ndarray) -> None:
     """Bound a leap: entry by entry, or for an ordered table as a whole, which keeps its form."""
-    for table in range(len(tables)):
-        first, end = tables[table, 0], tables[table, 0] + tables[table, 1] * tables[table, 2]
-        longest = LONGEST_LEAP * tables[table, 2]
-        for entry in range(first, end if tables[table, 3] else first):
+    for table in tables:
+        first, end = table.start, table.start + table.configurations * table.levels
+        longest = LONGEST_LEAP * table.levels
+        for entry in range(first, end if table.is_ordered else first):
             longest = max(longest, abs(leap[entry] - origin[entry]))
         for entry in range(first, end):
             change = leap[entry] - origin[entry]
-            if tables[table, 3]:
-                leap[entry] = origin[entry] + change * LONGEST_LEAP * tables[table, 2] / longest
+            if table.is_ordered:
+                leap[entry] = origin[entry] + change * LONGEST_LEAP * table.levels / longest
             else:
                 leap[entry] = origin[entry] + max(-LONGEST_LEAP, min(change, LONGEST_LEAP))
 
@@ -151,7 +151,7 @@ def climb(
     Returns their log likelihood, the step bound to go on with, the passes used, and whether it converged.
     `counts` receives their expected counts.
     """
-    tables, size, first_coefficient = program.tables, len(parameters), program.sizes[5]
+    tables, size, first_coefficient = program.tables, len(parameters), program.first_coefficient
     once, twice, leap, leap_counts = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
     total_weight = 0.0
     for row in range(len(rows.weights)):

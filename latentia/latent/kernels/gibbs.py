@@ -13,62 +13,99 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latentia.core.compile import lean_kernel
+from latentia.core.compile import inline_kernel, lean_kernel
 from latentia.core.random import uniform
 from latentia.latent.kernels.lanes import LANES, divide, lanes, load, multiply, spread, store, subtract
+from latentia.latent.kernels.program import index
 
 ITEMS_PER_PRODUCT = 16  # Products of this many counts neither overflow nor underflow.
 RESCALE_BELOW = 1e-30
-index = np.uint64  # An unsigned index spares the test for a negative one.
 
 
-def _inlined(function: Any) -> Any:
-    """A lean kernel that becomes part of its caller: passing a `Sweep` costs more than a row's work."""
-    compiled: Any = lean_kernel(function)
-    compiled.targetoptions["forceinline"] = True
-    return compiled
+class SweepLatent(NamedTuple):
+    counts: int  # where its part starts
+    parent: int  # -1 for the root
+    parent_states: int
+    states: int
+    register: int  # of its table
+
+
+class SweepItem(NamedTuple):
+    counts: int  # where its part starts
+    levels: int
+
+
+class Digit(NamedTuple):
+    """A latent, as one digit of a configuration. The most significant comes first."""
+
+    latent: int
+    states: int
+
+
+class SweepGroup(NamedTuple):
+    register: int
+    configurations: int
+    padded: int  # the configurations, rounded up to whole lanes
+    first_item: int
+    end_item: int
+    first_digit: int
+    end_digit: int
+
+
+class SweepStep(NamedTuple):
+    latent: int
+    states: int
+    product: int  # register of [separator, latent]
+    message: int  # register
+    message_size: int
+    first_read: int  # each factor in turn has one read for each entry of the product
+    end_read: int
+    first_digit: int  # of the separator
+    end_digit: int
 
 
 class Sweep(NamedTuple):
-    """A plan as arrays. A two-dimensional field has one row per thing, with the columns given beside it."""
+    """What the Gibbs kernels run. Here a register is one number, since rows are visited one at a time."""
 
-    latents: np.ndarray  # start in `counts`, parent or -1, parent states, states, register of its table
-    groups: np.ndarray  # register, configurations, the same padded, first item, end, first digit, end
-    items: np.ndarray  # start in `counts`, levels; grouped, as the columns of the codes are
-    steps: np.ndarray  # latent, register of [separator, latent], message register, its size, first input,
-    #                    end, first digit of the separator, end
-    digits: np.ndarray  # latent, its states: the digits of a configuration, the most significant first
-    inputs: np.ndarray  # start in `maps` of the register that each entry of a step's product reads
-    maps: np.ndarray
+    latents: np.ndarray  # of SweepLatent
+    items: np.ndarray  # of SweepItem, group by group, as the columns of the codes are
+    digits: np.ndarray  # of Digit
+    groups: np.ndarray  # of SweepGroup
+    steps: np.ndarray  # of SweepStep
+    reads: np.ndarray  # registers
+    n_registers: int
+    n_counts: int
 
 
-@_inlined
+@inline_kernel
 def _configuration(digits: np.ndarray, first: int, end: int, states: np.ndarray, row: int) -> int:
+    """The number of the joint state that a row gives to some latents."""
     number = 0
-    for digit in range(index(first), index(end)):
-        number = number * digits[digit, 1] + states[index(row), index(digits[digit, 0])]
+    for position in range(index(first), index(end)):
+        digit = digits[position]
+        number = number * digit.states + states[index(row), index(digit.latent)]
     return number
 
 
-@_inlined
+@inline_kernel
 def _tally(
     sweep: Sweep, codes: np.ndarray, states: np.ndarray, row: int, counts: np.ndarray, amount: float
 ) -> None:
     """Add `amount` to every count that a row falls in."""
-    latents, groups, items = sweep.latents, sweep.groups, sweep.items
-    for latent in range(len(latents)):
-        start, size = latents[latent, 0], latents[latent, 3]
-        parent = states[index(row), index(latents[latent, 1])] if latent else 0
-        counts[index(start + parent * size + states[index(row), latent])] += amount
-        counts[index(start + latents[latent, 2] * size + parent)] += amount
-    for group in range(len(groups)):
-        own = _configuration(sweep.digits, groups[group, 5], groups[group, 6], states, row)
-        width = groups[group, 2]
-        for item in range(index(groups[group, 3]), index(groups[group, 4])):
-            code = codes[index(row), item]
+    for number in range(len(sweep.latents)):
+        latent = sweep.latents[number]
+        start, size = latent.counts, latent.states
+        parent = states[index(row), index(latent.parent)] if number else 0
+        counts[index(start + parent * size + states[index(row), number])] += amount
+        counts[index(start + latent.parent_states * size + parent)] += amount
+    for group in sweep.groups:
+        own = _configuration(sweep.digits, group.first_digit, group.end_digit, states, row)
+        width = group.padded
+        for column in range(index(group.first_item), index(group.end_item)):
+            item, code = sweep.items[column], codes[index(row), column]
             seen = amount * (code >= 0)
-            counts[index(items[item, 0] + max(code, 0) * width + own)] += seen
-            counts[index(items[item, 0] + items[item, 1] * width + own)] += seen
+            counts[index(item.counts + max(code, 0) * width + own)] += seen
+            counts[index(item.counts + item.levels * width + own)] += seen
 
 
 @lean_kernel
@@ -78,31 +115,29 @@ def recount(sweep: Sweep, codes: np.ndarray, states: np.ndarray, counts: np.ndar
         _tally(sweep, codes, states, row, counts, amount)
 
 
-@_inlined
+@inline_kernel
 def _predict(
     sweep: Sweep, codes: np.ndarray, states: np.ndarray, row: int, counts: np.ndarray, is_counted: bool,
     values: np.ndarray,
 ) -> float:  # fmt: skip
     """Write the row's factors, given the other rows, and return the log of the scale taken out of them."""
-    latents, groups, items = sweep.latents, sweep.groups, sweep.items
-    for latent in range(len(latents)):
-        start, size = latents[latent, 0], latents[latent, 3]
-        own_parent = states[index(row), index(latents[latent, 1])] if latent else 0
-        own = own_parent * size + states[index(row), latent] if is_counted else -1
-        for parent in range(latents[latent, 2]):
-            total = counts[index(start + latents[latent, 2] * size + parent)]
+    for number in range(len(sweep.latents)):
+        latent = sweep.latents[number]
+        start, size, register = latent.counts, latent.states, latent.register
+        own_parent = states[index(row), index(latent.parent)] if number else 0
+        own = own_parent * size + states[index(row), number] if is_counted else -1
+        for parent in range(latent.parent_states):
+            total = counts[index(start + latent.parent_states * size + parent)]
             share = 1.0 / (total - (is_counted & (parent == own_parent)))
             for entry in range(parent * size, (parent + 1) * size):
-                values[index(latents[latent, 4] + entry)] = (
-                    counts[index(start + entry)] - (entry == own)
-                ) * share
+                values[index(register + entry)] = (counts[index(start + entry)] - (entry == own)) * share
 
     log_scale = 0.0
-    for group in range(len(groups)):
-        register, size, width = groups[group, 0], groups[group, 1], groups[group, 2]
-        first, end = groups[group, 3], groups[group, 4]
+    for group in sweep.groups:
+        register, size, width = group.register, group.configurations, group.padded
+        first, end = group.first_item, group.end_item
         own = (
-            _configuration(sweep.digits, groups[group, 5], groups[group, 6], states, row)
+            _configuration(sweep.digits, group.first_digit, group.end_digit, states, row)
             if is_counted
             else -1
         )
@@ -113,14 +148,12 @@ def _predict(
                     1.0 * (own == at), 1.0 * (own == at + 1), 1.0 * (own == at + 2), 1.0 * (own == at + 3)
                 )
                 above, below = spread(1.0), spread(1.0)
-                for item in range(index(part), index(min(part + ITEMS_PER_PRODUCT, end))):
-                    code = codes[index(row), item]
+                for column in range(index(part), index(min(part + ITEMS_PER_PRODUCT, end))):
+                    item, code = sweep.items[column], codes[index(row), column]
                     if code >= 0:
-                        start = items[item, 0] + at
+                        start = item.counts + at
                         above = multiply(above, subtract(load(counts, start + code * width), itself))
-                        below = multiply(
-                            below, subtract(load(counts, start + items[item, 1] * width), itself)
-                        )
+                        below = multiply(below, subtract(load(counts, start + item.levels * width), itself))
                 store(values, register + at, divide(above, below))
             if is_long:
                 for entry in range(size):
@@ -136,19 +169,18 @@ def _predict(
     return log_scale
 
 
-@_inlined
+@inline_kernel
 def _eliminate(sweep: Sweep, values: np.ndarray) -> float:
     """Sum the latents out in turn, and return the log of the scale taken out of the last message."""
-    steps, inputs, maps = sweep.steps, sweep.inputs, sweep.maps
     log_scale = 0.0
-    for step in range(len(steps)):
-        product, size = steps[step, 1], sweep.latents[index(steps[step, 0]), 3]
-        entries = size * steps[step, 3]
-        for factor in range(steps[step, 4], steps[step, 5]):
-            largest, reads = 0.0, inputs[index(factor)]
+    for step in sweep.steps:
+        product, size, first = step.product, step.states, step.first_read
+        entries, read = size * step.message_size, first
+        while read < step.end_read:
+            largest = 0.0
             for entry in range(entries):
-                value = values[index(maps[index(reads + entry)])]
-                if factor > steps[step, 4]:
+                value = values[index(sweep.reads[index(read + entry)])]
+                if read > first:
                     value *= values[index(product + entry)]
                 values[index(product + entry)] = value
                 largest = max(largest, value)
@@ -156,12 +188,13 @@ def _eliminate(sweep: Sweep, values: np.ndarray) -> float:
                 for entry in range(entries):
                     values[index(product + entry)] /= largest
                 log_scale += math.log(largest)
-        for given in range(steps[step, 3]):
+            read += entries
+        for given in range(step.message_size):
             total = 0.0
             for entry in range(product + given * size, product + (given + 1) * size):
                 total += values[index(entry)]
                 values[index(entry)] = total
-            values[index(steps[step, 2] + given)] = total
+            values[index(step.message + given)] = total
     return log_scale
 
 
@@ -182,12 +215,11 @@ def visit(
             sweep, values
         )
         moved = not is_counted
-        for step in range(len(steps) - 1, -1, -1):
-            latent = index(steps[step, 0])
-            size = sweep.latents[latent, 3]
-            start = steps[step, 1] + size * _configuration(
-                sweep.digits, steps[step, 6], steps[step, 7], drawn, np.int64(0)
-            )
+        for number in range(len(steps) - 1, -1, -1):
+            step = steps[number]
+            latent, size = index(step.latent), step.states
+            given = _configuration(sweep.digits, step.first_digit, step.end_digit, drawn, np.int64(0))
+            start = step.product + size * given
             mark, state = uniform(stream) * values[index(start + size - 1)], 0
             for entry in range(start, start + size - 1):
                 state += values[index(entry)] <= mark
@@ -197,7 +229,7 @@ def visit(
             if is_counted:
                 _tally(sweep, codes, states, row, counts, -1.0)
             else:
-                log_predictive += log_scale + math.log(values[steps[len(steps) - 1, 2]])
+                log_predictive += log_scale + math.log(values[steps[-1].message])
             for column in range(states.shape[1]):
                 states[index(row), column] = drawn[0, column]
             _tally(sweep, codes, states, row, counts, 1.0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from latentia.core.compile import kernel
 from latentia.core.vector_math import binary_scale, exp, log
-from latentia.latent.kernels.items import LOG_FLOOR, index, join_tables, look_up, split_counts, tally
+from latentia.latent.kernels.items import LOG_FLOOR, join_tables, look_up, split_counts, tally
 from latentia.latent.kernels.lanes import (
     LANES,
     add,
@@ -22,7 +22,7 @@ from latentia.latent.kernels.lanes import (
     store,
     subtract,
 )
-from latentia.latent.kernels.program import Exports, Program, Rows
+from latentia.latent.kernels.program import Exports, Program, Rows, index
 
 TINY = 1e-290
 PRODUCTS_BETWEEN_RESCALINGS = 4
@@ -79,14 +79,14 @@ def _fill(values: np.ndarray, first: int, size: int, n: int, value: float) -> No
 
 @kernel
 def _root_prior(
-    sizes: np.ndarray, parameters: np.ndarray, design: np.ndarray, values: np.ndarray, start: int, n: int
+    program: Program, parameters: np.ndarray, design: np.ndarray, values: np.ndarray, start: int, n: int
 ) -> None:
     """The multinomial logit of the root on the covariates."""
-    first, states = sizes[3], sizes[4]
+    first, states = program.root_prior, program.root_states
     _fill(values, first, states, n, 0.0)
     for state in range(states):
         for term in range(len(design)):
-            coefficient = parameters[sizes[5] + term * states + state]
+            coefficient = parameters[program.first_coefficient + term * states + state]
             for row in range(n):
                 values[index(first + state), row] += coefficient * design[term, index(start + row)]
     scratch = np.zeros(values.shape[1])
@@ -110,37 +110,34 @@ def _collect(
     scratch: np.ndarray,
     log_scale: np.ndarray,
 ) -> None:
-    steps, inputs, maps, cliques = program.steps, program.inputs, program.maps, program.cliques
-    width = values.shape[1]
-    for step in range(len(steps)):
-        evidence, size, first, end = steps[step, 0], steps[step, 1], steps[step, 6], steps[step, 7]
-        has_soft = steps[step, 8] >= 0
+    factors, maps, cliques, width = program.factors, program.maps, program.cliques, values.shape[1]
+    for step in program.steps:
+        evidence, size, first, end = step.evidence, step.evidence_size, step.first_factor, step.end_factor
+        has_soft = step.soft_row >= 0
         if has_soft:
             for entry in range(size):
-                source = (steps[step, 8] + entry * steps[step, 9] // size) * soft.shape[1] + start
+                source = (step.soft_row + entry * step.states // size) * soft.shape[1] + start
                 for row in range(0, n, LANES):
                     store(values, (evidence + entry) * width + row, load(soft, source + row))
         elif first == end:
             _fill(values, evidence, size, n, 1.0)
-        for factor in range(first, end):
+        for position in range(first, end):
+            factor = factors[position]
             for entry in range(size):
                 target = (evidence + entry) * width
-                source = (inputs[factor, 0] + maps[inputs[factor, 2] + entry]) * width
-                if factor == first and not has_soft:
+                source = (factor.register + maps[factor.map + entry]) * width
+                if position == first and not has_soft:
                     for row in range(0, n, LANES):
                         store(values, target + row, load(values, source + row))
                 else:
                     for row in range(0, n, LANES):
-                        store(
-                            values,
-                            target + row,
-                            multiply(load(values, target + row), load(values, source + row)),
-                        )
-            if factor == end - 1 or (factor - first + 1) % PRODUCTS_BETWEEN_RESCALINGS == 0:
+                        product = multiply(load(values, target + row), load(values, source + row))
+                        store(values, target + row, product)
+            if position == end - 1 or (position - first + 1) % PRODUCTS_BETWEEN_RESCALINGS == 0:
                 _rescale(values, evidence, size, n, scratch, log_scale)
-        _fill(values, steps[step, 2], steps[step, 3], n, 0.0)
-        for entry in range(steps[step, 4], steps[step, 5]):
-            source, target = cliques[entry, 0] * width, cliques[entry, 1] * width
+        _fill(values, step.message, step.message_size, n, 0.0)
+        for entry in range(step.first_entry, step.end_entry):
+            source, target = cliques[entry].evidence * width, cliques[entry].message * width
             constant = spread(constants[entry])
             for row in range(0, n, LANES):
                 term = multiply(constant, load(values, source + row))
@@ -156,29 +153,30 @@ def _distribute(
     gradient: np.ndarray,
     n: int,
 ) -> None:
-    steps, inputs, maps, cliques = program.steps, program.inputs, program.maps, program.cliques
-    width = values.shape[1]
-    for step in range(len(steps) - 1, -1, -1):
-        evidence, size, message = steps[step, 0], steps[step, 1], steps[step, 2]
-        for at in range(message * width, (message + steps[step, 3]) * width, width):
+    factors, maps, cliques, width = program.factors, program.maps, program.cliques, values.shape[1]
+    for number in range(len(program.steps) - 1, -1, -1):
+        step = program.steps[number]
+        evidence, size = step.evidence, step.evidence_size
+        for at in range(step.message * width, (step.message + step.message_size) * width, width):
             for row in range(at, at + n, LANES):
                 store(masses, row, divide(load(masses, row), add(load(values, row), spread(TINY))))
         _fill(masses, evidence, size, n, 0.0)
-        for entry in range(steps[step, 4], steps[step, 5]):
-            target, source = cliques[entry, 0] * width, cliques[entry, 1] * width
+        for entry in range(step.first_entry, step.end_entry):
+            target, source = cliques[entry].evidence * width, cliques[entry].message * width
             constant, total = spread(constants[entry]), spread(0.0)
             for row in range(0, n, LANES):
                 share = multiply(load(masses, source + row), load(values, target + row))
                 total = add(total, share)
                 store(masses, target + row, add(load(masses, target + row), multiply(constant, share)))
             gradient[entry] += lane(total, 0) + lane(total, 1) + lane(total, 2) + lane(total, 3)
-        for factor in range(steps[step, 6], steps[step, 7]):
-            is_whole = inputs[factor, 1] == size
+        for position in range(step.first_factor, step.end_factor):
+            factor = factors[position]
+            is_whole = factor.n_entries == size
             if not is_whole:
-                _fill(masses, inputs[factor, 0], inputs[factor, 1], n, 0.0)
+                _fill(masses, factor.register, factor.n_entries, n, 0.0)
             for entry in range(size):
                 source = (evidence + entry) * width
-                target = (inputs[factor, 0] + maps[inputs[factor, 2] + entry]) * width
+                target = (factor.register + maps[factor.map + entry]) * width
                 if is_whole:
                     for row in range(0, n, LANES):
                         store(masses, target + row, load(masses, source + row))
@@ -197,36 +195,38 @@ def expectation(
 
     `parameters` holds log tables, whose gradient is their expected counts, and then any coefficients.
     """
-    steps, _, _, cliques, terms, groups, packs, members, _, sizes = program
-    packed, weights, soft, design = rows
-    width = sizes[2] + 8  # Rows of a power of two in length would compete for the same lines of the cache.
-    values, masses = np.zeros((sizes[0], width)), np.zeros((sizes[0], width))
+    groups, packs, members, cliques = program.groups, program.packs, program.members, program.cliques
+    packed, weights, soft, design = rows.packed, rows.weights, rows.soft, rows.design
+    width = (
+        program.block_rows + 8
+    )  # Rows of a power of two in length would compete for the same lines of the cache.
+    values, masses = np.zeros((program.n_registers, width)), np.zeros((program.n_registers, width))
     scratch, log_scale = np.zeros(width), np.zeros(width)
-    joint, joint_counts = np.zeros(sizes[1]), np.zeros(sizes[1])
+    joint, joint_counts = np.zeros(program.joint_size), np.zeros(program.joint_size)
     constants, gradient = np.zeros(len(cliques)), np.zeros(len(cliques))
     join_tables(groups, packs, members, parameters, joint)
-    for term in range(len(terms)):
-        constants[terms[term, 0]] += max(parameters[terms[term, 1]], LOG_FLOOR)
+    for term in program.terms:
+        constants[term.entry] += max(parameters[term.parameter], LOG_FLOOR)
     for entry in range(len(constants)):
         constants[entry] = exp(constants[entry])
     for entry in range(len(counts)):
         counts[entry] = 0.0
 
-    last = index(steps[len(steps) - 1, 2])
+    last = index(program.steps[-1].message)
     log_likelihood = 0.0
-    for start in range(0, len(weights), sizes[2]):
-        n = min(sizes[2], len(weights) - start)
+    for start in range(0, len(weights), program.block_rows):
+        n = min(program.block_rows, len(weights) - start)
         block = packed[start : start + n]
         for row in range(width):
             log_scale[row] = 0.0
-        if n < sizes[2] and start:
-            values = np.zeros((sizes[0], width))
+        if n < program.block_rows and start:
+            values = np.zeros((program.n_registers, width))
         if len(design):
-            _root_prior(sizes, parameters, design, values, start, n)
+            _root_prior(program, parameters, design, values, start, n)
         look_up(groups, packs, block, joint, values)
-        for group in range(len(groups)):
-            if groups[group, 3] - groups[group, 2] > 1:
-                _exponentiate(values, groups[group, 0], groups[group, 1], n, scratch, log_scale)
+        for group in groups:
+            if group.end_pack - group.first_pack > 1:
+                _exponentiate(values, group.register, group.configurations, n, scratch, log_scale)
         _collect(program, constants, soft, values, start, n, scratch, log_scale)
         for row in range(n):
             log_scale[row] += log(values[last, row])
@@ -241,19 +241,19 @@ def expectation(
             masses[last, row] = 0.0
         _distribute(program, constants, values, masses, gradient, n)
         tally(groups, packs, block, masses, joint_counts)
-        for term in range(len(design)):
-            for state in range(sizes[4]):
-                register, total = index(sizes[3] + state), 0.0
+        for covariate in range(len(design)):
+            for state in range(program.root_states):
+                register, total = index(program.root_prior + state), 0.0
                 for row in range(n):
                     residual = masses[register, row] - weights[index(start + row)] * values[register, row]
-                    total += design[term, index(start + row)] * residual
-                counts[sizes[5] + term * sizes[4] + state] += total
+                    total += design[covariate, index(start + row)] * residual
+                counts[program.first_coefficient + covariate * program.root_states + state] += total
         if len(exports.log_prob):
             _export(exports, log_scale, values, masses, start, n)
 
     split_counts(groups, packs, members, joint_counts, counts)
-    for term in range(len(terms)):
-        counts[terms[term, 1]] += gradient[terms[term, 0]] * constants[terms[term, 0]]
+    for term in program.terms:
+        counts[term.parameter] += gradient[term.entry] * constants[term.entry]
     return log_likelihood
 
 
@@ -261,9 +261,9 @@ def expectation(
 def _export(
     exports: Exports, log_scale: np.ndarray, values: np.ndarray, masses: np.ndarray, start: int, n: int
 ) -> None:
-    log_prob, targets, posterior, evidence = exports
+    targets, posterior, evidence = exports.targets, exports.posterior, exports.evidence
     for row in range(n):
-        log_prob[index(start + row)] = log_scale[row]
+        exports.log_prob[index(start + row)] = log_scale[row]
     for register in range(len(targets)):
         if targets[register] >= 0:
             target = index(targets[register])

@@ -8,9 +8,9 @@ import numpy as np
 from latentia.core.compile import kernel
 from latentia.core.vector_math import exp
 from latentia.latent.kernels.lanes import LANES, add, lane, lanes, load, spread, store
+from latentia.latent.kernels.program import index
 
 LOG_FLOOR = -34.5  # No probability counts as less than 1e-15, so no row is ever impossible.
-index = np.uint64  # An unsigned index spares the test for a negative one.
 
 
 @kernel
@@ -19,16 +19,20 @@ def join_tables(
 ) -> None:
     """Fill in each pack's joint table: logarithms, or probabilities where the group has only one pack."""
     terms = np.zeros(LANES)
-    for group in range(len(groups)):
-        size, first, end, start = groups[group, 1], groups[group, 2], groups[group, 3], groups[group, 4]
-        plane = (packs[end - 1, 2] + packs[end - 1, 3]) * LANES
+    for group in groups:
+        size, first, end, start = group.configurations, group.first_pack, group.end_pack, group.joint
+        plane = group.joint_rows * LANES
         for state in range(0, size, LANES):
             for pack in range(first, end):
-                base = start + state // LANES * plane + packs[pack, 2] * LANES
+                base = start + state // LANES * plane + packs[pack].first_row * LANES
                 store(joint, base, spread(0.0))
                 filled = 1
-                for member in range(packs[pack, 0], packs[pack, 1]):
-                    table, levels, radix = members[member, 1], members[member, 2], members[member, 3]
+                for member in range(packs[pack].first_member, packs[pack].end_member):
+                    table, levels, radix = (
+                        members[member].table,
+                        members[member].levels,
+                        members[member].radix,
+                    )
                     for digit in range(radix - 1, -1, -1):
                         store(terms, 0, spread(0.0))
                         for k in range(min(LANES, size - state) if digit < levels else 0):
@@ -48,15 +52,19 @@ def split_counts(
     groups: np.ndarray, packs: np.ndarray, members: np.ndarray, joint: np.ndarray, counts: np.ndarray
 ) -> None:
     """Sum each pack's joint counts down to its items. This uses up `joint`."""
-    for group in range(len(groups)):
-        size, first, end, start = groups[group, 1], groups[group, 2], groups[group, 3], groups[group, 4]
-        plane = (packs[end - 1, 2] + packs[end - 1, 3]) * LANES
+    for group in groups:
+        size, first, end, start = group.configurations, group.first_pack, group.end_pack, group.joint
+        plane = group.joint_rows * LANES
         for state in range(0, size, LANES):
             for pack in range(first, end):
-                base = start + state // LANES * plane + packs[pack, 2] * LANES
-                filled = packs[pack, 3]
-                for member in range(packs[pack, 1] - 1, packs[pack, 0] - 1, -1):
-                    table, levels, radix = members[member, 1], members[member, 2], members[member, 3]
+                base = start + state // LANES * plane + packs[pack].first_row * LANES
+                filled = packs[pack].n_rows
+                for member in range(packs[pack].end_member - 1, packs[pack].first_member - 1, -1):
+                    table, levels, radix = (
+                        members[member].table,
+                        members[member].levels,
+                        members[member].radix,
+                    )
                     filled //= radix
                     for digit in range(radix):
                         total = spread(0.0)
@@ -74,16 +82,18 @@ def look_up(
     groups: np.ndarray, packs: np.ndarray, packed: np.ndarray, joint: np.ndarray, values: np.ndarray
 ) -> None:
     """Add up the joint table entries of each row of a block, into the groups' registers."""
-    for group in range(len(groups)):
-        first, end = groups[group, 2], groups[group, 3]
-        plane = (packs[end - 1, 2] + packs[end - 1, 3]) * LANES
-        for state in range(0, groups[group, 1], LANES):
-            register = groups[group, 0] + state
-            base = groups[group, 4] + state // LANES * plane
+    for group in groups:
+        first, end = group.first_pack, group.end_pack
+        plane = group.joint_rows * LANES
+        for state in range(0, group.configurations, LANES):
+            register = group.register + state
+            base = group.joint + state // LANES * plane
             for row in range(len(packed)):
                 total = load(joint, base + packed[row, index(first)] * LANES)
                 for pack in range(index(first + 1), index(end)):
-                    total = add(total, load(joint, base + (packs[pack, 2] + packed[row, pack]) * LANES))
+                    total = add(
+                        total, load(joint, base + (packs[pack].first_row + packed[row, pack]) * LANES)
+                    )
                 for k in range(LANES):
                     values[index(register + k), row] = lane(total, k)
 
@@ -93,17 +103,17 @@ def tally(
     groups: np.ndarray, packs: np.ndarray, packed: np.ndarray, masses: np.ndarray, joint: np.ndarray
 ) -> None:
     """Add the posterior mass of each row of a block to the joint counts of its packs."""
-    for group in range(len(groups)):
-        first, end = groups[group, 2], groups[group, 3]
-        plane = (packs[end - 1, 2] + packs[end - 1, 3]) * LANES
-        for state in range(0, groups[group, 1], LANES):
-            register = groups[group, 0] + state
+    for group in groups:
+        first, end = group.first_pack, group.end_pack
+        plane = group.joint_rows * LANES
+        for state in range(0, group.configurations, LANES):
+            register = group.register + state
             a, b, c, d = index(register), index(register + 1), index(register + 2), index(register + 3)
-            base = groups[group, 4] + state // LANES * plane
+            base = group.joint + state // LANES * plane
             for row in range(len(packed)):
                 mass = lanes(masses[a, row], masses[b, row], masses[c, row], masses[d, row])
                 entry = base + packed[row, index(first)] * LANES
                 store(joint, entry, add(load(joint, entry), mass))
                 for pack in range(index(first + 1), index(end)):
-                    entry = base + (packs[pack, 2] + packed[row, pack]) * LANES
+                    entry = base + (packs[pack].first_row + packed[row, pack]) * LANES
                     store(joint, entry, add(load(joint, entry), mass))

@@ -1,4 +1,4 @@
-"""An elimination plan laid out as integer arrays, and the rows that it runs on.
+"""An elimination plan laid out as record arrays, and the rows that it runs on.
 
 A *register* is one number per row of a block. A factor over some latents takes one register for each of
 their joint states, so every inner loop runs along the rows and vectorises.
@@ -7,28 +7,116 @@ Items with the same parents form a *group*. Several items of a group share one b
 table is built once per pass: a row then costs one look-up per pack, and not one per item.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from latentia.core.compile import kernel
 
+index = np.uint64  # An unsigned index spares the test for a negative one.
+
+
+def records(kind: Any, rows: Iterable[tuple[int, ...]]) -> np.ndarray:
+    """An array with the fields of the named tuple `kind`: ``array[0].field`` in a kernel, else ``array["field"]``."""
+    return np.fromiter(rows, _record_type(kind))
+
+
+@cache
+def _record_type(kind: Any) -> np.dtype:
+    return np.dtype([(field, np.int64) for field in kind._fields], align=True)
+
+
+class TableRecord(NamedTuple):
+    """Where a node's log table lies among the parameters."""
+
+    start: int
+    configurations: int  # of its parents
+    levels: int
+    is_ordered: int
+
+
+class Member(NamedTuple):
+    """An item, as one digit of a pack."""
+
+    column: int  # of the codes
+    table: int  # its first parameter
+    levels: int
+    radix: int  # one more than `levels` if cells are missing
+
+
+class Pack(NamedTuple):
+    first_member: int
+    end_member: int
+    first_row: int  # in its group's joint table
+    n_rows: int
+
+
+class GroupRecord(NamedTuple):
+    register: int
+    configurations: int
+    first_pack: int
+    end_pack: int
+    joint: int  # where its joint table starts
+    joint_rows: int
+
+
+class Factor(NamedTuple):
+    """An input of a step that varies by row: a group's likelihood, a message, or the root's prior."""
+
+    register: int
+    n_entries: int
+    map: int  # from here on, `Program.maps` says which entry each entry of the step's evidence reads
+
+
+class CliqueEntry(NamedTuple):
+    """One joint state of a step's latents: the evidence register that it reads, and the message's that it adds to."""
+
+    evidence: int
+    message: int
+
+
+class Term(NamedTuple):
+    """A probability of a latent's table, which multiplies a clique entry."""
+
+    entry: int
+    parameter: int
+
+
+class StepRecord(NamedTuple):
+    """A step's *evidence* is the product of its factors. Times the tables, it sums to the *message*."""
+
+    states: int  # of the latent that is summed out
+    evidence: int  # register
+    evidence_size: int
+    message: int  # register
+    message_size: int
+    first_entry: int
+    end_entry: int
+    first_factor: int
+    end_factor: int
+    soft_row: int  # of `Rows.soft`, or -1
+
 
 class Program(NamedTuple):
-    """Each two-dimensional field has one row per thing, with the columns given beside it."""
+    """What the kernels of exact inference run. ``first_x`` and ``end_x`` bound a slice of the records of x."""
 
-    steps: np.ndarray  # evidence register, its size, message register, its size, first clique entry, end,
-    #                    first input, end, first row of soft evidence or -1, states of the latent
-    inputs: np.ndarray  # register, size, start in `maps` of the entry that each evidence entry reads
+    tables: np.ndarray  # of TableRecord
+    members: np.ndarray  # of Member
+    packs: np.ndarray  # of Pack
+    groups: np.ndarray  # of GroupRecord
+    factors: np.ndarray  # of Factor
     maps: np.ndarray
-    cliques: np.ndarray  # evidence register, message register
-    terms: np.ndarray  # clique entry, a parameter that multiplies it
-    groups: np.ndarray  # register, size, first pack, end, start of its joint tables
-    packs: np.ndarray  # first member, end, first row in the group's joint table, rows
-    members: np.ndarray  # column of the codes, first parameter, levels, radix (one more if cells are missing)
-    tables: np.ndarray  # first parameter, parent configurations, levels, 1 if ordered
-    sizes: np.ndarray  # registers, joint table entries, rows per block, register of the root's prior,
-    #                    root states, first coefficient
+    cliques: np.ndarray  # of CliqueEntry
+    terms: np.ndarray  # of Term
+    steps: np.ndarray  # of StepRecord
+    n_registers: int
+    joint_size: int  # of all the groups' joint tables
+    block_rows: int
+    root_prior: int  # register
+    root_states: int
+    first_coefficient: int  # among the parameters, which is the size of all the tables
 
 
 class Rows(NamedTuple):
@@ -47,17 +135,20 @@ class Exports(NamedTuple):
     evidence: np.ndarray
 
 
+NO_EXPORTS = Exports(np.empty(0), np.empty(0, np.int64), np.empty((0, 0)), np.empty((0, 0)))
+
+
 @kernel
 def pack_codes(codes: np.ndarray, packs: np.ndarray, members: np.ndarray, packed: np.ndarray) -> None:
     """Write each pack's items as the digits of one number. A missing cell is the highest digit."""
     for row in range(codes.shape[0]):
-        for pack in range(packs.shape[0]):
+        for column, pack in enumerate(packs):
             number = 0
-            for member in range(packs[pack, 1] - 1, packs[pack, 0] - 1, -1):
-                code = codes[row, np.uint64(members[np.uint64(member), 0])]
-                radix = members[np.uint64(member), 3]
-                number = number * radix + (code if code >= 0 else radix - 1)
-            packed[row, pack] = number
+            for position in range(pack.end_member - 1, pack.first_member - 1, -1):
+                member = members[index(position)]
+                code = codes[row, index(member.column)]
+                number = number * member.radix + (code if code >= 0 else member.radix - 1)
+            packed[row, column] = number
 
 
 @kernel

@@ -1,7 +1,6 @@
 """A plan bound to rows and Dirichlet priors: the model with its tables summed out."""
 
 from collections.abc import Generator, Iterator, Sequence
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,8 @@ from scipy.optimize import linear_sum_assignment
 
 from latentia.core.random import new_stream
 from latentia.latent.flat_tables import FlatTables
-from latentia.latent.kernels.gibbs import Sweep, recount, run_chain, visit
-from latentia.latent.kernels.lanes import LANES
+from latentia.latent.kernels.gibbs import recount, run_chain, visit
+from latentia.latent.layout import lay_out_sweep
 from latentia.latent.plan import Plan
 
 STATE_DTYPE = np.int16
@@ -41,15 +40,15 @@ class Collapsed:
         self.plan, self.flat = plan, FlatTables(shapes)
         grouped = [item for group in plan.groups for item in group.items]
         self.codes = np.array(codes[:, grouped], np.int8, order="C")
-        self.sweep, self.registers, places, size = _lay_out(plan, shapes)
+        self.sweep, places = lay_out_sweep(plan, shapes)
         self.entries = np.concatenate([place[:, :-1].ravel() for place in places])
         self.totals = np.concatenate([place[:, -1] for place in places])
         self.work = (
-            len(self.sweep.maps)
-            + int(self.sweep.groups[:, 2] @ [len(g.items) for g in plan.groups]) // 2
+            len(self.sweep.reads)
+            + int(self.sweep.groups["padded"] @ [len(g.items) for g in plan.groups]) // 2
             + 40
         )
-        self.empty = np.full(size, 2.0)  # The padding stays positive when a row is taken out.
+        self.empty = np.full(self.sweep.n_counts, 2.0)  # The padding stays positive when a row is taken out.
         self.set_prior(prior)
 
     def set_prior(self, prior: ArrayLike) -> None:
@@ -62,7 +61,7 @@ class Collapsed:
         return np.zeros((len(self.codes), len(self.plan.states)), STATE_DTYPE)
 
     def scratch(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.zeros(self.registers), np.zeros((1, len(self.plan.states)), STATE_DTYPE)
+        return np.zeros(self.sweep.n_registers), np.zeros((1, len(self.plan.states)), STATE_DTYPE)
 
     def count(self, states: np.ndarray) -> np.ndarray:
         """Counts plus pseudocounts, for states that are in range."""
@@ -189,56 +188,3 @@ def check_pseudocounts(prior: Any, name: str = "prior") -> np.ndarray:
 def best_match(agreement: np.ndarray) -> np.ndarray:
     """For each row of a square matrix, the column that it gets in the matching of greatest total."""
     return linear_sum_assignment(agreement, maximize=True)[1]
-
-
-def _lay_out(plan: Plan, shapes: Sequence[tuple[int, ...]]) -> tuple[Sweep, int, list[np.ndarray], int]:
-    """The sweep, its registers, each table's places in the counts (totals last), and their number."""
-    places: list[np.ndarray] = [np.empty(0)] * len(shapes)
-    latents, groups = [], []
-    steps: list[tuple[int, ...]] = []
-    items: list[tuple[int, int]] = []
-    digits: list[tuple[int, int]] = []
-    maps: list[np.ndarray] = []
-    size = register = 0
-
-    def add_digits(scope: Sequence[int]) -> tuple[int, int]:
-        digits.extend(zip(scope, plan.shape(scope), strict=True))
-        return len(digits) - len(scope), len(digits)
-
-    for latent, (parents, states) in enumerate(zip(plan.latent_parents, plan.states, strict=True)):
-        rows = prod(plan.shape(parents))
-        latents.append((size, parents[0] if parents else -1, rows, states, register))
-        entries: np.ndarray = np.arange(rows * states).reshape(rows, states)
-        places[latent] = size + np.column_stack([entries, entries.size + np.arange(rows)])
-        size, register = size + places[latent].size, register + entries.size
-    for group in plan.groups:
-        rows = prod(plan.shape(group.parents))
-        width = -(-rows // LANES) * LANES
-        groups.append(
-            (register, rows, width, len(items), len(items) + len(group.items), *add_digits(group.parents))
-        )
-        register += 2 * width
-        for item in group.items:
-            levels = shapes[len(latents) + item][-1]
-            items.append((size, levels))
-            places[len(latents) + item] = size + np.arange(rows)[:, None] + width * np.arange(levels + 1)
-            size += width * (levels + 1)
-    for step in plan.steps:
-        factors = [(latents[z][4], (*plan.latent_parents[z], z)) for z in step.tables]
-        factors += [(groups[group][0], plan.groups[group].parents) for group in step.groups]
-        factors += [(steps[earlier][2], plan.steps[earlier].separator) for earlier in step.messages]
-        clique, first = (*step.separator, step.latent), len(maps)
-        entries = np.arange(prod(plan.shape(clique)))
-        for source, scope in factors:
-            read = np.zeros_like(entries)
-            for latent in scope:
-                stride = prod(plan.shape(clique[clique.index(latent) + 1 :]))
-                read = read * plan.states[latent] + entries // stride % plan.states[latent]
-            maps.append(source + read)
-        message, rows = register + len(entries), prod(plan.shape(step.separator))
-        steps.append((step.latent, register, message, rows, first, len(maps), *add_digits(step.separator)))
-        register = message + rows
-    parts = (latents, 5), (groups, 7), (items, 2), (steps, 8), (digits, 2)
-    records = (np.array(part, np.int64).reshape(-1, width) for part, width in parts)
-    inputs = np.cumsum([0, *map(len, maps)])
-    return Sweep._make([*records, inputs, np.concatenate(maps)]), register, places, size

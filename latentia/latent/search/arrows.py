@@ -13,6 +13,7 @@ from math import prod
 import numpy as np
 from scipy.special import xlogy
 
+from latentia.latent.kernels.program import TableRecord, records
 from latentia.latent.kernels.search import fit_table
 from latentia.latent.layout import free_parameters
 from latentia.latent.search.fitter import Bound
@@ -200,7 +201,7 @@ class Arrows:
     ) -> Rewiring:
         shape, weights = belief.shape[:-1], self.sample.frequencies
         belief = np.ascontiguousarray(belief.reshape(-1, len(weights)))
-        layout = np.array([[0, len(belief), len(seen), self._is_ordered(node)]])
+        layout = records(TableRecord, [TableRecord(0, len(belief), len(seen), self._is_ordered(node))])
         table = np.full(len(belief) * len(seen), -np.log(len(seen)))
         value = fit_table(belief, np.ascontiguousarray(seen), weights, layout, table, TABLE_ITERATIONS)
         sizes = (belief * weights).sum(axis=1, keepdims=True) / weights.sum() + 1e-12

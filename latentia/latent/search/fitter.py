@@ -110,8 +110,8 @@ class Bound:
         evidence = {self.number[latent]: likelihood for latent, likelihood in model.soft.items()}
         self.engine = Engine(plan, leaves, sample.codes, sample.frequencies, soft=evidence)
         self.cost = fitter.penalty * fitter.dimension(model)
-        _, rows, levels, _ = self.engine.program.tables.T
-        self.row_lengths = np.repeat(levels, rows)
+        tables = self.engine.program.tables
+        self.row_lengths = np.repeat(tables["levels"], tables["configurations"])
         self.row_starts = np.cumsum(self.row_lengths) - self.row_lengths
 
     def _row_sums(self, vector: np.ndarray) -> np.ndarray:

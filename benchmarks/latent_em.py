@@ -12,45 +12,20 @@ import time
 import warnings
 from multiprocessing import TimeoutError, get_context
 
-import numpy as np
 import pandas as pd
 
 import latentia as lt
 from benchmarks.common import SHARED_DATA, has_shared_data, timed
 from latentia.core.threads import available_cores
+from tests.latent_published import PUBLISHED, PUBLISHED_WITH_COVARIATE, categorical, with_covariate
+from tests.latent_simulation import simulate
 
 RESTARTS, TOLERANCE, MOST_ITERATIONS = 10, 1e-8, 20_000
 PATIENCE = 300
-PUBLISHED = {
-    "carcinoma": {2: -317.2568, 3: -293.705, 4: -289.2858},
-    "values": {1: -543.6498, 2: -504.4677, 3: -503.3011},
-    "gss82": {2: -2783.268, 3: -2754.545, 4: -2746.621},
-    "cheating": {2: -440.0271},
-    "election": {1: -18647.31, 2: -17344.92, 3: -16714.66},
-}
-PUBLISHED_WITH_COVARIATE = {"cheating": ("GPA", 2, -429.6384), "election": ("PARTY", 3, -16222.32)}
-
-
-def simulate(n_rows, n_items=50, classes=5):
-    rng = np.random.default_rng(0)
-    members = rng.integers(classes, size=n_rows)
-    cuts = rng.dirichlet(np.ones(3), (n_items, classes)).cumsum(axis=-1)[..., :2]
-    return pd.DataFrame(
-        {f"y{j}": (rng.random((n_rows, 1)) > cuts[j, members]).sum(axis=1) for j in range(n_items)}
-    )
-
-
-def categorical(name, folder=SHARED_DATA):
-    return pd.read_csv(folder / "categorical" / f"{name}.csv.gz", index_col=0).dropna()
-
-
-def with_covariate(name, covariate, folder=SHARED_DATA):
-    covariates = pd.read_csv(folder / "categorical" / f"{name}_covariates.csv", index_col=0)
-    return categorical(name, folder).join(covariates[covariate]).dropna()
 
 
 CASES = {
-    "election": lambda: (categorical("election"), 3),
+    "election": lambda: (categorical("election", SHARED_DATA), 3),
     "coil_42": lambda: (pd.read_csv(SHARED_DATA / "structure" / "coil_42_train.csv.gz"), 5),
     "news_100": lambda: (pd.read_csv(SHARED_DATA / "structure" / "news_100_train.csv.gz"), 10),
     "simulated": lambda: (simulate(100_000), 5),
@@ -123,9 +98,14 @@ def clocked(function, *args):
 
 def published():
     cases = [
-        (n, categorical(n), None, k, value) for n, values in PUBLISHED.items() for k, value in values.items()
+        (n, categorical(n, SHARED_DATA), None, k, value)
+        for n, values in PUBLISHED.items()
+        for k, value in values.items()
     ]
-    cases += [(n, with_covariate(n, c), c, k, value) for n, (c, k, value) in PUBLISHED_WITH_COVARIATE.items()]
+    cases += [
+        (n, with_covariate(n, c, SHARED_DATA), c, k, value)
+        for n, (c, k, value) in PUBLISHED_WITH_COVARIATE.items()
+    ]
     for name, table, covariate, classes, value in cases:
         fits = [
             lt.fit_latent_class(table, classes, covariates=covariate, random_seed=seed) for seed in range(10)

@@ -5,9 +5,9 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp
 
 import latentia as lt
-from benchmarks.latent_em import PUBLISHED, PUBLISHED_WITH_COVARIATE, categorical, simulate, with_covariate
-from benchmarks.structure_search import draw, three_latents
 from latentia.core import threads
+from tests.latent_published import PUBLISHED, PUBLISHED_WITH_COVARIATE, categorical, with_covariate
+from tests.latent_simulation import draw, simulate, three_latents
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,7 @@ from scipy.stats import entropy
 from sklearn.metrics import mutual_info_score
 
 import latentia as lt
-from benchmarks.latent_em import simulate
-from benchmarks.structure_search import draw, three_latents
+from tests.latent_simulation import draw, simulate, three_latents
 
 
 @pytest.fixture(scope="module")

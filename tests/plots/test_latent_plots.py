@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.collections import LineCollection
 
 import latentia as lt
-from benchmarks.structure_search import draw, three_latents
+from tests.latent_simulation import draw, three_latents
 
 
 def texts(figure):

@@ -1,7 +1,7 @@
 import pytest
 from scipy.stats import chisquare
 
-from benchmarks.bicluster_calibration import rank_histograms
+from tests.bicluster_calibration import rank_histograms
 
 
 @pytest.mark.parametrize("model", ["totals, wide", "two, overlapping"])

@@ -5,8 +5,8 @@ from scipy.special import softmax
 from scipy.stats import chisquare, norm
 
 import latentia as lt
-from benchmarks.latent_calibration import rank_histograms
 from tests import latent_reference as reference
+from tests.latent_calibration import rank_histograms
 from tests.latent_reference import CLASSES, LOOP, TREE
 
 pytestmark = pytest.mark.usefixtures("uncompiled_graphs")

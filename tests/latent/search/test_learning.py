@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import latentia as lt
-from benchmarks.structure_search import draw, random_tree, three_latents, unrooted
 from latentia.core import threads
 from latentia.core.progress import Bar
 from latentia.latent.search import schedule
+from tests.latent_simulation import draw, random_tree, three_latents, unrooted
 
 
 @pytest.fixture(scope="module")

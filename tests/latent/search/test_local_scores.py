@@ -5,12 +5,12 @@ from itertools import chain
 import numpy as np
 import pytest
 
-from benchmarks.structure_search import draw, random_tree
 from latentia.latent.sample import prepare
 from latentia.latent.search import moves, start
 from latentia.latent.search.arrows import Arrows
 from latentia.latent.search.fitter import Bound, Fitter
 from latentia.latent.search.messages import Messages
+from tests.latent_simulation import draw, random_tree
 
 
 @pytest.fixture(scope="module")

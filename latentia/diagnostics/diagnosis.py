@@ -13,7 +13,7 @@ from latentia.bicluster.result import BiclusterResult
 from latentia.core.result import Result, Summary
 from latentia.diagnostics.chain_checks import check_chains
 from latentia.diagnostics.memberships import stacked
-from latentia.diagnostics.verdicts import judge_chains, judge_fit
+from latentia.diagnostics.verdicts import judge_chains
 
 SHOWN_QUANTITIES = 12
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -116,12 +116,9 @@ def diagnose(result: Any, *, dispersed: bool | None = None) -> Diagnosis:
         tables = checks.quantities, checks.chains, checks.labels, checks.label_counts
         return Diagnosis(problems, tuple(notes), *tables)
 
-    from latentia.latent.result import LatentFit  # it loads the latent kernels, which biclusters do not need
-
-    if not isinstance(result, LatentFit):
+    if not hasattr(result, "diagnose"):
         raise TypeError(f"diagnose takes a fit, a bicluster or a DataTree; got {type(result).__name__}.")
-    problems, notes = judge_fit(result)
-    return Diagnosis(problems, tuple(notes))
+    return result.diagnose(dispersed=dispersed)
 
 
 def warn_of_problems(diagnosis: Diagnosis) -> None:

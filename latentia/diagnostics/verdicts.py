@@ -1,15 +1,12 @@
 """Put the checks into plain words: problems, each with its remedy, and remarks that call for none."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from latentia.core.wording import some
 from latentia.diagnostics.chain_checks import BAD_RHAT, Checks
-
-if TYPE_CHECKING:
-    from latentia.latent.result import LatentFit
 
 GOOD_RHAT, GOOD_ESS, BAD_ESS = 1.01, 400, 100
 RARE_DIVERGENCES = 0.001  # of the draws
@@ -146,37 +143,3 @@ def _mixing(checks: Checks) -> Findings:
     else:
         notes.append(figures)
     return problems, notes
-
-
-def judge_fit(fit: "LatentFit", *, misfit: bool = True) -> Findings:
-    """A maximum likelihood fit has restarts where a posterior has chains."""
-    from latentia.latent.misfit import (
-        judge_misfit,
-        unsupported,  # they load the latent kernels
-    )
-
-    problems, notes, runs = {}, [], len(fit.restart_log_likelihoods)
-    if not fit.finished:
-        problems["unfinished"] = "The structure search was cut short. Give it more time."
-    if not fit.converged:
-        problems["not converged"] = "EM had not converged. The likelihood is nearly flat: try fewer classes."
-    if runs > 1 and fit.recurrences == 1:
-        problems["lone optimum"] = (
-            f"Only one of {runs} runs of EM reached the best log likelihood, so there may be a better. Raise "
-            "restarts."
-        )
-    elif runs > 1:
-        notes.append(f"{fit.recurrences} of {runs} runs of EM reached the best log likelihood.")
-    else:
-        notes.append("One run of EM cannot show other optima; fit_structure refits from many starts.")
-    if fit.identified is False:
-        problems["not identified"] = (
-            "Other tables fit exactly as well, so these cannot be interpreted. Use fewer classes or more items."
-        )
-    if spare := [z for z in fit.structure.latents if fit.empty_classes(z) or fit.duplicate_classes(z)]:
-        problems["spare classes"] = f"Some classes of {some(spare)} are empty or duplicates. Use fewer."
-    problems |= unsupported(fit)
-    if misfit:
-        contradictions, remarks = judge_misfit(fit)
-        problems, notes = problems | contradictions, notes + remarks
-    return problems, [*notes, "This is a maximum likelihood fit. For its posterior, diagnose fit.sample()."]

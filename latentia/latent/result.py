@@ -22,11 +22,14 @@ from latentia.latent.network import Network
 from latentia.latent.structure import Structure
 from latentia.latent.summary import summarise
 from latentia.latent.unrestricted import unrestricted_dimension
+from latentia.latent.verdicts import judge_fit
 
 if TYPE_CHECKING:
     import pymc as pm
     import xarray as xr
     from matplotlib.figure import Figure
+
+    from latentia.diagnostics.diagnosis import Diagnosis
 
 SAME_OPTIMUM = 0.01
 
@@ -301,6 +304,16 @@ class LatentFit(Result):
         idata, diagnosis = sample_checked(self, *sampler, log_likelihood, cores, random_seed, progressbar)
         warn_of_problems(diagnosis)
         return idata
+
+    def diagnose(self, dispersed: bool | None = None) -> "Diagnosis":
+        """Check that EM reached its maximum, that the model is identified, and that it fits.
+
+        `dispersed` concerns chains, which a maximum likelihood fit lacks, so it has no effect.
+        """
+        from latentia.diagnostics.diagnosis import Diagnosis
+
+        problems, notes = judge_fit(self)
+        return Diagnosis(problems, tuple(notes))
 
     def summary(self) -> Summary:
         """The fit's figures, its classes or latents, and anything that is wrong with it."""

@@ -9,7 +9,7 @@ import pandas as pd
 from latentia.core.result import Summary
 from latentia.core.wording import counted, some
 from latentia.data.weights import has_answer
-from latentia.latent.misfit import unsupported
+from latentia.latent.verdicts import describe_restarts, estimation_problems
 
 if TYPE_CHECKING:
     from latentia.latent.result import LatentFit
@@ -41,7 +41,7 @@ def summarise(fit: "LatentFit") -> Summary:
         tables["coefficients"] = fit.coefficients
     size = f"{counted(int(has_answer(fit.data).sum()), 'row')} and {counted(len(fit.data.columns), 'item')}"
     title = f"{model}, on {size}{'' if fit.finished else ' (UNFINISHED search)'}"
-    return Summary(title, tables, (*_warnings(fit), *_what_was_done(fit)))
+    return Summary(title, tables, (*estimation_problems(fit).values(), *_what_was_done(fit)))
 
 
 def _latents(fit: "LatentFit") -> pd.DataFrame:
@@ -66,35 +66,14 @@ def _latents(fit: "LatentFit") -> pd.DataFrame:
     return pd.DataFrame(records, pd.Index(structure.latents, name="latent"))
 
 
-def _warnings(fit: "LatentFit") -> Iterator[str]:
-    if not fit.finished:
-        yield "The search was cut short. This is the best model that it had reached."
-    elif not fit.converged:
-        yield "EM had not met its tolerance when it stopped, so the likelihood may be below the maximum."
-    if fit.identified is False:
-        yield (
-            f"The model is not identified{' by its items alone' if fit.covariates else ''}: other tables "
-            "give the same likelihood, and AIC and BIC count too many parameters."
-        )
-    yield from unsupported(fit).values()
+def _what_was_done(fit: "LatentFit") -> Iterator[str]:
     if constant := [item for item, levels in fit.levels.items() if levels == 1]:
         yield (
             f"These items have at most one level, so they say nothing: {some(constant)}. If an empty cell "
             "is an answer, as for a box left unticked, fill it in."
         )
-    for latent in fit.structure.latents:
-        if empty := fit.empty_classes(latent):
-            yield f"These states of {latent!r} are empty: {', '.join(map(str, empty))}. Use fewer."
-        if twins := fit.duplicate_classes(latent):
-            pairs = "; ".join(f"{a} and {b}" for a, b in twins[:ITEMS_NAMED])
-            yield f"These states of {latent!r} are duplicates: {pairs}. Use fewer."
-
-
-def _what_was_done(fit: "LatentFit") -> Iterator[str]:
     if fit.search_path is None:
-        runs = len(fit.restart_log_likelihoods)
-        advice = " A better one may exist: raise restarts." if fit.recurrences == 1 < runs else ""
-        yield f"The best likelihood was reached by {fit.recurrences} of {counted(runs, 'restart')}.{advice}"
+        yield describe_restarts(fit)
     else:
         yield f"The search took {counted(len(fit.search_path) - 1, 'step')}; search_path lists them."
     if fit.identified is None:

@@ -20,9 +20,9 @@ from latentia.bicluster.trace import last_labels, spec_of_trace
 from latentia.core.checks import check_choice, check_count
 from latentia.core.result import Result, Summary
 from latentia.data.weights import are_whole
-from latentia.diagnostics.verdicts import judge_fit
 from latentia.latent.em import fit_latent_class
 from latentia.latent.result import LatentFit
+from latentia.latent.verdicts import judge_fit
 from latentia.studies.latent_evidence import latent_evidence
 from latentia.studies.running import run_tasks, seeds
 from latentia.studies.same_data import check_bicluster_models, check_latent_fits

@@ -1,0 +1,59 @@
+"""What is wrong with a maximum likelihood fit, in plain words. It has restarts where a posterior has chains."""
+
+from typing import TYPE_CHECKING
+
+from latentia.core.wording import counted
+from latentia.latent.misfit import judge_misfit, unsupported
+
+if TYPE_CHECKING:
+    from latentia.latent.result import LatentFit
+
+PAIRS_NAMED = 5
+
+
+def judge_fit(fit: "LatentFit", *, misfit: bool = True) -> tuple[dict[str, str], list[str]]:
+    """Problems by name, and remarks. `misfit` adds the tests against the data, which cost far more."""
+    contradictions, remarks = judge_misfit(fit) if misfit else ({}, [])
+    closing = "This is a maximum likelihood fit. For its posterior, diagnose fit.sample()."
+    return estimation_problems(fit) | contradictions, [describe_restarts(fit), *remarks, closing]
+
+
+def estimation_problems(fit: "LatentFit") -> dict[str, str]:
+    """Reasons why the estimates cannot be taken at face value, whether or not the model fits."""
+    problems, runs = {}, len(fit.restart_log_likelihoods)
+    if not fit.finished:
+        problems["unfinished"] = (
+            "The search was cut short, and this is the best model that it had reached. Give it more time."
+        )
+    elif not fit.converged:
+        problems["not converged"] = (
+            "EM had not converged, so the likelihood may be below its maximum. It is nearly flat: try fewer "
+            "classes."
+        )
+    if fit.recurrences == 1 < runs:
+        problems["lone optimum"] = (
+            f"Only one of {runs} runs of EM reached the best log likelihood, so there may be a better. Raise "
+            "restarts."
+        )
+    if fit.identified is False:
+        problems["not identified"] = (
+            f"The model is not identified{' by its items alone' if fit.covariates else ''}: other tables fit "
+            "exactly as well, so these cannot be interpreted, and AIC and BIC count too many parameters. Use "
+            "fewer classes or more items."
+        )
+    spare = []
+    for latent in fit.structure.latents:
+        if empty := fit.empty_classes(latent):
+            spare.append(f"These states of {latent!r} are empty: {', '.join(map(str, empty))}.")
+        if twins := fit.duplicate_classes(latent):
+            pairs = "; ".join(f"{a} and {b}" for a, b in twins[:PAIRS_NAMED])
+            spare.append(f"These states of {latent!r} are duplicates: {pairs}.")
+    if spare:
+        problems["spare classes"] = " ".join([*spare, "Use fewer."])
+    return problems | unsupported(fit)
+
+
+def describe_restarts(fit: "LatentFit") -> str:
+    if (runs := len(fit.restart_log_likelihoods)) == 1:
+        return "One run of EM cannot show other optima; fit_structure refits from many starts."
+    return f"The best likelihood was reached by {fit.recurrences} of {counted(runs, 'restart')}."

@@ -13,7 +13,7 @@ from latentia.bicluster.chain.base import Chain
 from latentia.bicluster.kernels.draws import Draws, joined
 from latentia.core.threads import thread_map
 from latentia.diagnostics.memberships import SAME_MODE, agreement
-from latentia.diagnostics.mixing import rhat_and_ess
+from latentia.diagnostics.mixing import ess, rhat
 from latentia.diagnostics.verdicts import falls_short
 
 # The sweeps for each draw may grow to the first on any table, and to the second if that costs few cell visits.
@@ -45,8 +45,9 @@ def _needs_more(traces: list[Draws]) -> bool:
             for one in traces
         ]
     )
-    rhat, ess = np.transpose([rhat_and_ess(quantity) for quantity in np.moveaxis(watched, 2, 0)])
-    return falls_short(rhat, ess, watched.shape[0] * watched.shape[1])
+    draws = watched.shape[0] * watched.shape[1]
+    # R-hat is the dearer of the two, and is not needed while an ESS falls short.
+    return falls_short(1, ess(watched), draws) or falls_short(rhat(watched), np.inf, draws)
 
 
 def _thinned(chain: Chain, draws: int, sweeps: int) -> Draws:

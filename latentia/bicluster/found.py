@@ -12,6 +12,7 @@ from latentia.bicluster.spec import BiclusterSpec
 from latentia.bicluster.trace import spec_of_trace
 from latentia.core.wording import some
 from latentia.data.table import check_same_width
+from latentia.diagnostics.diagnosis import Diagnosis, diagnose
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -101,6 +102,10 @@ class FoundBicluster:
         from latentia.samplers.continuing import continue_sampling
 
         return continue_sampling(self.idata, self.model, draws, chains, options)
+
+    def diagnose(self, dispersed: bool | None = None) -> Diagnosis:
+        """Check the draws; see `lt.diagnose`."""
+        return diagnose(self.idata, dispersed=dispersed)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -13,12 +13,12 @@ from latentia.bicluster.modes import Mode
 from latentia.bicluster.result import BiclusterResult
 from latentia.bicluster.table import BiclusterTable
 from latentia.bicluster.trace import trace_of
-from latentia.diagnostics.diagnosis import diagnose, warn_of_problems
+from latentia.diagnostics.diagnosis import warn_of_problems
 
 
 def checked(result: BiclusterResult) -> BiclusterResult:
     """Warn of any problem with the chains, and keep it among the result's notes."""
-    if (diagnosis := diagnose(result)).ok:
+    if (diagnosis := result.diagnose()).ok:
         return result
     warn_of_problems(diagnosis)
     return replace(result, notes=(f"Warning: {diagnosis.verdict}", *result.notes))

@@ -13,6 +13,7 @@ from latentia.bicluster import figures
 from latentia.bicluster.found import FoundBicluster
 from latentia.core.result import Result, Summary
 from latentia.data.encoding import Encoded
+from latentia.diagnostics.diagnosis import Diagnosis, combined
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -131,6 +132,14 @@ class BiclusterResult(Result):
     def sample(self, draws: int = 1000, chains: int = 4, **options: Any) -> xr.DataTree:
         """More draws of `model` through `pm.sample`; see `FoundBicluster.sample`."""
         return self._representative().sample(draws, chains, **options)
+
+    def diagnose(self, dispersed: bool | None = None) -> Diagnosis:
+        """Check the draws of all the biclusters; see `lt.diagnose`."""
+        if not len(self):
+            return Diagnosis({}, ("No bicluster was found, so there are no draws to check.",))
+        if self.shares_draws:
+            return self[0].diagnose(dispersed)
+        return combined([found.diagnose(dispersed) for found in self])
 
     def summary(self) -> Summary:
         count, (n, m) = len(self), self.data.codes.shape

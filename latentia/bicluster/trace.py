@@ -10,6 +10,7 @@ from latentia.bicluster.kernels.draws import Assignment, Draws
 from latentia.bicluster.kernels.label_prior import label_prior
 from latentia.bicluster.likelihoods import LIKELIHOODS
 from latentia.bicluster.spec import Axis, BiclusterSpec
+from latentia.diagnostics.roles import Roles
 
 
 def trace_of(spec: BiclusterSpec, chains: Sequence[Draws], **attributes: Any) -> xr.DataTree:
@@ -60,7 +61,7 @@ def trace_of(spec: BiclusterSpec, chains: Sequence[Draws], **attributes: Any) ->
         "purity": spec.purity,
     }
     tree.attrs = model | attributes
-    return tree
+    return Roles(biclusters=[("rows", "columns")]).record(tree)
 
 
 def spec_of_trace(tree: xr.DataTree) -> BiclusterSpec:

@@ -1,27 +1,27 @@
 """Measure one DataTree's chains: which modes they are in, and how well they mix within the best."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from latentia.diagnostics import mixing
 from latentia.diagnostics.memberships import (
     SAME_MODE,
     Grouping,
-    Membership,
     agreement,
-    find_groupings,
+    groupings_of,
     label_table,
     stacked,
 )
-from latentia.diagnostics.mixing import LEAST_DRAWS, ar1_time, burn_in, rhat_and_ess, roughness
+from latentia.diagnostics.roles import Roles, variables_in
 
-MOST_QUANTITIES = 200
-SMALL_VARIABLE = 20
-BAD_RHAT = 1.05
-SETTLED_ESS = 15  # of one chain by itself
+SMALL_VARIABLE = 20  # the most elements of a leading variable that is checked whatever the screen says
+BAD_RHAT = 1.05  # lower would flag healthy runs of ordinary length
+UNLIKE_RHAT = 1.1  # between just two chains, where R-hat is noisier
+SETTLED_ESS = 15  # of one chain by itself; below it, a gap between chains may be mere slowness
 APART = 2.0  # standard deviations between the means of two chains in different modes
 
 
@@ -43,20 +43,17 @@ class Checks:
     divergences: int
 
 
-def check_chains(tree: xr.DataTree, dispersed: bool | None) -> Checks:
+def check_chains(tree: xr.DataTree, roles: Roles, dispersed: bool | None, most_quantities: int) -> Checks:
+    """Gather the chains into modes, and measure the quantities and the best mode's labels."""
     posterior = tree["posterior"].to_dataset()
-    if not {"chain", "draw"} <= set(posterior.dims):
-        raise ValueError("The posterior needs the dimensions chain and draw. To keep one chain: chain=[0].")
-    if (draws := posterior.sizes["draw"]) < LEAST_DRAWS:
-        raise ValueError(f"Diagnostics need at least {LEAST_DRAWS} draws in each chain; got {draws}.")
     statistics = tree["sample_stats"].to_dataset() if "sample_stats" in tree.children else xr.Dataset()
-    groupings = find_groupings(tree)
+    groupings = groupings_of(tree, roles)
     values = _values(posterior, statistics, groupings)
     names, count = posterior.get_index("chain"), posterior.sizes["chain"]
     lp = _matrix(values["lp"]).sum(axis=2) if "lp" in values else None
     heights = np.zeros(count) if lp is None else lp.mean(axis=1)
 
-    traces, unchecked = _traces(values)
+    traces, unchecked = _traces(values, most_quantities)
     quantities = _quantities(traces)
     modes, agreements, orders, switched = _modes_by_membership(groupings, heights)
     if not modes.any() and not switched.any() and not any(grouping.variables for grouping in groupings):
@@ -67,13 +64,13 @@ def check_chains(tree: xr.DataTree, dispersed: bool | None) -> Checks:
     best = modes == 0
     dispersed = bool((_began_apart(tree, statistics) if dispersed is None else dispersed) and best.sum() > 1)
     labels = {
-        part.name: label_table(_of_chains(part.renumbered(order), best), dispersed)
+        part.name: label_table(part.renumbered(order, best), dispersed)
         for grouping, order in zip(groupings, orders, strict=True)
         for part in grouping.parts
         if grouping.kind != "probabilities"
     }
     guide = lp if lp is not None else traces[quantities["ess"].fillna(np.inf).idxmin()] if traces else None
-    burn_ins = np.array([0] * count if guide is None else [burn_in(trace) for trace in guide])
+    burn_ins = np.array([0] * count if guide is None else [mixing.burn_in(trace) for trace in guide])
     chains = {"mode": modes, "agreement": agreements, "switched": switched, "burn_in": burn_ins}
     chains["mean_lp"] = np.full(count, np.nan) if lp is None else heights
     return Checks(
@@ -81,7 +78,7 @@ def check_chains(tree: xr.DataTree, dispersed: bool | None) -> Checks:
         chains=pd.DataFrame(chains, index=names),
         labels=stacked(labels, "variable") if labels else pd.DataFrame(),
         label_counts=_label_counts(labels, tree),
-        draws=draws,
+        draws=posterior.sizes["draw"],
         unchecked=unchecked,
         dispersed=dispersed,
         rivals=(rivals := _rivals(groupings, modes)),
@@ -114,19 +111,17 @@ def _matrix(variable: xr.DataArray) -> np.ndarray:
     return variable.to_numpy().reshape(*variable.shape[:2], -1)
 
 
-def _traces(values: dict[str, xr.DataArray]) -> tuple[dict[str, np.ndarray], int]:
-    """Each quantity's chains x draws, by ArviZ's name for it. Of very many, only those that look worst."""
-    places = [(name, at) for name, variable in values.items() for at in range(_matrix(variable).shape[2])]
-    matrices, total = {name: _matrix(variable) for name, variable in values.items()}, len(places)
-    if total > MOST_QUANTITIES:
-        needs = [roughness(matrix) for matrix in matrices.values()]
+def _traces(values: dict[str, xr.DataArray], most: int) -> tuple[dict[str, np.ndarray], int]:
+    """The `most` slowest quantities' chains x draws, by ArviZ's names for them, and the number left out."""
+    matrices = {name: _matrix(variable) for name, variable in values.items()}
+    places = [(name, at) for name, matrix in matrices.items() for at in range(matrix.shape[2])]
+    if left_out := max(len(places) - most, 0):
+        needs = [mixing.between_batch_share(matrix) for matrix in matrices.values()]
         for need in needs[:2]:  # the log density and the class sizes come first, and are always wanted
-            need += len(need) <= SMALL_VARIABLE
-        chosen = np.argsort(-np.concatenate(needs), kind="stable")[:MOST_QUANTITIES]
+            need += len(need) <= min(SMALL_VARIABLE, most // 2)
+        chosen = np.argsort(-np.concatenate(needs), kind="stable")[:most]
         places = [places[position] for position in np.sort(chosen)]
-    return {_name(name, values[name], at): matrices[name][..., at] for name, at in places}, total - len(
-        places
-    )
+    return {_name(name, values[name], at): matrices[name][..., at] for name, at in places}, left_out
 
 
 def _name(name: str, variable: xr.DataArray, at: int) -> str:
@@ -136,12 +131,12 @@ def _name(name: str, variable: xr.DataArray, at: int) -> str:
 
 
 def _quantities(traces: dict[str, np.ndarray]) -> pd.DataFrame:
+    draws = np.stack(list(traces.values()), axis=-1, dtype=float) if traces else np.empty((1, 1, 0))
     with np.errstate(invalid="ignore"):
-        lines = [(trace.mean(), trace.std(), *rhat_and_ess(trace), trace.size) for trace in traces.values()]
-    columns = ["mean", "sd", "r_hat", "ess", "autocorrelation_time"]
-    table = pd.DataFrame(lines, pd.Index(list(traces), name="quantity"), columns, dtype=float)
-    table["autocorrelation_time"] /= table["ess"]
-    return table
+        columns = {"mean": draws.mean(axis=(0, 1)), "sd": draws.std(axis=(0, 1))}
+    columns |= {"mcse": mixing.mcse(draws), "r_hat": mixing.rhat(draws), "ess": mixing.ess(draws)}
+    columns["autocorrelation_time"] = draws.shape[0] * draws.shape[1] / columns["ess"]
+    return pd.DataFrame(columns, pd.Index(list(traces), name="quantity"))
 
 
 def _modes_by_membership(
@@ -158,19 +153,13 @@ def _modes_by_membership(
     matches = [compare(int(np.argmax(heights)), chain) for chain in range(count)]
     agreements = np.array([min((match[0] for match in own), default=np.nan) for own in matches])
     switched = np.array([any(match[2] for match in own) for own in matches]) & (modes == 0)
-    return (
-        modes,
-        agreements,
-        [np.array([own[k][1] for own in matches]) for k in range(len(groupings))],
-        switched,
-    )
+    orders = [np.array([own[k][1] for own in matches]) for k in range(len(groupings))]
+    return modes, agreements, orders, switched
 
 
 def _modes_by_value(suspects: list[np.ndarray], heights: np.ndarray) -> np.ndarray:
     """Chains are in different modes if each has settled, and they have settled far apart."""
-    settled = [
-        trace for trace in suspects if not any(rhat_and_ess(own[None])[1] < SETTLED_ESS for own in trace)
-    ]
+    settled = [trace for trace in suspects if not any(mixing.ess(own[None]) < SETTLED_ESS for own in trace)]
     places = [(trace.mean(axis=1), trace.std(axis=1)) for trace in settled]
 
     def together(a: int, b: int) -> bool:
@@ -211,11 +200,9 @@ def _renumbered(values: dict[str, xr.DataArray], pair: list[int]) -> bool:
 
 
 def _alike(draws: np.ndarray) -> bool:
-    return not any(rhat_and_ess(draws[..., at])[0] > 1.1 for at in np.argsort(-roughness(draws))[:3])
-
-
-def _of_chains(part: Membership, chains: np.ndarray) -> Membership:
-    return part if chains.all() else replace(part, means=part.means[chains])
+    """Whether two chains agree on a variable, by its three slowest elements."""
+    slowest = np.argsort(-mixing.between_batch_share(draws))[:3]
+    return not (mixing.rhat(draws[..., slowest]) > UNLIKE_RHAT).any()
 
 
 def _began_apart(tree: xr.DataTree, statistics: xr.Dataset) -> bool:
@@ -224,6 +211,7 @@ def _began_apart(tree: xr.DataTree, statistics: xr.Dataset) -> bool:
 
 
 def _began_far(trace: np.ndarray, length: int) -> bool:
+    """Whether the burn-in is both long enough and far enough from the final level to bias a mean."""
     settled = trace[len(trace) // 2 :]
     return bool(
         length > 0.02 * len(trace) and 0 < 5 * settled.std() < abs(trace[:length].mean() - settled.mean())
@@ -231,6 +219,7 @@ def _began_far(trace: np.ndarray, length: int) -> bool:
 
 
 def _wandered(groupings: list[Grouping], chain: int) -> bool:
+    """Whether a chain's first and last thirds hold other groups. Thirds under 30 draws are too noisy to say."""
     for grouping in groupings:
         if (third := grouping.parts[0].means.shape[1] // 3) * grouping.parts[0].batch_length >= 30:
             ends = grouping.means(chain, slice(third)), grouping.means(chain, slice(-third, None))
@@ -241,6 +230,7 @@ def _wandered(groupings: list[Grouping], chain: int) -> bool:
 
 
 def _rivals(groupings: list[Grouping], modes: np.ndarray) -> list[str]:
+    """The size of each mode's bicluster in words, if the model has one bicluster and no mode is empty."""
     if len(groupings) != 1 or groupings[0].kind != "bicluster" or groupings[0].parts[0].means.shape[2] > 1:
         return []
     sizes = [
@@ -257,13 +247,12 @@ def _mirrored(bicluster: Grouping, modes: np.ndarray) -> bool:
 
 
 def _label_counts(labels: dict[str, pd.DataFrame], tree: xr.DataTree) -> pd.DataFrame:
-    conditionals = tree["conditionals"].data_vars if "conditionals" in tree.children else {}
-    lines = {}
+    conditionals, lines = variables_in(tree, "conditionals"), {}
     for name, table in labels.items():
         moments = conditionals[name].transpose("moment", ...).to_numpy() if name in conditionals else None
         lines[name] = {
             **table["status"].value_counts(sort=False),
             "largest_mcse": table["mcse"].max(),
-            "ar1_time": np.nan if moments is None else ar1_time(*moments),
+            "ar1_time": np.nan if moments is None else mixing.ar1_time(*moments),
         }
     return pd.DataFrame.from_dict(lines, orient="index").rename_axis("variable")

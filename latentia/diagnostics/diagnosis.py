@@ -8,14 +8,16 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from latentia.bicluster.found import FoundBicluster
-from latentia.bicluster.result import BiclusterResult
 from latentia.core.result import Result, Summary
 from latentia.diagnostics.chain_checks import check_chains
 from latentia.diagnostics.memberships import stacked
+from latentia.diagnostics.mixing import LEAST_DRAWS
+from latentia.diagnostics.roles import roles_of
 from latentia.diagnostics.verdicts import judge_chains
 
-SHOWN_QUANTITIES = 12
+# ArviZ takes some milliseconds for each quantity, so of many it gets those that a screen finds slowest. An
+# analysis that checks itself needs only the worst few, and a summary shows no more.
+MOST_QUANTITIES, WORST_QUANTITIES = 200, 12
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
@@ -30,8 +32,8 @@ class Diagnosis(Result):
     notes : tuple of str
         Remarks that call for no action.
     quantities : DataFrame
-        Mean, sd, R-hat, bulk ESS and autocorrelation time (draws over ESS) of all but the labels. A constant
-        has NaN for the last three.
+        Mean, sd, Monte Carlo error, R-hat, bulk ESS and autocorrelation time (draws over ESS) of all but the
+        labels. A constant has NaN for the last four.
     chains : DataFrame
         Each chain's mode (0 is the densest), its agreement on membership with the densest chain (0 to 1), whether
         its labels are switched, the burn-in that its trace suggests, and its mean log density.
@@ -67,8 +69,8 @@ class Diagnosis(Result):
 
     def summary(self) -> Summary:
         title, quantities = "Quantities", self.quantities
-        if len(quantities) > SHOWN_QUANTITIES:
-            title, quantities = "Quantities with the least ESS", quantities.nsmallest(SHOWN_QUANTITIES, "ess")
+        if len(quantities) > WORST_QUANTITIES:
+            title, quantities = "Quantities with the least ESS", quantities.nsmallest(WORST_QUANTITIES, "ess")
         chains, counts = (table.dropna(axis=1, how="all") for table in (self.chains, self.label_counts))
         return Summary(
             f"Diagnosis: {', '.join(self.problems) or 'sound'}",
@@ -77,7 +79,7 @@ class Diagnosis(Result):
         )
 
 
-def diagnose(result: Any, *, dispersed: bool | None = None) -> Diagnosis:
+def diagnose(result: Any, *, dispersed: bool | None = None, model: Any = None) -> Diagnosis:
     """Check a fit or its draws, and end in a verdict.
 
     Parameters
@@ -88,6 +90,9 @@ def diagnose(result: Any, *, dispersed: bool | None = None) -> Diagnosis:
     dispersed : bool, optional
         Whether the chains began apart. Only then is a label that never changes known to be certain. Our
         analyses and step methods record it; state it for starts of your own.
+    model : pm.Model, optional
+        The model that your own DataTree came from. Its distributions then say which variables are labels and
+        states, where shapes alone could mislead.
 
     Examples
     --------
@@ -96,37 +101,45 @@ def diagnose(result: Any, *, dispersed: bool | None = None) -> Diagnosis:
     >>> lt.diagnose(lt.find_biclusters(planted.table, random_seed=1)).verdict
     'No problem was found.'
     """
-    if isinstance(result, BiclusterResult):
-        if not len(result):
-            return Diagnosis({}, ("No bicluster was found, so there are no draws to check.",))
-        if not result.shares_draws:
-            return _combined([diagnose(found, dispersed=dispersed) for found in result])
-        result = result[0]
-    if isinstance(result, FoundBicluster):
-        result = result.idata
     if isinstance(result, xr.DataTree):
-        if "posterior" not in result.children:
-            raise ValueError("The DataTree has no posterior group. Pass all that pm.sample returned.")
-        record = dict(result.attrs)
-        if "likelihood" in record and "bicluster" in result["posterior"].dims and "arrivals" not in record:
-            record |= {"searches": 1, "arrivals": 1}  # saved by 0.1.0, whose chains were copies of one layout
-            dispersed = bool(dispersed)
-        checks = check_chains(result, dispersed)
-        problems, notes = judge_chains(checks, record)
-        tables = checks.quantities, checks.chains, checks.labels, checks.label_counts
-        return Diagnosis(problems, tuple(notes), *tables)
-
-    if not hasattr(result, "diagnose"):
+        return diagnose_draws(result, dispersed, model, MOST_QUANTITIES)
+    if not callable(getattr(type(result), "diagnose", None)):
         raise TypeError(f"diagnose takes a fit, a bicluster or a DataTree; got {type(result).__name__}.")
     return result.diagnose(dispersed=dispersed)
 
 
+def diagnose_draws(
+    tree: xr.DataTree,
+    dispersed: bool | None = None,
+    model: Any = None,
+    most_quantities: int = WORST_QUANTITIES,
+) -> Diagnosis:
+    """Diagnose a DataTree. By default this is the quick check that an analysis makes of itself."""
+    if "posterior" not in tree.children:
+        raise ValueError("The DataTree has no posterior group. Pass all that pm.sample returned.")
+    sizes, record = tree["posterior"].sizes, dict(tree.attrs)
+    if not {"chain", "draw"} <= set(sizes):
+        raise ValueError("The posterior needs the dimensions chain and draw. To keep one chain: chain=[0].")
+    if sizes["draw"] < LEAST_DRAWS:
+        raise ValueError(f"Diagnostics need at least {LEAST_DRAWS} draws in each chain; got {sizes['draw']}.")
+    if "likelihood" in record and "bicluster" in sizes and "arrivals" not in record:
+        record |= {"searches": 1, "arrivals": 1}  # saved by 0.1.0, whose chains were copies of one layout
+        dispersed = bool(dispersed)
+    checks = check_chains(tree, roles_of(tree, model), dispersed, most_quantities)
+    problems, notes = judge_chains(checks, record)
+    return Diagnosis(
+        problems, tuple(notes), checks.quantities, checks.chains, checks.labels, checks.label_counts
+    )
+
+
 def warn_of_problems(diagnosis: Diagnosis) -> None:
+    """Warn at the caller's own line, if there is a problem."""
     if not diagnosis.ok:
         warnings.warn(f"{diagnosis.verdict} See lt.diagnose.", skip_file_prefixes=(_PACKAGE,), stacklevel=2)
 
 
-def _combined(parts: list[Diagnosis]) -> Diagnosis:
+def combined(parts: list[Diagnosis]) -> Diagnosis:
+    """One diagnosis of biclusters that each have draws of their own."""
     problems: dict[str, str] = {}
     for number, part in enumerate(parts):
         for name, text in part.problems.items():

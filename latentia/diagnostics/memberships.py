@@ -7,14 +7,16 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.optimize import linear_sum_assignment
 
-from latentia.diagnostics.mixing import split_rhat
+from latentia.core.aligning import best_match
+from latentia.diagnostics.mixing import BATCHES
+from latentia.diagnostics.roles import Roles
 
-SAME_MODE = 0.5  # the least agreement between two chains in one mode
-STUCK_GAP = 0.5  # between two chains' probabilities for one label
-MOST_STATES = 32
-BATCHES = 16  # in each half of a chain
+SAME_MODE = (
+    0.5  # the least agreement within a mode: higher would split noisy chains, lower would merge rivals
+)
+SWITCH_GAIN = 0.2  # the agreement that renumbering must add; less may be noise between groups that are alike
+STUCK_GAP = 0.5  # between two chains' probabilities for a label: they then disagree on its likelier value
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +28,9 @@ class Membership:
     means: np.ndarray
     batch_length: int
 
-    def renumbered(self, orders: np.ndarray) -> "Membership":
-        means = np.take_along_axis(self.means, orders[:, None, :, None], axis=2)
+    def renumbered(self, orders: np.ndarray, chains: np.ndarray) -> "Membership":
+        """The chosen chains, with each one's groups in its own order."""
+        means = np.stack([self.means[chain][:, orders[chain]] for chain in np.flatnonzero(chains)])
         return Membership(self.name, self.members, means, self.batch_length)
 
 
@@ -54,15 +57,19 @@ def agreement(first: list[np.ndarray], second: list[np.ndarray]) -> tuple[float,
         both = np.einsum("an,bn->ab", one, other)
         either = np.add.outer((one**2).sum(axis=1), (other**2).sum(axis=1)) - both
         table = np.minimum(table, (both + 0.5) / (either + 0.5))  # two empty groups agree
-    order = linear_sum_assignment(table, maximize=True)[1]
+    order = best_match(table)
     paired = table[np.arange(len(order)), order]
-    if (paired - table.diagonal()).max() < 0.2:
+    if (paired - table.diagonal()).max() < SWITCH_GAIN:
         return float(table.diagonal().min()), np.arange(len(order)), False
     return float(paired.min()), order, True
 
 
 def label_table(part: Membership, dispersed: bool) -> pd.DataFrame:
-    """Each label's probability, its Monte Carlo error, R-hat, ESS and status. The ESS is by batch means."""
+    """Each label's probability, its Monte Carlo error, R-hat, ESS and status.
+
+    This is the screen that ArviZ lacks: all labels at once, from batch means. A 0/1 label's variance follows from
+    its mean, so the R-hat is exactly ArviZ's split R-hat, and the ESS is close to ArviZ's.
+    """
     chains, batches, groups, _ = part.means.shape
     means = part.means.reshape(chains, batches, -1)
     halves = means.reshape(2 * chains, batches // 2, -1).mean(axis=1, dtype=float)
@@ -70,18 +77,18 @@ def label_table(part: Membership, dispersed: bool) -> pd.DataFrame:
     by_chain = halves.reshape(chains, 2, -1).mean(axis=1)
     frozen = (probability == 0) | (probability == 1)
     # Short batches understate the error of a slow label, which shows between the half-chains instead.
-    short, long = (
-        means.var(axis=(0, 1), ddof=1) / (chains * batches),
-        halves.var(axis=0, ddof=1) / len(halves),
-    )
+    short = means.var(axis=(0, 1), ddof=1) / (chains * batches)
+    long = halves.var(axis=0, ddof=1) / len(halves)
     variance = np.where(long > 3 * short, long, short)
     with np.errstate(divide="ignore", invalid="ignore"):
         ess = np.minimum(probability * (1 - probability) / variance, 2 * chains * length)
+        within = (halves * (1 - halves)).mean(axis=0) * length / (length - 1)
+        split_rhat = np.sqrt(halves.var(axis=0, ddof=1) / within + (length - 1) / length)
     status = np.where(np.ptp(by_chain, axis=0) > STUCK_GAP, 3, frozen * (1 if dispersed else 2))
     columns = {
         "probability": probability,
         "mcse": np.where(frozen, np.nan, np.sqrt(variance)),
-        "r_hat": split_rhat(halves, halves * (1 - halves) * length / (length - 1), length),
+        "r_hat": split_rhat,
         "ess": ess,
         "status": pd.Categorical.from_codes(status, pd.Index(["moving", "certain", "unknown", "stuck"])),
     }
@@ -102,51 +109,23 @@ def stacked(tables: Mapping[Any, pd.DataFrame], name: str) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True).set_axis(index)
 
 
-def find_groupings(tree: xr.DataTree) -> list[Grouping]:
-    """Tell the labels and states among the posterior's variables by their values and the observed tables' shapes."""
+def groupings_of(tree: xr.DataTree, roles: Roles) -> list[Grouping]:
+    """The batch means of each variable that has a role."""
     posterior = tree["posterior"].to_dataset().transpose("chain", "draw", ...)
-    observed = tree["observed_data"].data_vars.values() if "observed_data" in tree.children else ()
-    shapes = [table.shape for table in observed if table.ndim]
-    tops = {str(name): _top(values) for name, values in posterior.items()}
-    left = {name: posterior[name] for name, top in tops.items() if top is not None}
-    groupings = []
-    while pair := _bicluster({name: left[name] for name in left if tops[name] in (0, 1)}, shapes):
-        parts = tuple(_membership(name, left.pop(name)) for name in pair)
-        groupings.append(Grouping("bicluster", pair, parts))
-    for name, values in left.items():
-        if name in ("height", "width"):
-            continue
-        by_row = any(values.shape[2] == shape[0] for shape in shapes) or name == "states"
-        if by_row and (values.ndim == 4 or tops[name] not in (0, 1)):
-            groupings += [Grouping("states", (name,), (part,)) for part in _states(name, values)]
-        elif tops[name] in (0, 1):
-            groupings.append(Grouping("labels", (name,), (_membership(name, values),)))
-    if "chain_membership" in tree.children:
-        for label, values in tree["chain_membership"].data_vars.items():
-            values = values.dropna(values.dims[1])  # rows with no answer
-            means = values.sel(chain=posterior["chain"]).to_numpy().swapaxes(1, 2)[:, None]
-            part = Membership(str(label), _members(values, 1), means, posterior.sizes["draw"])
-            groupings.append(Grouping("probabilities", (), (part,)))
+    groupings = [
+        Grouping("bicluster", pair, tuple(_membership(name, posterior[name]) for name in pair))
+        for pair in roles.biclusters
+    ]
+    for name in roles.states:
+        groupings += [Grouping("states", (name,), (part,)) for part in _states(name, posterior[name])]
+    groupings += [Grouping("labels", (name,), (_membership(name, posterior[name]),)) for name in roles.labels]
+    for name in roles.memberships:
+        values = tree["chain_membership"][name].sel(chain=posterior["chain"])
+        values = values.dropna(values.dims[1])  # rows with no answer
+        means = values.to_numpy().swapaxes(1, 2)[:, None]
+        part = Membership(name, _members(values, 1), means, posterior.sizes["draw"])
+        groupings.append(Grouping("probabilities", (), (part,)))
     return groupings
-
-
-def _top(values: xr.DataArray) -> int | None:
-    """The highest value of a variable that may hold labels or states."""
-    if values.dtype.kind not in "biu" or values.ndim not in (3, 4) or not values.size:
-        return None
-    array = values.to_numpy()
-    return int(top) if array.min() >= 0 and (top := array.max()) < MOST_STATES else None
-
-
-def _bicluster(labels: dict[str, xr.DataArray], shapes: list[tuple[int, ...]]) -> tuple[str, str] | None:
-    if "rows" in labels and "columns" in labels and labels["rows"].shape[:-1] == labels["columns"].shape[:-1]:
-        return "rows", "columns"
-    for first, rows in labels.items():
-        for second, columns in labels.items():
-            alike = first != second and rows.shape[:-1] == columns.shape[:-1]
-            if alike and (rows.shape[-1], columns.shape[-1]) in shapes:
-                return first, second
-    return None
 
 
 def _membership(name: str, values: xr.DataArray) -> Membership:
@@ -168,7 +147,7 @@ def _states(name: str, values: xr.DataArray) -> list[Membership]:
 
 
 def _batch_means(labels: np.ndarray) -> tuple[np.ndarray, int]:
-    """The first few draws are left out where that makes the batches equal."""
+    """Up to `BATCHES` in each half of a chain. The first few draws are left out where that makes the batches equal."""
     chains, draws = labels.shape[:2]
     most = min(BATCHES, draws // 2)
     batches = 2 * min(range(most, most // 2, -1), key=lambda count: draws % (2 * count))

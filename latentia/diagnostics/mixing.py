@@ -1,40 +1,57 @@
-"""How well chains mix, from plain arrays of chains x draws.
+"""How well chains mix, from arrays of chains x draws x quantities. ArviZ computes R-hat, ESS and Monte Carlo error.
 
-R-hat and ESS are the rank-normalised ones, and equal ArviZ's. Every analysis checks itself with
-them, and importing ArviZ would take longer than many an analysis does.
+References
+----------
+Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), Rank-normalization, folding, and localization: an improved
+R-hat for assessing convergence of MCMC, Bayesian Analysis 16.
 """
 
+from typing import Any
+
 import numpy as np
-from scipy.special import ndtri
 
-LEAST_DRAWS = 4
-
-
-def rhat_and_ess(draws: np.ndarray) -> tuple[float, float]:
-    """The rank-normalised split R-hat and the bulk ESS. Both are NaN for a constant, which shows no mixing."""
-    halves = split(draws)
-    if halves.min() == halves.max() or not np.isfinite(halves).all():
-        return np.nan, np.nan
-    bulk, folded = _normal_scores(halves), _normal_scores(np.abs(halves - np.median(halves)))
-    return float(np.fmax(_rhat(bulk), _rhat(folded))), _ess(bulk)
+LEAST_DRAWS = 4  # in a chain: ArviZ splits it in two, and each half needs a variance
+BATCHES = 16  # more make a batch-means variance steadier, but hide a slow chain's autocorrelation
 
 
-def split(draws: np.ndarray) -> np.ndarray:
-    half = draws.shape[1] // 2
-    return np.concatenate([draws[:, :half], draws[:, -half:]], dtype=float)
+def rhat(draws: np.ndarray) -> np.ndarray:
+    """The rank-normalised split R-hat. ArviZ wants two chains, so a lone chain's halves stand in for them."""
+    if len(draws) == 1 and (half := draws.shape[1] // 2) >= LEAST_DRAWS:
+        draws = np.concatenate([draws[:, :half], draws[:, -half:]])
+    return _from_arviz("rhat", draws) if len(draws) > 1 else np.full(draws.shape[2:], np.nan)
 
 
-def split_rhat(means: np.ndarray, variances: np.ndarray, length: int) -> np.ndarray:
-    """From the means and sample variances of half-chains, which run along the first axis."""
+def ess(draws: np.ndarray) -> np.ndarray:
+    """The bulk effective sample size."""
+    return _from_arviz("ess", draws)
+
+
+def mcse(draws: np.ndarray) -> np.ndarray:
+    """The Monte Carlo standard error of the mean."""
+    return _from_arviz("mcse", draws)
+
+
+def _from_arviz(statistic: str, draws: np.ndarray) -> np.ndarray:
+    """NaN for a quantity that is not finite, and for a constant, which ArviZ would call perfectly sampled."""
+    # Loading ArviZ takes longer than a small analysis, so one that takes no draws should not pay for it.
+    from arviz_stats.base import array_stats
+
+    values = np.full(draws.shape[2:], np.nan)
+    moving = np.isfinite(draws).all(axis=(0, 1)) & (draws != draws[:1, :1]).any(axis=(0, 1))
+    if moving.any():
+        by_quantity = np.ascontiguousarray(np.moveaxis(draws[..., moving], -1, 0), dtype=float)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            values[moving] = getattr(array_stats, statistic)(by_quantity)
+    return values
+
+
+def between_batch_share(draws: np.ndarray) -> np.ndarray:
+    """The share of each quantity's variance that lies between batches: a screen for the slowest of many."""
+    batches = np.array_split(draws, min(BATCHES, draws.shape[1] // 2), axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.sqrt(means.var(axis=0, ddof=1) / variances.mean(axis=0) + (length - 1) / length)
-
-
-def roughness(draws: np.ndarray) -> np.ndarray:
-    """A quick guess at the autocorrelation times of chains x draws x quantities, to find the worst of many."""
-    blocks = np.array([part.mean(axis=1) for part in np.array_split(draws, LEAST_DRAWS, axis=1)])
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.nan_to_num(blocks.var(axis=(0, 1)) / draws.var(axis=(0, 1)))
+        means = np.array([batch.mean(axis=1) for batch in batches])
+        share = means.var(axis=(0, 1)) / draws.var(axis=(0, 1))
+    return np.where(np.isfinite(means).all(axis=(0, 1)), np.nan_to_num(share), 1.0)
 
 
 def burn_in(trace: np.ndarray) -> int:
@@ -43,35 +60,13 @@ def burn_in(trace: np.ndarray) -> int:
     return int(np.argmax(side * side[0] <= 0))
 
 
-def ar1_time(mean: np.ndarray, square: np.ndarray, lagged: np.ndarray) -> float:
-    """(1 + r) / (1 - r), with r the lag-1 autocorrelation (Sheng and others 2003, Eq. 9), pooled over labels."""
+def ar1_time(mean: Any, square: Any, lagged: Any) -> float:
+    """(1 + r) / (1 - r), with r the lag-1 autocorrelation, pooled over labels (Sheng and others 2003, Eq. 9).
+
+    The sweeps keep only these three moments of each conditional probability, so there is no series for ArviZ.
+    """
     variance = (square - mean**2).sum()
-    if variance < 0.01:
+    if variance < 0.01:  # hardly a label moves, and r would be rounding error
         return np.nan
     correlation = np.clip((lagged - mean**2).sum() / variance, -1, 1 - 1e-9)
     return float((1 + correlation) / (1 - correlation))
-
-
-def _normal_scores(values: np.ndarray) -> np.ndarray:
-    _, kinds, counts = np.unique(values, return_inverse=True, return_counts=True)
-    ranks = counts.cumsum() - (counts - 1) / 2
-    return ndtri((ranks - 3 / 8) / (values.size + 1 / 4))[kinds].reshape(values.shape)
-
-
-def _rhat(halves: np.ndarray) -> float:
-    variances = halves.var(axis=1, ddof=1) * (np.ptp(halves, axis=1) > 0)  # rounding leaves a constant some
-    return float(split_rhat(halves.mean(axis=1), variances, halves.shape[1])) if np.ptp(halves) else np.nan
-
-
-def _ess(halves: np.ndarray) -> float:
-    """Autocorrelations are summed in pairs while the pairs stay positive and fall."""
-    length, means = halves.shape[1], halves.mean(axis=1, keepdims=True)
-    power = (np.abs(np.fft.rfft(halves - means, 2 * length)) ** 2).mean(axis=0)
-    covariance = np.fft.irfft(power)[:length] / length
-    within = covariance[0] * length / (length - 1)
-    correlation = 1 - (within - covariance) / (covariance[0] + means.var(ddof=1))
-    correlation[0] = 1
-    pairs = correlation[: 2 * max(1, (length - 1) // 2)].reshape(-1, 2).sum(axis=1)
-    kept = int(np.argmax(pairs <= 0)) if (pairs <= 0).any() else len(pairs) - 1
-    time = 2 * np.minimum.accumulate(pairs[:kept]).sum() - 1 + max(correlation[2 * kept], 0)
-    return float(halves.size / max(time, 1 / np.log10(halves.size)))

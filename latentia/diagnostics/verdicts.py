@@ -8,8 +8,12 @@ import numpy as np
 from latentia.core.wording import some
 from latentia.diagnostics.chain_checks import BAD_RHAT, Checks
 
-GOOD_RHAT, GOOD_ESS, BAD_ESS = 1.01, 400, 100
-RARE_DIVERGENCES = 0.001  # of the draws
+if TYPE_CHECKING:
+    from latentia.latent.result import LatentFit
+
+GOOD_RHAT, GOOD_ESS = 1.01, 400  # enough for the ends of intervals (Vehtari and others 2021)
+BAD_ESS = 100  # below it, the error of a mean is over a tenth of the posterior's spread
+RARE_DIVERGENCES = 0.001  # of the draws: too few to move a mean
 
 type Findings = tuple[dict[str, str], list[str]]
 
@@ -128,7 +132,7 @@ def _mixing(checks: Checks) -> Findings:
         if not checks.dispersed and not problems:
             problems["frozen"] = "Nothing changed in any chain. Run several chains from dispersed starts."
         return problems, notes
-    rhat, ess = moving["r_hat"], moving["ess"]
+    rhat, ess = moving["r_hat"].fillna(1), moving["ess"]
     figures = (
         f"R-hat is at most {rhat.max():.3f} ({rhat.idxmax()}) and the ESS at least {ess.min():,.0f} "
         f"({ess.idxmin()})."

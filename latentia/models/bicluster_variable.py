@@ -17,6 +17,7 @@ from latentia.bicluster.kernels.draws import Assignment
 from latentia.bicluster.likelihoods import LIKELIHOODS
 from latentia.bicluster.likelihoods.base import Likelihood
 from latentia.core.numpy_op import NumpyOp
+from latentia.diagnostics.roles import Roles
 from latentia.models.inputs import is_random, known_value, original
 from latentia.models.labels import ExclusiveLabelsRV, label_tensor
 
@@ -35,6 +36,10 @@ class BiclusterRV(RandomVariable):
         for labels in parameters[:2]:
             original(labels).tag.labels_a_bicluster = True
         return super().make_node(rng, size, *parameters)
+
+    def declare_roles(self, table: Variable, roles: Roles) -> None:
+        rows, columns = (original(labels).name for labels in self.dist_params(table.owner)[:2])
+        roles.biclusters.append((str(rows), str(columns)))
 
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
         *batched, size = arguments

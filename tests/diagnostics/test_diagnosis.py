@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 import latentia as lt
-from latentia.diagnostics.mixing import ar1_time, rhat_and_ess
+from latentia.diagnostics.mixing import ar1_time
+from latentia.diagnostics.roles import Roles
 from tests.bicluster_reference import declare, sample
 
 SEEDED = {"random_seed": 1, "progressbar": False}
@@ -43,9 +44,33 @@ def found():
 def test_rhat_and_ess_equal_arviz(chains, draws, correlation, tied, seed):
     values = autoregressive((chains, draws), correlation, seed)
     values = (3 * values).round() if tied else values
-    rhat, ess = rhat_and_ess(values)
-    assert rhat == pytest.approx(az.rhat(values), rel=1e-9)
-    assert ess == pytest.approx(az.ess(values), rel=0.01)
+    table = lt.diagnose(tree(x=values, constant=np.ones_like(values))).quantities[["r_hat", "ess", "mcse"]]
+    assert table.loc["x"].tolist() == pytest.approx([az.rhat(values), az.ess(values), az.mcse(values)])
+    assert table.loc["constant"].isna().all()
+
+
+def test_one_chain_is_compared_with_itself():
+    drifting = autoregressive((1, 400), 0) + np.linspace(0, 5, 400)
+    assert lt.diagnose(tree(x=drifting)).quantities.loc["x", "r_hat"] > 1.2
+    assert not lt.diagnose(tree(x=drifting[:, :5])).ok
+
+
+def test_recorded_roles_overrule_names_and_shapes():
+    draws = tree(a=labels(np.full((2, 5), 0.5)), b=labels(np.full((2, 7), 0.5)), rows=labels([[0.5], [0.5]]))
+    diagnosis = lt.diagnose(Roles(biclusters=[("a", "b")]).record(draws))
+    assert diagnosis.label_counts.index.tolist() == ["a", "b"]
+    assert diagnosis.quantities.index.tolist() == ["rows[0]", "height", "width"]
+    del draws["posterior"]["a"]
+    assert lt.diagnose(draws).label_counts.index.tolist() == ["b"]
+
+
+def test_a_model_tells_rows_from_columns_in_a_square_table():
+    with pm.Model() as model:
+        genes, patients = lt.Labels("genes", 6), lt.Labels("patients", 6)
+        lt.Bicluster("x", patients, genes, observed=np.arange(36).reshape(6, 6) % 3)
+    draws = tree(genes=labels(np.full((2, 6), 0.1)), patients=labels(np.full((2, 6), 0.9)))
+    sizes = lt.diagnose(draws, model=model).quantities["mean"]
+    assert sizes[["height", "width"]].tolist() == pytest.approx([5.4, 0.6], abs=0.1)
 
 
 def test_both_autocorrelation_times_match_an_autoregression():
@@ -254,9 +279,9 @@ def test_arviz_takes_our_trees_as_they_are(kind):
     plt.close("all")
 
 
-def test_a_one_call_analysis_checks_itself_without_pymc_or_arviz():
+def test_a_one_call_analysis_checks_itself_without_pymc_or_plots():
     code = (
         "import sys, latentia as lt; lt.find_biclusters(lt.datasets.planted_biclusters(random_seed=1).table);"
-        "sys.exit(any(name.startswith(('pymc', 'arviz')) for name in sys.modules))"
+        "sys.exit(bool({'pymc', 'arviz', 'matplotlib'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

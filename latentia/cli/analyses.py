@@ -1,6 +1,7 @@
 """From a command's arguments to its table, and on to its result."""
 
 from argparse import Namespace
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,18 +15,6 @@ from latentia.core.result import Summary
 from latentia.core.wording import some
 from latentia.data.cells import as_categories, parse_number
 
-_READING = (
-    "index_col",
-    "header",
-    "skip_lines",
-    "keep_lines",
-    "sep",
-    "decimal",
-    "categorical",
-    "sheet",
-    "encoding",
-)
-
 
 class Outcome(NamedTuple):
     """The result to keep and, for latent models, every fit that was tried."""
@@ -33,9 +22,10 @@ class Outcome(NamedTuple):
     result: Any
     fits: list[Any]
 
-    def summary(self) -> Summary:
+    def summary(self, flags: Container[str]) -> Summary:
+        """The result's summary, with its notes worded for a command that has these flags."""
         summary = self.result.summary()
-        tables, notes = summary.tables, tuple(map(with_flags, summary.notes))
+        tables, notes = summary.tables, tuple(with_flags(note, flags) for note in summary.notes)
         if len(self.fits) > 1:
             tables = {"comparison": fit_figures(self.fits, self.result).set_index("classes"), **tables}
             notes = ("Of the numbers of classes compared, this has the lowest BIC.", *notes)
@@ -43,6 +33,7 @@ class Outcome(NamedTuple):
 
 
 def analyse(arguments: Namespace) -> Outcome:
+    """Read the file, and run the command's analysis."""
     table = read(arguments)
     options = _given(arguments, "levels") | {"kind": _kinds(arguments.kind, table)}
     options |= {"random_seed": arguments.seed, "progressbar": not arguments.quiet}
@@ -62,7 +53,9 @@ def analyse(arguments: Namespace) -> Outcome:
 
 
 def read(arguments: Namespace) -> pd.DataFrame:
-    options = _given(arguments, *_READING, "drop")
+    """The table, with the rows to be grouped as its rows."""
+    options = _given(arguments, "index_col", "header", "skip_lines", "keep_lines", "sep", "decimal")
+    options |= _given(arguments, "categorical", "drop", "sheet", "encoding")
     texts = arguments.missing or []
     numbers = [
         number for text in texts if not np.isnan(number := parse_number(text, arguments.decimal or "."))

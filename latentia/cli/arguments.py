@@ -4,6 +4,7 @@ import argparse
 import codecs
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -22,121 +23,115 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="latentia", description="Find hidden groups in a table.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"latentia {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(name: str, purpose: str) -> Any:
-        own = commands.add_parser(
+    for name, purpose, add_own_flags in (
+        ("biclusters", "groups of rows that behave alike on some of the columns", _add_bicluster_flags),
+        ("classes", "latent classes among the rows", _add_class_flags),
+        (
+            "structure",
+            "the latent variables that explain how the columns depend on each other",
+            _add_search_flags,
+        ),
+    ):
+        command = commands.add_parser(
             name,
             help=purpose,
             description=f"Find {purpose}.",
             usage="%(prog)s FILE [options]",
             allow_abbrev=False,
         )
-        _add_run_flags(own)
-        analysis = own.add_argument_group("analysis")
-        _add_reading_flags(own.add_argument_group("reading the file (an ordinary one needs none of these)"))
+        _add_run_flags(_Flags(command))
+        analysis = _Flags(command.add_argument_group("analysis"))
         _add_encoding_flags(analysis)
-        return analysis.add_argument
-
-    add = command("biclusters", "groups of rows that behave alike on some of the columns")
-    add("--max-biclusters", type=_count, metavar="N", help="stop after this many")
-    add("--draws", type=_count, metavar="N", help="of each chain, for each bicluster (default: 500)")
-    add("--query", action="append", metavar="ROW", help="search only around this row; repeat for more")
-    add("--threshold", type=float, metavar="P", help="members have a probability above this (default: 0.5)")
-    add(
-        "--likelihood",
-        choices=("categorical", "normal"),
-        help="normal does no binning (default: categorical)",
-    )
-    add(
-        "--background", choices=("totals", "column", "shared"), help="the model of the rest (default: totals)"
-    )
-
-    add = command("classes", "latent classes among the rows")
-    add(
-        "--classes",
-        type=_counts,
-        default=[3],
-        metavar="K",
-        help="a number (default: 3), or a range such as 2-5",
-    )
-    add("--restarts", type=_count, metavar="N", help="runs of EM from random starts (default: 20)")
-    add("--covariates", action="append", metavar="COLUMN", help="a predictor of the class; repeat for more")
-    _add_latent_flags(add)
-
-    add = command("structure", "the latent variables that explain how the columns depend on each other")
-    add(
-        "--max-parents",
-        type=_count,
-        metavar="N",
-        help="latent parents of an item; 1 gives a tree (default: 2)",
-    )
-    add("--effort", type=_count, metavar="N", help="starts of the search (default: by the table's size)")
-    add("--time-limit", type=float, metavar="SECONDS", help="then keep the best model so far")
-    _add_latent_flags(add)
+        add_own_flags(analysis)
+        _add_reading_flags(
+            _Flags(command.add_argument_group("reading the file (an ordinary one needs none of these)"))
+        )
     return parser
 
 
-def _add_run_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "file", type=Path, metavar="FILE", help="CSV or TSV (gzipped or not), Excel, GCT, RES or a GEO matrix"
-    )
-    add("--out", type=_folder, metavar="DIR", help="write the result, CSV tables and a figure to this folder")
-    add("--overwrite", action="store_true", help="replace files of the same names in that folder")
-    add("--seed", type=_whole, default=0, metavar="N", help="one seed gives one result (default: 0)")
-    add(
-        "--transpose",
-        action="store_true",
-        help="group the file's columns, as for samples in an expression file",
-    )
-    add("--quiet", action="store_true", help="show neither progress nor the summary")
+@dataclass
+class _Flags:
+    """Adds flags to a parser or a group, with one method for each kind of flag."""
+
+    group: Any
+
+    def value(self, flag: str, metavar: str, help: str, parse: Any = None, **options: Any) -> None:
+        self.group.add_argument(flag, metavar=metavar, help=help, type=parse, **options)
+
+    def count(self, flag: str, help: str) -> None:
+        self.value(flag, "N", help, _count)
+
+    def repeated(self, flag: str, metavar: str, help: str, parse: Any = None) -> None:
+        self.value(flag, metavar, f"{help}; repeat for more", parse, action="append")
+
+    def choice(self, flag: str, choices: Sequence[str], help: str) -> None:
+        self.group.add_argument(flag, choices=choices, help=help)
+
+    def switch(self, flag: str, help: str) -> None:
+        self.group.add_argument(flag, action="store_true", help=help)
 
 
-def _add_encoding_flags(group: Any) -> None:
-    add = group.add_argument
-    add("--levels", type=_count, metavar="N", help="quantile bins for a column of measurements (default: 3)")
-    add(
-        "--kind",
-        action="append",
-        type=_kind,
-        metavar="[COLUMN=]KIND",
-        help="codes or measurements: what the numbers are, in all columns or in one",
-    )
+def _add_run_flags(add: _Flags) -> None:
+    add.value("file", "FILE", "CSV or TSV (gzipped or not), Excel, GCT, RES or a GEO matrix", Path)
+    add.value("--out", "DIR", "write the result, CSV tables and a figure to this folder", _folder)
+    add.switch("--overwrite", "replace files of the same names in that folder")
+    add.value("--seed", "N", "one seed gives one result (default: 0)", _whole, default=0)
+    add.count("--cores", "the most cores to use (default: all)")
+    add.switch("--transpose", "group the file's columns, as for samples in an expression file")
+    add.switch("--quiet", "show neither progress nor the summary")
 
 
-def _add_latent_flags(add: Any) -> None:
-    add("--weights", metavar="COLUMN", help="the column that says how many respondents each row stands for")
-    add(
-        "--sampling-weights",
-        metavar="COLUMN",
-        help="the column of a survey's weights, one respondent to a row",
-    )
-    add(
-        "--ordered",
-        action="append",
-        metavar="COLUMN",
-        help="a numeric item to fit as ordered; repeat for more",
-    )
+def _add_encoding_flags(add: _Flags) -> None:
+    add.count("--levels", "quantile bins for a column of measurements (default: 3)")
+    add.repeated("--kind", "[COLUMN=]KIND", "codes or measurements, in all columns or in one", _kind)
 
 
-def _add_reading_flags(group: Any) -> None:
-    add = group.add_argument
-    index = group.add_mutually_exclusive_group().add_argument
+def _add_bicluster_flags(add: _Flags) -> None:
+    add.count("--max-biclusters", "stop after this many")
+    add.count("--draws", "of each chain, for each bicluster (default: 500)")
+    add.repeated("--query", "ROW", "search only around this row")
+    add.value("--threshold", "P", "members have a probability above this (default: 0.5)", float)
+    add.choice("--likelihood", ("categorical", "normal"), "normal does no binning (default: categorical)")
+    add.choice("--background", ("totals", "column", "shared"), "the model of the rest (default: totals)")
+
+
+def _add_class_flags(add: _Flags) -> None:
+    add.value("--classes", "K", "a number (default: 3), or a range such as 2-5", _counts, default=[3])
+    add.count("--restarts", "runs of EM from random starts (default: 20)")
+    add.repeated("--covariates", "COLUMN", "a predictor of the class")
+    _add_latent_flags(add)
+
+
+def _add_search_flags(add: _Flags) -> None:
+    add.count("--max-parents", "latent parents of an item; 1 gives a tree (default: 2)")
+    add.count("--effort", "starts of the search (default: by the table's size)")
+    add.value("--time-limit", "SECONDS", "then keep the best model so far", float)
+    _add_latent_flags(add)
+
+
+def _add_latent_flags(add: _Flags) -> None:
+    add.value("--weights", "COLUMN", "the column that says how many respondents each row stands for")
+    add.value("--sampling-weights", "COLUMN", "the column of a survey's weights, one respondent to a row")
+    add.repeated("--ordered", "COLUMN", "a numeric item to fit as ordered")
+
+
+def _add_reading_flags(add: _Flags) -> None:
+    index = add.group.add_mutually_exclusive_group().add_argument
     index("--index-col", metavar="COLUMN", help="the name of the column that names the rows")
-    index(
-        "--no-index-col", dest="index_col", action="store_const", const=False, help="number the rows from 0"
+    index("--no-index-col", dest="index_col", action="store_false", default=None, help="number rows from 0")
+    add.group.add_argument(
+        "--header", action=argparse.BooleanOptionalAction, help="whether the first line names the columns"
     )
-    add("--header", action=argparse.BooleanOptionalAction, help="whether the first line names the columns")
-    add("--skip-lines", action="extend", type=_counts, metavar="N,N", help="lines to ignore, counted from 1")
-    add("--keep-lines", action="extend", type=_counts, metavar="N,N", help="lines that are data, however odd")
-    add("--sep", type=_separator, metavar="CHAR", help="the character between cells, or the word tab")
-    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
-    add("--missing", action="append", metavar="VALUE", help="marks a missing cell; repeat for more")
-    add("--categorical", action="append", metavar="COLUMN", help="take a column as typed; repeat for more")
-    add("--drop", action="append", metavar="COLUMN", help="leave a column out; repeat for more")
-    add("--number-repeats", action="store_true", help="tell repeated names apart as NAME, NAME (2), ...")
-    add("--sheet", metavar="NAME", help="the sheet of a workbook")
-    add("--encoding", type=_encoding, metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
+    add.value("--skip-lines", "N,N", "lines to ignore, counted from 1", _counts, action="extend")
+    add.value("--keep-lines", "N,N", "lines that are data, however odd", _counts, action="extend")
+    add.value("--sep", "CHAR", "the character between cells, or the word tab", _separator)
+    add.value("--decimal", "MARK", "the decimal mark: . or ,", choices=(".", ","))
+    add.repeated("--missing", "VALUE", "marks a missing cell")
+    add.repeated("--categorical", "COLUMN", "take a column as typed")
+    add.repeated("--drop", "COLUMN", "leave a column out")
+    add.switch("--number-repeats", "tell repeated names apart as NAME, NAME (2), ...")
+    add.value("--sheet", "NAME", "the sheet of a workbook")
+    add.value("--encoding", "NAME", "such as cp1252 or utf-16 (default: UTF-8)", _encoding)
 
 
 def _whole(text: str, least: int = 0) -> int:

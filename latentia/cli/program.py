@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any
 from latentia.cli.arguments import build_parser
 from latentia.cli.folder import Folder
 from latentia.cli.messages import one_line, printable, with_flags
+from latentia.core.threads import using_cores
+from latentia.core.wording import message_of
 
 if TYPE_CHECKING:
     from latentia.cli.analyses import Outcome
@@ -24,16 +26,20 @@ _SHOW_CURSOR = "\x1b[?25h"
 def main(argv: Sequence[str] | None = None) -> int:
     """The exit status: 0 when done, 1 for bad input, 2 for bad arguments, 128 plus a signal's number."""
     arguments = build_parser().parse_args(argv)
+
+    def worded(error: Any) -> str:
+        return with_flags(message_of(error), arguments)
+
     try:
         with warnings.catch_warnings(), _on_stop(_leave_at_once):
-            warnings.showwarning = _warn
+            warnings.showwarning = lambda warning, *_: _say(f"warning: {worded(warning)}")
             _run(arguments)
     except BrokenPipeError:  # whoever reads the summary, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         return _say(f"{error.filename}: {error.strerror}." if error.filename else str(error), status=1)
     except (ValueError, ImportError) as error:
-        return _say(with_flags(str(error)), status=1)
+        return _say(worded(error), status=1)
     except MemoryError:
         return _say("The analysis does not fit in memory. Keep fewer rows or columns.", status=1)
     return 0
@@ -45,8 +51,9 @@ def _run(arguments: Namespace) -> None:
         folder.check()
     from latentia.cli.analyses import analyse
 
-    outcome = analyse(arguments)
-    summary = printable(repr(outcome.summary()))
+    with using_cores(arguments.cores):
+        outcome = analyse(arguments)
+    summary = printable(repr(outcome.summary(arguments)))
     if folder:
         with _on_stop(_leave_tidily), folder.drafts() as drafts:
             _write(outcome, summary, drafts)
@@ -72,10 +79,6 @@ def _write(outcome: "Outcome", summary: str, folder: Path) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # one for each letter that the font lacks
         result.plot().savefig(folder / "figure.png", dpi=150)
-
-
-def _warn(message: Any, *where: Any, **stream: Any) -> None:
-    _say(f"warning: {with_flags(str(message))}")
 
 
 def _say(message: str, status: int = 0) -> int:

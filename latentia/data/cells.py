@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-MOST_CODES = 12
+from latentia.core.wording import Argument, input_error
+
+MOST_CODES = 12  # room for a 0 to 10 scale; more would take small counts and ages for codes
 MISSING = frozenset(
     {"", "?", ".", "<NA>", "#N/A", "#NA", "N/a", "NaN"}
     | {case(word) for word in ("na", "n/a", "n.a.") for case in (str.lower, str.upper)}
@@ -82,8 +84,12 @@ def decimal_mark(texts: Iterable[str], likely: str | None) -> str | None:
         return max(".,", key=votes.__getitem__)
     for mark, text in doubtful.items():
         if mark != likely:
-            raise ValueError(
-                f"In {text!r} the mark may be decimal or between thousands. Pass decimal='.' or ','."
+            raise input_error(
+                f"In {text!r} the mark may be decimal or between thousands. Pass ",
+                Argument("decimal", "."),
+                " or ",
+                Argument("decimal", ","),
+                ".",
             )
     return likely if doubtful else None
 
@@ -105,9 +111,8 @@ def as_numbers(
     if required or not np.isnan(numbers).all():
         words[words] = [text.lower() not in _MISSING_NUMBERS for text in texts[words]]
     if not words.any():
-        numbers[absent | np.isin(numbers, [value for value in missing if not isinstance(value, str)])] = (
-            np.nan
-        )
+        absent |= np.isin(numbers, [value for value in missing if not isinstance(value, str)])
+        numbers[absent] = np.nan
         return np.append(numbers, np.nan)[found]
     if required or _mostly_numbers(texts[~absent], counts[~absent], words[~absent]):
         row = int(np.append(words, False)[found].argmax())

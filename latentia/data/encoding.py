@@ -11,7 +11,7 @@ import pandas as pd
 
 from latentia.core.checks import check_count
 from latentia.core.limits import MAX_LEVELS, check_cells
-from latentia.core.wording import some
+from latentia.core.wording import Argument, input_error, some
 from latentia.data.cells import MOST_CODES, parse_number
 from latentia.data.discretizing import assign_bins, bin_edges
 from latentia.data.items import item_columns, with_numbers
@@ -229,10 +229,13 @@ def _check_far_codes(far: FarCodes, source: Table, measured: np.ndarray, missing
     kinds = ["measurements" if measured[position] else "codes" for position in positions]
     is_uniform = len(set(measured[source.numeric])) == 1 and source.numeric[positions].all()
     kind = kinds[0] if is_uniform else dict(zip(labels, kinds, strict=True))
-    raise ValueError(
+    raise input_error(
         f"The table has {some(values, 20)} far from the other values of {some(labels)}, like a code for no "
-        f"answer. Pass missing={[*missing, *values]}, which holds for every column, or blank those cells. If "
-        f"they are real values, pass kind={kind!r}."
+        "answer. Pass ",
+        Argument("missing", [*missing, *values]),
+        ", which holds for every column, or blank those cells. If they are real values, pass ",
+        Argument("kind", kind),
+        ".",
     )
 
 
@@ -241,7 +244,7 @@ def _check_kind(kind: Kind | Mapping[Hashable, Kind] | None, columns: pd.Index) 
         if value not in ("codes", "measurements"):
             raise ValueError(f"kind must be 'codes' or 'measurements', or one per column; got {value!r}.")
     if isinstance(kind, Mapping) and (unknown := [label for label in kind if label not in columns]):
-        raise ValueError(f"kind names the column {some(unknown)}, which the table lacks.")
+        raise input_error(Argument("kind"), f" names the column {some(unknown)}, which the table lacks.")
 
 
 def _known_kinds(
@@ -284,9 +287,11 @@ def _plain_numbers(distinct: np.ndarray) -> tuple[float, ...]:
 
 def _check_levels(columns: pd.Index, position: int, n_distinct: int) -> None:
     if n_distinct > MAX_LEVELS:
-        raise ValueError(
+        raise input_error(
             f"Column {some(columns[[position]])} has {n_distinct:,} distinct values, over the limit of "
-            f"{MAX_LEVELS} levels. If it names the rows, make it the index; otherwise merge its rare values."
+            f"{MAX_LEVELS} levels. If it names the rows, ",
+            Argument("index_col", by_hand="make it the index"),
+            "; otherwise merge its rare values.",
         )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from latentia.core.limits import MAX_LEVELS
-from latentia.core.wording import some
+from latentia.core.wording import Argument, Message, input_error, some
 from latentia.data.cells import StrayCell, as_numbers
 from latentia.data.identifiers import is_annotation, is_identifier, may_be_serial, says_id, serial_numbers
 from latentia.data.table import Table
@@ -41,15 +41,22 @@ def item_columns(
     verdicts = serial_numbers(_whole_and_distinct(source, open_to_doubt, missing), len(source.columns))
     is_id[[p for p, verdict in verdicts.items() if verdict == "id"]] = True
     if strict and (doubtful := source.columns[[p for p in verdicts if not is_id[p]]].tolist()):
-        raise ValueError(
+        raise input_error(
             f"The whole numbers in {some(doubtful)} hardly recur, and may be ids or measurements. If a column "
-            f"names the rows, drop it or make it the index; otherwise pass "
-            f"kind={dict.fromkeys(doubtful, 'measurements')}."
+            "names the rows, ",
+            Argument("drop", by_hand="drop it"),
+            " or ",
+            Argument("index_col", by_hand="make it the index"),
+            "; otherwise pass ",
+            Argument("kind", dict.fromkeys(doubtful, "measurements")),
+            ".",
         )
     if is_id.all():
-        raise ValueError(
+        raise input_error(
             f"The table has nothing to model: all of {some(source.columns)} look like ids, dates or free text. "
-            "To use one as it is, pass kind={column: 'codes'}."
+            "To use one as it is, pass ",
+            Argument("kind", dict.fromkeys(source.columns[:1].tolist(), "codes")),
+            ".",
         )
     return source.take(columns=np.flatnonzero(~is_id)) if is_id.any() else source
 
@@ -97,10 +104,14 @@ def _numbers(source: Table, position: int, missing: tuple[Any, ...], *, required
         return as_numbers(source.column(position), missing=missing, required=required)
     except StrayCell as cell:
         label = some(source.columns[[position]])
-        other = "" if required else f"; if the column holds categories, pass kind={{{label}: 'codes'}}"
-        raise ValueError(
+        as_codes = Argument("kind", dict.fromkeys(source.columns[[position]].tolist(), "codes"))
+        other = "" if required else Message("; if the column holds categories, pass ", as_codes)
+        raise input_error(
             f"Row {some(source.rows[[cell.row]])}, column {label} has {cell.text!r} where a number should "
-            f"be. Correct the cell, or pass missing={cell.text!r}{other}."
+            "be. Correct the cell, or pass ",
+            Argument("missing", cell.text),
+            other,
+            ".",
         ) from None
 
 

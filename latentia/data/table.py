@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from latentia.core.wording import some
+from latentia.core.wording import Argument, input_error, some
 
 BLOCK_CELLS = 1_000_000
 
@@ -147,9 +147,10 @@ def _labels(labels: pd.Index | None, length: int, axis: str) -> pd.Index:
     if labels is None:
         return pd.RangeIndex(length)
     if not labels.is_unique:
-        raise ValueError(
-            f"The table has repeated {axis} labels: {some(labels[labels.duplicated()].unique())}. "
-            f"Give each {axis} a label of its own."
+        raise input_error(
+            f"The table has repeated {axis} labels: {some(labels[labels.duplicated()].unique())}. ",
+            Argument("number_repeats", by_hand=f"Give each {axis} a label of its own"),
+            ".",
         )
     return labels
 

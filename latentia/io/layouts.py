@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
 from latentia.core.limits import check_file_cells
+from latentia.core.wording import Argument, input_error
 from latentia.data.cells import MISSING, looks_numeric, parse_number, tidy
 from latentia.data.identifiers import are_names, says_id, stands_apart
 from latentia.io.sources import Record, records
@@ -73,14 +74,19 @@ def delimited_layout(head: list[str], sep: str | None, header: bool | None) -> L
         )
     used = [p for p, name in enumerate(names) if name or any(_cells(body, p))]
     if unnamed := [p + 1 for p in used[1:] if not names[p]]:
-        raise ValueError(
+        raise input_error(
             f"Column {unnamed[0]} has values but no name on line {top.line}. Name it or, if that line is "
-            f"not the header, pass skip_lines=[{top.line}]."
+            "not the header, pass ",
+            Argument("skip_lines", [top.line]),
+            ".",
         )
     if header is None and _looks_like_data(names, used, body):
-        raise ValueError(
-            f"Line {top.line} looks like data, not like column names. Pass header=False if the file has no "
-            "header, or header=True if that line is one."
+        raise input_error(
+            f"Line {top.line} looks like data, not like column names. Pass ",
+            Argument("header", False),
+            " if the file has no header, or ",
+            Argument("header", True),
+            " if that line is one.",
         )
     index = None if names[used[0]] else used[0]
     return Layout(sep, top.last_line, {p: names[p] for p in used}, len(names), index)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from latentia.core.limits import check_file_cells
+from latentia.core.wording import Argument, input_error
 from latentia.data.cells import MISSING
 from latentia.io.layouts import Layout
 from latentia.io.sources import Record, Source, records
@@ -106,10 +107,13 @@ class Body:
             elif len(row.cells) < width or extent > width:
                 count = len(row.cells) if len(row.cells) < width else extent
                 quote = " or close its quote" if row.last_line > row.line else ""
-                raise ValueError(
+                raise input_error(
                     f"Line {row.line:,} has {count:,} cell(s) where the header has {width:,}; it starts "
-                    f"{row.cells[0][:30]!r}. Correct it{quote}, or pass skip_lines=[{row.line}]. The "
-                    f"separator (sep=) was taken to be {self.layout.sep!r}."
+                    f"{row.cells[0][:30]!r}. Correct it{quote}, or pass ",
+                    Argument("skip_lines", [row.line]),
+                    ". The separator (",
+                    Argument("sep", ...),
+                    f") was taken to be {self.layout.sep!r}.",
                 )
             elif not self.layout.is_matrix and (stray := [p for p in gaps if row.cells[p]]):
                 raise ValueError(

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from latentia.core.wording import some
+from latentia.core.wording import Argument, Message, input_error, message_of, some
 from latentia.data.cells import (
     MISSING,
     MOST_CODES,
@@ -97,7 +97,7 @@ def read_table(
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ','; got {decimal!r}.")
     if sep is not None and (len(sep) != 1 or not sep.isascii() or sep in '"\r\n'):
-        raise ValueError(f"sep must be one character, such as ';' or '\\t'; got {sep!r}.")
+        raise input_error(Argument("sep"), f" must be one character, such as ';' or '\\t'; got {sep!r}.")
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is a folder or a pipe, not a file.")
     with path.open("rb") as file:
@@ -108,7 +108,7 @@ def read_table(
         if magic in (_XLSX, _XLS):
             (source, mark), sep = workbook_source(path, sheet, decimal, zipped=magic == _XLSX), ","
         elif sheet is not None:
-            raise ValueError("sheet= is for workbooks, and this is a text file.")
+            raise input_error(Argument("sheet", ...), " is for workbooks, and this is a text file.")
         else:
             source = text_source(path, encoding, gzipped=magic.startswith(_GZIP))
         source = replace(source, skipped=frozenset(map(int, as_missing(skip_lines))))
@@ -129,9 +129,12 @@ def read_table(
             table = table.drop(columns=dropped, errors="ignore")
         check_positions(table)
     except UnicodeError as error:
-        raise ValueError(
-            f"{path.name}: The file is not {encoding.removesuffix('-sig').upper()} text. Pass its encoding: "
-            "encoding='cp1252' for Excel's CSV on Windows, encoding='utf-16' for its Unicode text."
+        raise input_error(
+            f"{path.name}: The file is not {encoding.removesuffix('-sig').upper()} text. Pass its encoding: ",
+            Argument("encoding", "cp1252"),
+            " for Excel's CSV on Windows, ",
+            Argument("encoding", "utf-16"),
+            " for its Unicode text.",
         ) from error
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path.name}: The gzip file is damaged or cut short ({error}).") from error
@@ -140,7 +143,7 @@ def read_table(
             f"{path.name}: The table does not fit in memory. Keep fewer rows or columns."
         ) from None
     except ValueError as error:
-        raise ValueError(f"{path.name}: {error}") from None
+        raise input_error(f"{path.name}: ", message_of(error)) from None
     return table
 
 
@@ -173,8 +176,12 @@ def _read_rows(
         index = _serial_position(frame) if index is None else index
     labels = None if index is None else frame.pop(index)
     if frame.columns.empty:
-        raise ValueError(
-            f"The only column names the rows. Pass index_col=False, or a sep= other than {layout.sep!r}."
+        raise input_error(
+            "The only column names the rows. Pass ",
+            Argument("index_col", False),
+            ", or a ",
+            Argument("sep", ...),
+            f" other than {layout.sep!r}.",
         )
 
     text = {p: _factored(frame[p]) for p, dtype in frame.dtypes.items() if dtype.kind not in "iufb"}
@@ -291,10 +298,18 @@ def _numbers_and_words(column: pd.Series, decimal: str, missing: tuple[Any, ...]
 def _stray_cell(body: Body, cell: StrayCell, position: int, labels: pd.Series | None) -> ValueError:
     line, name = body.filled_rows(cell.row, cell.row + 1)[0].line, body.layout.names[position]
     row = "" if labels is None else f" (row {tidy(str(labels.iloc[cell.row]))!r})"
-    remedies = [f"missing={cell.text!r}", f"skip_lines=[{line}]", f"categorical={name!r}"]
+    remedies = Message(
+        Argument("missing", cell.text),
+        ", ",
+        Argument("skip_lines", [line]),
+        ", ",
+        Argument("categorical", name),
+    )
     if re.fullmatch(r"[-+]?\d*[.,][\d.,]+", cell.text):
-        remedies.insert(0, "decimal= (one mark for the whole file)")
-    return ValueError(
+        remedies = Message(Argument("decimal", ...), " (one mark for the whole file), ", remedies)
+    return input_error(
         f"Line {line:,}{row}, column {name!r} has {cell.text!r} where a number should be. Correct the cell, "
-        f"or pass one of {', '.join(remedies)}."
+        "or pass one of ",
+        remedies,
+        ".",
     )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentia.core.wording import some
+from latentia.core.wording import Argument, input_error, some
 from latentia.data.cells import MOST_CODES, tidy
 from latentia.data.identifiers import stands_apart
 from latentia.io.parsing import Body
@@ -53,10 +53,13 @@ def check_remarks(
         lines = [line for row in found for line in range(row.line, row.last_line + 1)]
         starts = some([next(filter(None, row.cells))[:30] for row in found], _EDGE)
         subject = f"Line {lines[0]} is" if len(lines) == 1 else f"Lines {', '.join(map(str, lines))} are"
-        raise ValueError(
+        raise input_error(
             f"{subject} unlike the other rows, as a second header, a total, a summary or a note would be "
-            f"(starting {starts}). Pass skip_lines={sorted({*lines, *body.source.skipped})} or, if this is "
-            f"data, keep_lines={sorted({*lines, *kept})}."
+            f"(starting {starts}). Pass ",
+            Argument("skip_lines", sorted({*lines, *body.source.skipped})),
+            " or, if this is data, ",
+            Argument("keep_lines", sorted({*lines, *kept})),
+            ".",
         )
 
 
@@ -76,10 +79,13 @@ def check_positions(frame: pd.DataFrame) -> None:
             if c.dtype == "str" or (c.dtype.kind == "i" and (c - length).isin([0, 1]).all())
         ]
         if chromosome.dtype == "str" and notes[-1].name != frame.columns[-1]:
-            raise ValueError(
+            raise input_error(
                 f"The columns {start.name!r} and {end.name!r} hold the two ends of a stretch, such as a gene's "
-                f"place, and not values like the rest. Pass drop={[note.name for note in notes]}, adding any "
-                f"other annotation, or categorical={[start.name, end.name]} to keep them as typed."
+                "place, and not values like the rest. Pass ",
+                Argument("drop", [note.name for note in notes]),
+                ", adding any other annotation, or ",
+                Argument("categorical", [start.name, end.name]),
+                " to keep them as typed.",
             )
 
 
@@ -91,8 +97,10 @@ def _repeated_headers(body: Body, words: dict[int, pd.Categorical], width: int) 
         return []
     repeats = np.all([column == name for name, column in zip(names, words.values(), strict=True)], axis=0)
     if repeats.any() and len(set(names)) < len(names):
-        raise ValueError(
-            "The first line repeats its names and recurs as a row, like data. Pass header=False."
+        raise input_error(
+            "The first line repeats its names and recurs as a row, like data. Pass ",
+            Argument("header", False),
+            ".",
         )
     return np.flatnonzero(repeats).tolist()
 

@@ -14,8 +14,10 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from latentia.core import limits
+from latentia.core.wording import Argument, input_error
 
-_HEAD_LINES, _HEAD_LENGTH, _CHUNK = 1000, 2**17, 2**18
+_HEAD_LINES, _HEAD_LENGTH = 1000, 2**17  # a longer head shows the layout better, but Python parses it slowly
+_CHUNK = 2**18  # characters counted at a time: few calls, yet within the processor's cache
 
 
 class Record(NamedTuple):
@@ -156,9 +158,10 @@ class _Lines(io.TextIOBase):
 def _check_text(text: str, lines_before: int) -> None:
     if "\0" in text:
         line = lines_before + text.count("\n", 0, text.index("\0")) + 1
-        raise ValueError(
-            f"Line {line:,} has a NUL character. The file is damaged, or is not text, or needs "
-            "encoding='utf-16-le'."
+        raise input_error(
+            f"Line {line:,} has a NUL character. The file is damaged, or is not text, or needs ",
+            Argument("encoding", "utf-16-le"),
+            ".",
         )
 
 

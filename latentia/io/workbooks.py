@@ -15,6 +15,7 @@ from typing import Any
 import pandas as pd
 
 from latentia.core import limits
+from latentia.core.wording import Argument, input_error
 from latentia.data.cells import decimal_mark, tidy
 from latentia.io.sources import Source
 
@@ -32,9 +33,7 @@ def workbook_source(
         raise ImportError(f"Reading {path.name} needs {engine}: pip install {engine}") from error
     try:
         with ExitStack() as stack, warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", module="openpyxl"
-            )  # about styles and other parts that go unread
+            warnings.filterwarnings("ignore", module="openpyxl")  # of styles and other parts that go unread
             sheets, hidden = _xlsx_sheets(path, stack) if zipped else (_xls_sheets(path), set())
             rows = list(_trimmed(sheets[_choose(sheets, hidden, sheet)]()))
     except (ValueError, MemoryError):
@@ -84,8 +83,10 @@ def _choose(sheets: Sheets, hidden: set[str], sheet: str | int | None) -> str:
         name for name in names if name not in hidden and (len(names) == 1 or _has_table(sheets[name]()))
     ]
     if len(tables) > 1:
-        raise ValueError(
-            f"Several sheets hold a table: {', '.join(map(repr, tables))}. Choose one with sheet=."
+        raise input_error(
+            f"Several sheets hold a table: {', '.join(map(repr, tables))}. Choose one with ",
+            Argument("sheet", ...),
+            ".",
         )
     return (tables or names)[0]
 

@@ -77,7 +77,7 @@ def test_finding_no_bicluster_is_a_result(run, without_figure):
 
 
 def test_a_range_of_classes_keeps_the_lowest_bic(run):
-    status, out, _ = run("classes ratings.csv --classes 2-4 --out out")
+    status, out, _ = run("classes ratings.csv --classes 2-4 --cores 1 --out out")
     fit, csv = written("out", "classes")
     assert status == 0 and out.startswith("Latent class model with 3 classes")
     assert csv["fit"]["log_likelihood"].round(1).tolist() == [-317.3, -293.7, -289.3]
@@ -166,7 +166,7 @@ ROWS = b"1,2\n2,1\n2,2\n" * 3
         (b"a,b\n" + b"".join(b"%d,%d\n" % (n**3, n % 2) for n in range(3, 23)), "--kind a=measurements"),
         (ROWS, "--no-header"),
         (b"a,\xe9\n" + ROWS, "--encoding cp1252"),
-        (b"a\tb\n1,234\t2\n5,678\t1\n1,234\t1\n", "--decimal ','"),
+        (b"a\tb\n1,234\t2\n5,678\t1\n1,234\t1\n", "--decimal ,"),
         (b"id,a\n" + b"".join(b"p%d,%d\n" % (n % 19, n % 2) for n in range(20)), "--number-repeats"),
         (b"a,a\n" + ROWS, "--number-repeats"),
     ],
@@ -204,6 +204,8 @@ def test_a_survey_tools_export_gives_the_clean_fit(run, shared_data, name, advic
         ("classes ratings.csv --classes 2-5000", 1, "more classes than rows"),
         ("classes ratings.csv --classes 4-2", 2, "a range"),
         ("classes ratings.csv --seed -1", 2, "--seed"),
+        ("classes ratings.csv --cores 0", 2, "--cores"),
+        ("classes ratings.csv --drop 'levels must'", 1, "no column 'levels must'"),
         ("classes ratings.csv --encoding rot13", 2, "no text encoding"),
         ("classes ratings.csv --weights n", 1, "--weights names columns that the table lacks"),
         ("classes ratings.csv --drop n", 1, "no column 'n'"),

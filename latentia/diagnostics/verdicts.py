@@ -8,9 +8,6 @@ import numpy as np
 from latentia.core.wording import some
 from latentia.diagnostics.chain_checks import BAD_RHAT, Checks
 
-if TYPE_CHECKING:
-    from latentia.latent.result import LatentFit
-
 GOOD_RHAT, GOOD_ESS = 1.01, 400  # enough for the ends of intervals (Vehtari and others 2021)
 BAD_ESS = 100  # below it, the error of a mean is over a tenth of the posterior's spread
 RARE_DIVERGENCES = 0.001  # of the draws: too few to move a mean

@@ -15,6 +15,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 
 from latentia.core.checks import check_count
+from latentia.diagnostics.roles import Roles
 from latentia.latent.flat_tables import FlatTables, draw_levels
 from latentia.latent.plan import Plan, make_plan
 from latentia.latent.structure import Structure, check_structure
@@ -36,6 +37,9 @@ class LatentStatesRV(PlannedRV):
     signature = "(n,z),(p)->(n,z)"
     dtype = "int16"
     _print_name = ("LatentStates", "\\operatorname{LatentStates}")
+
+    def declare_roles(self, states: Variable, roles: Roles) -> None:
+        roles.states.append(str(states.name))
 
     def draw(self, rng: np.random.Generator, *parameters: np.ndarray) -> np.ndarray:
         template, prior = parameters

@@ -11,7 +11,7 @@ from latentia.core.random import uniform
 
 ANALYSIS = """
 import latentia as lt
-from latentia.kernels.random import uniform
+from latentia.core.random import uniform
 print(uniform.stats.cache_path, lt.fit_latent_class(lt.datasets.carcinoma(), 2, random_seed=1).log_likelihood)
 """
 

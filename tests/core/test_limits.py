@@ -10,6 +10,7 @@ from scipy import sparse
 
 import latentia as lt
 from latentia.core import limits
+from latentia.core.checks import check_count
 from latentia.data.encoding import encode
 
 # Reads each file with 400 MB of memory to spare and 40 s of processor time in all.
@@ -89,4 +90,4 @@ def test_too_long_a_trace_is_refused():
 @pytest.mark.parametrize("value", [0, 2.0, True, "3", None, 6])
 def test_a_count_must_be_a_whole_number_in_range(value):
     with pytest.raises(ValueError, match="n must be a whole number, from 1 to 5"):
-        limits.check_count("n", value, 1, 5)
+        check_count("n", value, 1, 5)

@@ -12,8 +12,9 @@ from latentia.core.limits import check_trace
 from latentia.core.progress import progress_bar
 from latentia.core.threads import available_cores, thread_map
 from latentia.data.weights import has_answer
-from latentia.diagnostics.diagnosis import Diagnosis, diagnose
+from latentia.diagnostics.diagnosis import Diagnosis, diagnose_draws
 from latentia.diagnostics.mixing import LEAST_DRAWS
+from latentia.diagnostics.roles import Roles
 from latentia.diagnostics.verdicts import GOOD_RHAT, falls_short
 from latentia.latent.posterior.gibbs import LARGEST_BLOCK, most_sweeps, sample_gibbs
 from latentia.latent.posterior.relabelling import Relabeller
@@ -45,7 +46,7 @@ def sample_checked(
     idata = sample_posterior(fit, draws, chains, tune, prior, sweeps, init, target_accept, *rest)
     if draws < LEAST_DRAWS:
         return idata, Diagnosis({"too few draws": "There are too few draws to check."}, ())
-    first, settings = diagnose(idata), idata["posterior"].attrs
+    first, settings = diagnose_draws(idata), idata["posterior"].attrs
     table = first.quantities
     short = falls_short(
         table["r_hat"].clip(upper=GOOD_RHAT) if first.ok else np.inf, table["ess"], chains * draws
@@ -62,7 +63,7 @@ def sample_checked(
         return idata, first
     del idata
     idata = sample_posterior(fit, draws, chains, tune, prior, sweeps, init, target_accept, *rest)
-    return idata, diagnose(idata)
+    return idata, diagnose_draws(idata)
 
 
 def sample_posterior(
@@ -143,7 +144,7 @@ def sample_posterior(
     for name, group in groups.items():
         groups[name] = group.assign_coords({dim: coords[str(dim)] for dim in group.dims})
         groups[name].attrs = dict(settings) if "draw" in group.dims else {}
-    return xr.DataTree.from_dict(groups)
+    return Roles(memberships=list(names.membership)).record(xr.DataTree.from_dict(groups))
 
 
 def _check_size(bayes: BayesianFit, n_draws: int, log_likelihood: bool) -> None:

@@ -21,7 +21,7 @@ from latentia.core.checks import check_count
 from latentia.core.limits import check_trace
 from latentia.core.progress import Bar, progress_bar
 from latentia.core.threads import using_cores
-from latentia.core.wording import some
+from latentia.core.wording import Argument, Message, input_error, some
 from latentia.data.encoding import EncodingOptions, Kind
 
 QUERY_CHANCE = 0.9  # high enough to hold a small bicluster, and low enough for a wrong row to drop out
@@ -172,20 +172,20 @@ def _mask_in_turn(
                 table, mode, [mode.log_bayes_factor], options.threshold, rivals=mode.rivals
             )
         ):
-            return (
-                found,
-                f"A {sought} is likely, but has no row or no column above threshold={options.threshold}.",
-            )
+            threshold = Argument("threshold", options.threshold)
+            return found, Message(f"A {sought} is likely, but has no row or no column above ", threshold, ".")
         found += new
         if query is not None:
             return found, "This is the bicluster around the query."
-    return found, f"The search stopped at max_biclusters={most}."
+    return found, Message("The search stopped at ", Argument("max_biclusters", most), ".")
 
 
 def _around(query: np.ndarray, spec: BiclusterSpec) -> BiclusterSpec:
     """A query reaches biclusters so small that chance columns would blur them, so its columns are held dearer."""
     if (empty := np.setdiff1d(query, spec.rows.positions)).size:
-        raise ValueError(f"query names rows with no informative cell: {some(spec.rows.names[empty])}.")
+        raise input_error(
+            Argument("query"), f" names rows with no informative cell: {some(spec.rows.names[empty])}."
+        )
     is_named, width = np.isin(spec.rows.positions, query), spec.observed.shape[1]
     row_prior = label_prior(np.where(is_named, QUERY_CHANCE, np.nan), *RATE_PRIOR)
     column_prior = label_prior(np.full(width, np.nan), RATE_PRIOR[0], width)
@@ -195,8 +195,12 @@ def _around(query: np.ndarray, spec: BiclusterSpec) -> BiclusterSpec:
 def _query_positions(query: Any, rows: pd.Index) -> np.ndarray:
     labels = pd.Index(list(query) if pd.api.types.is_list_like(query) else [query]).unique()
     if labels.empty:
-        raise ValueError("query is empty. Give the labels of the rows to search around, or leave it out.")
+        raise input_error(
+            Argument("query"), " is empty. Give the labels of the rows to search around, or leave it out."
+        )
     positions = rows.get_indexer(labels)
     if (positions < 0).any():
-        raise ValueError(f"query names rows that the table lacks: {some(labels[positions < 0])}.")
+        raise input_error(
+            Argument("query"), f" names rows that the table lacks: {some(labels[positions < 0])}."
+        )
     return positions

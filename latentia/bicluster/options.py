@@ -4,6 +4,7 @@ import numbers
 from dataclasses import dataclass
 
 from latentia.core.checks import check_count
+from latentia.core.wording import Argument, input_error
 
 LEAST_BAYES_FACTOR = 20  # shuffled columns pass at most one time in this many
 LEAST_DRAWS = 10  # fewer cannot be diagnosed
@@ -20,7 +21,9 @@ class SearchOptions:
 
     def __post_init__(self) -> None:
         if not (isinstance(self.threshold, numbers.Real) and 0 < self.threshold < 1):
-            raise ValueError(f"threshold must be a probability between 0 and 1; got {self.threshold!r}.")
+            raise input_error(
+                Argument("threshold"), f" must be a probability between 0 and 1; got {self.threshold!r}."
+            )
         for name, least in {"chains": 1, "draws": LEAST_DRAWS, "starts": 1}.items():
             object.__setattr__(self, name, check_count(name, getattr(self, name), least))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from latentia.core.limits import MAX_LEVELS
-from latentia.core.wording import some
+from latentia.core.wording import Argument, input_error, some
 from latentia.data.cells import StrayCell, as_numbers
 from latentia.data.identifiers import is_identifier
 from latentia.data.table import as_missing
@@ -20,9 +20,12 @@ def take_out(
 ) -> tuple[Any, Any, Any, Any]:
     """Move the weights and covariates out of the table, whether they are given by name or as its columns."""
     if weights is not None and sampling_weights is not None:
-        raise ValueError(
-            "Give weights, if a row stands for several respondents, or sampling_weights, if each row is one "
-            "respondent; not both."
+        raise input_error(
+            "Give ",
+            Argument("weights"),
+            ", if a row stands for several respondents, or ",
+            Argument("sampling_weights"),
+            ", if each row is one respondent; not both.",
         )
     if _is_name(table, weights):
         weights = _columns(table, [weights], "weights")[weights]
@@ -71,7 +74,7 @@ def _copies(table: Any, values: Any) -> list[Any]:
 
 def _columns(table: Any, names: list[str], argument: str) -> pd.DataFrame:
     if absent := [name for name in names if not isinstance(table, pd.DataFrame) or name not in table.columns]:
-        raise ValueError(f"{argument} names columns that the table lacks: {some(absent)}.")
+        raise input_error(Argument(argument), f" names columns that the table lacks: {some(absent)}.")
     return table[names]
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentia.core.wording import some
+from latentia.core.wording import Argument, input_error, some
 from latentia.data.encoding import Encoded
 from latentia.data.respondents import by_row
 
@@ -69,18 +69,22 @@ def are_counts(weights: np.ndarray, patterns: np.ndarray, repeats: np.ndarray) -
     if are_whole(listed):
         if (listed <= RARE_COUNT).mean() >= RARE_SHARE or _is_tabulated(patterns, repeats):
             return True
-        raise ValueError(
+        raise input_error(
             f"weights count respondents, but these would make {listed.sum():,.0f} of {len(listed):,} rows, and "
             "do not look like a frequency table's counts: the rows do not list each pattern of answers once, "
-            "and hardly any is rare. If each row is one respondent, pass them as sampling_weights. If they "
+            "and hardly any is rare. If each row is one respondent, pass them as ",
+            Argument("sampling_weights"),
+            ". If they "
             "are counts, add up those of equal rows and list the absent patterns with a count of 0, or "
-            "repeat each row by its count."
+            "repeat each row by its count.",
         )
     if listed.sum() < 2 or _is_tabulated(patterns, repeats):
-        raise ValueError(
+        raise input_error(
             f"weights count respondents, but are fractions that add up to {listed.sum():.6g}. If they are "
             "shares or weighted totals of patterns, scale them to the size of the sample and round them. If "
-            "each row is one respondent, pass them as sampling_weights."
+            "each row is one respondent, pass them as ",
+            Argument("sampling_weights"),
+            ".",
         )
     return False
 

@@ -10,6 +10,7 @@ from latentia.bicluster.likelihoods.normal import Normal
 from latentia.bicluster.likelihoods.shared import SharedBackgroundLevels
 from latentia.bicluster.likelihoods.totals import GivenTotals
 from latentia.core.checks import check_choice
+from latentia.core.wording import Argument, Message, input_error, message_of
 
 LIKELIHOODS: dict[str, Likelihood] = {
     kind.name: kind()
@@ -27,5 +28,10 @@ def choose_likelihood(family: Any, background: Any = "known", *, joint: bool = F
     )
     if asked not in offered:
         own = ", ".join(repr(name) for kind, name in offered if kind == family)
-        raise ValueError(f"likelihood={family!r} has no background={background!r}; it takes {own}.")
+        raise input_error(
+            Argument("likelihood", family),
+            " has no ",
+            Argument("background", background),
+            f"; it takes {own}.",
+        )
     return offered[asked]

@@ -74,8 +74,7 @@ def are_counts(weights: np.ndarray, patterns: np.ndarray, repeats: np.ndarray) -
             "do not look like a frequency table's counts: the rows do not list each pattern of answers once, "
             "and hardly any is rare. If each row is one respondent, pass them as ",
             Argument("sampling_weights"),
-            ". If they "
-            "are counts, add up those of equal rows and list the absent patterns with a count of 0, or "
+            ". If they are counts, add up those of equal rows and list the absent patterns with a count of 0, or "
             "repeat each row by its count.",
         )
     if listed.sum() < 2 or _is_tabulated(patterns, repeats):

@@ -45,7 +45,7 @@ def test_rhat_and_ess_equal_arviz(chains, draws, correlation, tied, seed):
     values = autoregressive((chains, draws), correlation, seed)
     values = (3 * values).round() if tied else values
     table = lt.diagnose(tree(x=values, constant=np.ones_like(values))).quantities[["r_hat", "ess", "mcse"]]
-    assert table.loc["x"].tolist() == pytest.approx([az.rhat(values), az.ess(values), az.mcse(values)])
+    assert table.loc["x"].tolist() == pytest.approx([float(f(values)) for f in (az.rhat, az.ess, az.mcse)])
     assert table.loc["constant"].isna().all()
 
 
@@ -66,7 +66,7 @@ def test_recorded_roles_overrule_names_and_shapes():
 
 def test_a_model_tells_rows_from_columns_in_a_square_table():
     with pm.Model() as model:
-        genes, patients = lt.Labels("genes", 6), lt.Labels("patients", 6)
+        genes, patients = lt.Labels("genes", shape=6), lt.Labels("patients", shape=6)
         lt.Bicluster("x", patients, genes, observed=np.arange(36).reshape(6, 6) % 3)
     draws = tree(genes=labels(np.full((2, 6), 0.1)), patients=labels(np.full((2, 6), 0.9)))
     sizes = lt.diagnose(draws, model=model).quantities["mean"]

@@ -10,7 +10,7 @@ from latentia.bicluster.likelihoods.normal import Normal
 from latentia.bicluster.likelihoods.shared import SharedBackgroundLevels
 from latentia.bicluster.likelihoods.totals import GivenTotals
 from latentia.core.checks import check_choice
-from latentia.core.wording import Argument, Message, input_error, message_of
+from latentia.core.wording import Argument, input_error
 
 LIKELIHOODS: dict[str, Likelihood] = {
     kind.name: kind()

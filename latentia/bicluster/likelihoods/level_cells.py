@@ -7,11 +7,14 @@ With k_l of the bicluster's rows at level l in a column, and v = sum(k), every b
 Columns with equal totals and priors share their tables.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
+
+from latentia.core.compile import kernel
 
 type Tables = tuple[np.ndarray, np.ndarray]  # tables end to end, and where each one begins
 
@@ -82,27 +85,25 @@ def level_totals(codes: np.ndarray, levels: int) -> np.ndarray:
 def known_background_cells(codes: np.ndarray, pattern_prior: np.ndarray, shares: np.ndarray) -> LevelCells:
     """The cells against a background whose level probabilities, columns x levels, are known."""
 
-    def terms(total: float, pattern: float, log_share: float) -> np.ndarray:
-        return log_rising(total, pattern) - log_share * np.arange(int(total) + 1)
+    def terms(total: int, pattern: float, log_share: float) -> np.ndarray:
+        return log_rising(total, pattern) - log_share * np.arange(total + 1)
 
     totals = level_totals(codes, shares.shape[1])
     by_level = tabulate(terms, totals.ravel(), pattern_prior.ravel(), np.log(shares).ravel())
     return LevelCells.of(codes, by_level, tabulate(log_rising, totals.sum(axis=1), pattern_prior.sum(axis=1)))
 
 
-def split_terms(total: float, pattern: float, background: float) -> np.ndarray:
+@kernel
+def split_terms(total: int, pattern: float, background: float) -> np.ndarray:
     """For k = 0..total: the Dirichlet factors of k cells inside and the rest outside, over those of none inside."""
-    outside = log_rising(total, background)
-    return log_rising(total, pattern) + outside[::-1] - outside[-1]
+    terms = np.zeros(total + 1)
+    for k in range(total):
+        terms[k + 1] = terms[k] + math.log((pattern + k) / (background + total - k - 1))
+    return terms
 
 
-def log_binomials(total: float) -> np.ndarray:
-    factorials = log_rising(total, 1.0)
-    return factorials[-1] - factorials - factorials[::-1]
-
-
-def log_rising(total: float, start: float) -> np.ndarray:
-    return gammaln(start + np.arange(int(total) + 1)) - gammaln(start)
+def log_rising(total: int, start: float) -> np.ndarray:
+    return gammaln(start + np.arange(total + 1)) - gammaln(start)
 
 
 def tabulate(table_of: Callable[..., np.ndarray], *arguments: np.ndarray) -> Tables:

@@ -1,5 +1,6 @@
 """One bicluster in a table of codes, given each column's level totals."""
 
+import math
 from collections.abc import Mapping
 from functools import reduce
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,6 @@ from latentia.bicluster.likelihoods.base import (
 from latentia.bicluster.likelihoods.level_cells import (
     LevelCells,
     level_totals,
-    log_binomials,
     split_terms,
     tabulate,
 )
@@ -27,10 +27,14 @@ from latentia.bicluster.likelihoods.levels import (
     one_hot,
 )
 from latentia.core.cancellation import check_interrupt
+from latentia.core.compile import kernel
 from latentia.core.random import new_stream
 
 if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable as Tensor
+
+DIRECT_ROWS = 6000  # past this, FFTs are quicker than summing every product
+LEAST_MASS = 1e-100  # so that no product of two loses digits
 
 
 class GivenTotals(Categorical):
@@ -111,15 +115,51 @@ def _log_shufflings(totals: Any, gammaln: Any = gammaln) -> Any:
 def _log_mean_over_subsets(totals: np.ndarray, pattern: np.ndarray, background: np.ndarray) -> np.ndarray:
     """log Z(v) of one column for every v, up to a factor in v: a convolution of beta-binomials."""
     check_interrupt()
-    masses = [
-        log_binomials(n) + split_terms(n, *prior)
-        for n, *prior in zip(totals, pattern, background, strict=True)
-    ]
-    return reduce(log_convolve, masses) - log_binomials(totals.sum())
+    terms = np.empty(totals.sum() + 1)
+    if len(terms) <= DIRECT_ROWS and _convolve_directly(totals, pattern, background, terms):
+        return terms
+    levels = zip(totals, pattern, background, strict=True)
+    masses = [_log_binomials(n) + split_terms(n, *prior) for n, *prior in levels]
+    return reduce(log_convolve, masses) - _log_binomials(totals.sum())
+
+
+@kernel
+def _convolve_directly(
+    totals: np.ndarray, pattern: np.ndarray, background: np.ndarray, out: np.ndarray
+) -> bool:
+    """The same without logs, which is many times quicker. Says whether the masses stayed in a float's range."""
+    sums, masses, length = np.zeros(len(out)), np.ones(len(out)), 1
+    sums[0] = 1.0
+    for level, n in enumerate(totals):
+        for k in range(n):  # stored from the end, so that the products below run forwards
+            step = (n - k) * (pattern[level] + k) / ((k + 1) * (background[level] + n - k - 1))
+            masses[n - k - 1] = (masses[n - k] if k else 1.0) * step
+        masses[n] = 1.0
+        if not LEAST_MASS < masses[: n + 1].min() <= masses[: n + 1].max() < 1 / LEAST_MASS:
+            return False
+        for size in range(length + n - 1, -1, -1):
+            low, high = max(0, size - n), min(size + 1, length)
+            earlier, own, total = sums[low:high], masses[n - size + low :], 0.0
+            for k in range(high - low):
+                total += earlier[k] * own[k]
+            sums[size] = total
+        length += n
+    log_ways = 0.0
+    for size in range(length):
+        if not 1e-300 < sums[size] < 1e300:
+            return False
+        out[size] = math.log(sums[size]) - log_ways
+        log_ways += math.log(max(length - 1 - size, 1) / (size + 1))
+    return True
+
+
+def _log_binomials(total: int) -> np.ndarray:
+    factorials = gammaln(np.arange(1, total + 2))
+    return factorials[-1] - factorials - factorials[::-1]
 
 
 def _log_means_by_size(totals: np.ndarray, pattern: np.ndarray, background: np.ndarray) -> list[np.ndarray]:
     """The same, as columns x sizes."""
-    terms, starts = tabulate(_log_mean_over_subsets, totals, pattern, background)
+    terms, starts = tabulate(_log_mean_over_subsets, totals.astype(np.int64), pattern, background)
     sizes = np.minimum(np.arange(totals.sum(axis=1).max() + 1), totals.sum(axis=1, keepdims=True))
     return [terms[starts.astype(np.int64)[:, None] + sizes.astype(np.int64)]]

@@ -185,9 +185,11 @@ def test_ctrl_c_ends_a_study_of_searches_and_its_threads(monkeypatch, cores):
     def endless(search, *_):
         started.set()
         deadline = time.monotonic() + 30
-        while time.monotonic() < deadline and not search.fitter.interrupted.wait(0.01):
-            pass
-        stopped.append(search.fitter.interrupted.is_set())
+        with pytest.raises(KeyboardInterrupt):
+            while time.monotonic() < deadline:
+                search.fitter.check()
+                time.sleep(0.01)
+        stopped.append(True)
 
     def press():
         if started.wait(120):
@@ -195,7 +197,7 @@ def test_ctrl_c_ends_a_study_of_searches_and_its_threads(monkeypatch, cores):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     stopped = []
-    monkeypatch.setattr("latentia.latent.search.schedule.Search.run", endless)
+    monkeypatch.setattr("latentia.latent.search.schedule.StructureSearch.run", endless)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=press).start()
     try:

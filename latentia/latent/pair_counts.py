@@ -1,14 +1,17 @@
-"""The two-way table of every pair of items."""
+"""The two-way table of every pair of items, and the dependence in such tables."""
 
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy.special import xlogy
 
-CELLS_AT_ONCE = 4_000_000
+from latentia.core.cancellation import check_interrupt
+
+CELLS_AT_ONCE = 4_000_000  # More make larger matrix products, which are faster but take more memory.
 
 
 def pair_counts(
-    codes: np.ndarray, weights: np.ndarray, levels: np.ndarray, check: Callable[[], None] = lambda: None
+    codes: np.ndarray, weights: np.ndarray, levels: np.ndarray, check: Callable[[], None] = check_interrupt
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """A strip of items at a time, since the counts of all pairs may not fit in memory.
 
@@ -29,3 +32,16 @@ def pair_counts(
             indicators = (codes[rows][:, owner[first:]] == level[first:]) * np.sqrt(weights[rows, None])
             counts += indicators[:, :width].T @ indicators
         yield strip, counts
+
+
+def block_dependence(counts: np.ndarray, heights: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """The log likelihood ratio against independence, which is G² / 2, of each block of a matrix of two-way tables."""
+    tops, lefts = np.cumsum(heights) - heights, np.cumsum(widths) - widths
+    rows, columns = np.add.reduceat(counts, lefts, axis=1), np.add.reduceat(counts, tops)
+    totals = np.add.reduceat(rows, tops)
+    cells = np.add.reduceat(xlogy(counts, counts), lefts, axis=1) - xlogy(rows, rows)
+    return (
+        np.add.reduceat(cells, tops)
+        - np.add.reduceat(xlogy(columns, columns), lefts, axis=1)
+        + xlogy(totals, totals)
+    )

@@ -4,7 +4,7 @@ Each is scored by refitting the one table that it changes, against the posterior
 given everything else in the row.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
@@ -16,12 +16,14 @@ from scipy.special import xlogy
 from latentia.latent.kernels.program import TableRecord, records
 from latentia.latent.kernels.search import fit_table
 from latentia.latent.layout import free_parameters
-from latentia.latent.search.fitter import Bound
+from latentia.latent.pair_counts import block_dependence
+from latentia.latent.search.fitter import BoundModel
 from latentia.latent.search.messages import Messages
-from latentia.latent.search.model import Model
+from latentia.latent.search.model import Node, UnrootedModel
 
-TARGETS = 4
-TABLE_ITERATIONS = 8
+TARGETS = 4  # New parents that pass each screen and get a refit. More miss fewer gains, at more cost.
+TABLE_ITERATIONS = 8  # Of EM on one table. More come closer to a rewiring's true gain, at more cost.
+# What loops may add to the entries of a pass. More allows more shared items, and slows every later fit.
 SPARE_ENTRIES, ENTRIES_PER_TREE_ENTRY = 2000, 30
 
 
@@ -29,8 +31,7 @@ SPARE_ENTRIES, ENTRIES_PER_TREE_ENTRY = 2000, 30
 class Rewiring:
     """New parents for an item, or for a latent with all that lies beyond it. No parents means unrelated."""
 
-    is_item: bool
-    node: int
+    node: Node
     old: tuple[int, ...]
     new: tuple[int, ...]
     joint: np.ndarray
@@ -44,15 +45,15 @@ class Rewiring:
 
     @property
     def latents(self) -> set[int]:
-        return {*self.old, *self.new, *([] if self.is_item else [self.node])}
+        return {*self.old, *self.new, *([] if self.node.is_item else [self.node.number])}
 
-    def apply(self, model: Model) -> set[int]:
+    def apply(self, model: UnrootedModel) -> set[int]:
         """Make the change and return the latents that it touches, unless an earlier one has ruled it out."""
         return self.latents if self.is_affordable(model) and self._edit(model) else set()
 
-    def is_affordable(self, model: Model) -> bool:
+    def is_affordable(self, model: UnrootedModel) -> bool:
         """Whether the loops would leave a pass through the model within a multiple of its tree's cost."""
-        if len(self.new) < 2 and (self.is_item or model.is_tree):
+        if len(self.new) < 2 and (self.node.is_item or model.is_tree):
             return True
         trial = model.copy()
         if not self._edit(trial):
@@ -60,105 +61,97 @@ class Rewiring:
         tree, loops = trial.inference_cost()
         return loops <= SPARE_ENTRIES + ENTRIES_PER_TREE_ENTRY * tree or loops <= model.inference_cost()[1]
 
-    def _edit(self, model: Model) -> bool:
-        if self.is_item:
-            if model.parents[self.node] != self.old:
-                return False
-        elif self.old[0] not in model.links[self.node] or set(self.new) & set(
-            model.rooted(self.node, self.old)
-        ):
+    def _edit(self, model: UnrootedModel) -> bool:
+        (is_item, node), new, joint = self.node, self.new, self.joint
+        if is_item:
+            is_possible = model.parents[node] == self.old
+        else:
+            is_possible = self.old[0] in model.links[node] and set(new).isdisjoint(
+                model.rooted(node, self.old)
+            )
+        if not is_possible:
             return False
-        new, joint = self.new, self.joint
         if not new:
             new, joint = (model.add_latent(np.ones(1)),), joint[None]
             model.link(self.old[0], new[0])
-        if self.is_item:
-            model.parents[self.node], model.tables[self.node] = new, joint
+        if is_item:
+            model.parents[node], model.tables[node] = new, joint
         else:
-            model.unlink(self.old[0], self.node)
-            model.link(new[0], self.node, joint)
+            model.unlink(self.old[0], node)
+            model.link(new[0], node, joint)
         return True
 
 
-class Arrows:
-    """Proposes rewirings for one fitted model."""
+class Rewirer:
+    """Proposes rewirings for one fitted model. `dependents` holds the nodes that have each set of parents."""
 
     def __init__(self, messages: Messages, max_parents: int) -> None:
         self.messages, self.model, self.max_parents = messages, messages.model, max_parents
         self.sample = messages.fitter.sample
-        self.dependents: dict[tuple[int, ...], list[tuple[bool, int]]] = {}
+        self.dependents: dict[tuple[int, ...], list[Node]] = {}
         for item, parents in self.model.parents.items():
-            self.dependents.setdefault(parents, []).append((True, item))
+            self.dependents.setdefault(parents, []).append(Node(True, item))
         for latent in self.model.editable:
-            self.dependents.setdefault((latent,), []).extend((False, z) for z in self.model.links[latent])
+            self.dependents.setdefault((latent,), []).extend(Node(False, z) for z in self.model.links[latent])
         self.targets = [latent for latent in self.model.editable if self.model.states(latent) > 1]
-        widths = np.array([self.model.states(latent) for latent in self.targets], int)
-        self.widths, self.starts = widths, np.cumsum(widths) - widths
+        self.widths = np.array([self.model.states(latent) for latent in self.targets], int)
         if self.targets:
             self.posteriors = np.vstack([messages.posterior[latent] for latent in self.targets])
 
     def propose(self, parents: tuple[int, ...]) -> list[Rewiring]:
         """The best rewiring of each node that has these parents, whether or not it gains."""
         messages, nodes = self.messages, self.dependents[parents]
-        evidence = [
-            messages.likelihood(n) if is_item else messages.beyond(parents[0], n) for is_item, n in nodes
-        ]
-        tables = [
-            messages.table(n) if is_item else messages.transition(parents[0], n) for is_item, n in nodes
-        ]
-        targets = [
-            self._screen(parents, *node, table, seen)
-            for node, table, seen in zip(nodes, tables, evidence, strict=True)
-        ]
-        own, paired = self._posteriors(parents, sorted({target for some in targets for target in some}))
+        branches = {node: messages.branch(parents[0], node) for node in nodes}
+        targets = {node: self._screen(parents, node, *branches[node]) for node in nodes}
+        own, paired = self._posteriors(parents, sorted(set().union(*targets.values())))
         found = []
-        for node, table, seen, some in zip(nodes, tables, evidence, targets, strict=True):
+        for node, (table, seen) in branches.items():
             messages.fitter.check()
             # Dividing out the node's own message leaves the posterior given the rest of the row.
             message = table @ seen
-            factor = 1 / (_outer(list(messages.shared[node[1]].values())) if len(parents) > 1 else message)
+            factor = 1 / (
+                _outer(list(messages.shared[node.number].values())) if len(parents) > 1 else message
+            )
             factor /= (own * factor).sum(axis=0)
-            present = self.sample.frequencies @ np.log((own * factor * message).sum(axis=0)) - self._cost(
+            cavity = own * factor
+            present = self.sample.frequencies @ np.log((cavity * message).sum(axis=0)) - self._cost(
                 node, *table.shape
             )
-            beliefs = self._beliefs(
-                parents, node[0], own, {target: paired[target] for target in some}, factor
-            )
-            options = [self._refit(node, parents, new, belief, seen, present) for new, belief in beliefs]
+            with_targets = ((target, paired[target] * factor[:, None]) for target in targets[node])
+            options = []
+            for new, belief in self._candidates(parents, node, cavity, with_targets):
+                joint, score = self._refit(node, belief, seen)
+                options.append(Rewiring(node, parents, new, joint, score - present))
             found += sorted(options, key=lambda option: -option.gain)[:1]
         return found
 
-    def _screen(
-        self, parents: tuple[int, ...], is_item: bool, node: int, table: np.ndarray, seen: np.ndarray
-    ) -> list[int]:
+    def _screen(self, parents: tuple[int, ...], node: Node, table: np.ndarray, seen: np.ndarray) -> list[int]:
         """The latents that say most of a node, or of what its parents leave unexplained."""
-        excluded = set(parents) if is_item else {*parents, *self.model.rooted(node, parents)}
+        excluded = set(parents) if node.is_item else {*parents, *self.model.rooted(node.number, parents)}
         allowed = [position for position, latent in enumerate(self.targets) if latent not in excluded]
         if len(allowed) <= TARGETS:
             return [self.targets[position] for position in allowed]
         weights = self.sample.frequencies
-        belief = seen * (seen.sum(axis=0) == 1) if is_item else self.messages.posterior[node]
+        belief = seen * (seen.sum(axis=0) == 1) if node.is_item else self.messages.posterior[node.number]
         counts = self.posteriors @ (belief * weights).T + 1e-9
-        expected = np.outer(counts.sum(axis=1), counts.sum(axis=0) / counts.sum())
-        rankings = [xlogy(counts, counts / expected)]
+        ratios = [block_dependence(counts, self.widths, np.array([len(belief)]))[:, 0]]
         if self.max_parents > 1:
             own = _outer([self.messages.posterior[parent] for parent in parents])
             expected = self.posteriors @ (table.T @ own * weights * belief.sum(axis=0)).T + 1e-9
-            rankings.append(xlogy(counts, counts / expected) - counts + expected)
+            deviances = (xlogy(counts, counts / expected) - counts + expected).sum(axis=1)
+            ratios.append(np.add.reduceat(deviances, np.cumsum(self.widths) - self.widths))
         chosen: list[int] = []
-        for terms in rankings:
-            ratio = np.add.reduceat(terms.sum(axis=1), self.starts) - self.widths * (len(belief) - 1) / 2
-            chosen += [allowed[n] for n in np.argsort(-ratio[allowed].round(5), kind="stable")[:TARGETS]]
+        for ratio in ratios:
+            excess = ratio - self.widths * (len(belief) - 1) / 2
+            chosen += [allowed[n] for n in np.argsort(-excess[allowed].round(5), kind="stable")[:TARGETS]]
         return [self.targets[position] for position in dict.fromkeys(chosen)]
 
     def _posteriors(
         self, parents: tuple[int, ...], targets: Sequence[int]
     ) -> tuple[np.ndarray, dict[int, np.ndarray]]:
         """The posterior of the parents, alone and with each target, by fixing their states in turn."""
-        skeleton = self.messages.skeleton([*parents, *targets])
-        bound = Bound(self.messages.fitter, skeleton)
-        parameters = np.log(bound.probabilities(skeleton))
-        logs, given = [], []
+        bound = BoundModel(self.messages.fitter, self.messages.skeleton([*parents, *targets]))
+        parameters, logs, given = bound.parameters, [], []
         for states in product(*(range(self.model.states(parent)) for parent in parents)):
             self.messages.fitter.check()
             fixed = {bound.number[parent]: state for parent, state in zip(parents, states, strict=True)}
@@ -169,36 +162,28 @@ class Arrows:
         own /= own.sum(axis=0)
         return own, {z: np.stack([each[n] for each in given]) * own[:, None] for n, z in enumerate(targets)}
 
-    def _beliefs(
+    def _candidates(
         self,
         parents: tuple[int, ...],
-        is_item: bool,
-        own: np.ndarray,
-        paired: dict[int, np.ndarray],
-        factor: np.ndarray,
+        node: Node,
+        cavity: np.ndarray,
+        with_targets: Iterable[tuple[int, np.ndarray]],
     ) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
-        """Each set of parents to try, with its posterior given the rest of the row."""
+        """Each set of parents to try, with its posterior given the rest of the row, as `cavity` is of the old."""
         shape = [self.model.states(parent) for parent in parents]
         others = [(axis, parents[:axis] + parents[axis + 1 :]) for axis in range(len(parents))]
         if prod(shape) > 1:
             for axis, rest in others:
-                yield rest, (own * factor).reshape(*shape, -1).sum(axis=axis)
-        for target, joint in paired.items():
-            belief = (joint * factor[:, None]).reshape(*shape, *joint.shape[1:])
+                yield rest, cavity.reshape(*shape, -1).sum(axis=axis)
+        for target, joint in with_targets:
+            belief = joint.reshape(*shape, *joint.shape[1:])
             for axis, rest in others:
                 yield (*rest, target), belief.sum(axis=axis)
-            if is_item and len(parents) < self.max_parents and prod(shape) > 1:
+            if node.is_item and len(parents) < self.max_parents and prod(shape) > 1:
                 yield (*parents, target), belief
 
-    def _refit(
-        self,
-        node: tuple[bool, int],
-        old: tuple[int, ...],
-        new: tuple[int, ...],
-        belief: np.ndarray,
-        seen: np.ndarray,
-        present: float,
-    ) -> Rewiring:
+    def _refit(self, node: Node, belief: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, float]:
+        """The node's best joint table with parents of which this is the `belief`, and its score."""
         shape, weights = belief.shape[:-1], self.sample.frequencies
         belief = np.ascontiguousarray(belief.reshape(-1, len(weights)))
         layout = records(TableRecord, [TableRecord(0, len(belief), len(seen), self._is_ordered(node))])
@@ -206,12 +191,16 @@ class Arrows:
         value = fit_table(belief, np.ascontiguousarray(seen), weights, layout, table, TABLE_ITERATIONS)
         sizes = (belief * weights).sum(axis=1, keepdims=True) / weights.sum() + 1e-12
         joint = (np.exp(table).reshape(len(belief), -1) * sizes).reshape(*shape, -1)
-        return Rewiring(*node, old, new, joint, value - self._cost(node, len(belief), len(seen)) - present)
+        return joint, value - self._cost(node, len(belief), len(seen))
 
-    def _is_ordered(self, node: tuple[bool, int]) -> bool:
-        return node[0] and self.sample.leaves[node[1]].ordered and self.sample.leaves[node[1]].levels > 2
+    def _is_ordered(self, node: Node) -> bool:
+        return (
+            node.is_item
+            and self.sample.leaves[node.number].ordered
+            and self.sample.leaves[node.number].levels > 2
+        )
 
-    def _cost(self, node: tuple[bool, int], configurations: int, levels: int) -> float:
+    def _cost(self, node: Node, configurations: int, levels: int) -> float:
         return self.messages.fitter.penalty * free_parameters(configurations, levels, self._is_ordered(node))
 
 

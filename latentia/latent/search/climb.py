@@ -6,30 +6,32 @@ from functools import partial
 
 from latentia.core.threads import thread_map
 from latentia.latent.search import moves, proposals
-from latentia.latent.search.arrows import Arrows, Rewiring
-from latentia.latent.search.fitter import WHOLE_PASSES, Fitter
+from latentia.latent.search.arrows import Rewirer, Rewiring
+from latentia.latent.search.fitter import WHOLE_PASSES, Fitter, Perturbation
 from latentia.latent.search.messages import Messages
-from latentia.latent.search.model import Model
+from latentia.latent.search.model import UnrootedModel
 from latentia.latent.search.moves import Rng
 from latentia.latent.search.proposals import Replacement
 
-CONFIRMATIONS = 10
+CONFIRMATIONS = 10  # Fits of the whole model for one round of moves. More rescue more moves, at more cost.
 NEAR_REWIRING = 12  # In parameters: a change of arrows that loses less than their penalty gets a refit.
+# The latents fused in a rebuild, and the states added to hold them. More leave deeper optima, at more cost.
 MOST_FUSED, SPARE_STATES = 3, 2
 
 
 @dataclass
 class Climber:
+    """One climb, which stands at `model`. `on_step` is told each step's leading move, changes and new model."""
+
     fitter: Fitter
-    model: Model
+    model: UnrootedModel
     rng: Rng
-    on_step: Callable[[str, int, Model], None] = lambda name, changes, model: None
-    cores: int | None = None
+    on_step: Callable[[str, int, UnrootedModel], None] = lambda name, changes, model: None
     max_parents: int = 1
     unsettled: set[int] = field(default_factory=set)  # latents whose moves are to be scored again
     unwired: set[int] = field(default_factory=set)  # and those whose dependents' arrows are
 
-    def climb(self, latents: Iterable[int] | None = None) -> Model:
+    def climb(self, latents: Iterable[int] | None = None) -> UnrootedModel:
         """Climb until no move gains, beginning around `latents` or everywhere."""
         self._unsettle(self.model.editable if latents is None else latents)
         while self.unsettled or self.unwired:
@@ -42,23 +44,19 @@ class Climber:
         """Go on from a tree that no other move improves."""
         self.max_parents = max_parents
         dissolve = partial(proposals.dissolution, Messages(self.fitter, self.model))
-        self._replace(thread_map(dissolve, self.model.editable, self.cores))
+        self._replace(thread_map(dissolve, self.model.editable))
         self.unwired = set(self.model.editable)
         self.climb(())
 
     def rebuild(self) -> None:
         """Leave a local optimum: fuse a few adjacent latents, climb around them, and keep what gains."""
-        waiting = set(self.model.sizes)
-        while waiting := {
-            latent for latent in waiting & set(self.model.sizes) if self.model.states(latent) > 1
-        }:
+        waiting = self.model.informative
+        while waiting := waiting & self.model.informative:
             messages, groups, taken = Messages(self.fitter, self.model), [], set[int]()
             for latent in self.rng.permutation(sorted(waiting)).tolist():
                 group = [latent]
                 for _ in range(self.rng.integers(1, MOST_FUSED)):
-                    around = [
-                        z for z in sorted(messages.widen(group) - set(group)) if self.model.states(z) > 1
-                    ]
+                    around = sorted(messages.widen(group).difference(group) & self.model.informative)
                     group += [int(self.rng.choice(around))] if around else []
                 if taken.isdisjoint(group):
                     groups.append(group)
@@ -68,26 +66,29 @@ class Climber:
             self.climb(())
 
     def _rewire(self) -> None:
+        """One round of the moves that change arrows."""
         messages, before = Messages(self.fitter, self.model), self.model
-        arrows = Arrows(messages, self.max_parents)
-        groups = [parents for parents in arrows.dependents if self.unwired.intersection(parents)]
+        rewirer = Rewirer(messages, self.max_parents)
+        groups = [parents for parents in rewirer.dependents if self.unwired.intersection(parents)]
         self.unwired, bar = set(), -NEAR_REWIRING * self.fitter.penalty
-        found = [change for changes in thread_map(arrows.propose, groups, self.cores) for change in changes]
+        found = [change for changes in thread_map(rewirer.propose, groups) for change in changes]
         found = [change for change in found if change.gain > bar and change.is_affordable(before)]
         found.sort(key=lambda change: -change.gain)
         if not self._confirm([[change for change in found if change.gain > self.fitter.least_gain]]):
-            self._replace(thread_map(partial(proposals.refit_rewiring, messages), found, self.cores))
+            self._replace(thread_map(partial(proposals.refit_rewiring, messages), found))
 
     def _reshape(self) -> None:
+        """One round of the moves that change latents."""
         messages, editable = Messages(self.fitter, self.model), set(self.model.editable)
         latents, self.unsettled = sorted(self.unsettled), set()
         pairs = {tuple(sorted((a, b))) for a in latents for b in self.model.links[a] if b in editable}
         found = self._map(partial(proposals.best_move, messages), [*zip(latents), *sorted(pairs)])
         if self.max_parents > 1:
-            found += thread_map(partial(proposals.dissolution, messages), latents, self.cores)
+            found += thread_map(partial(proposals.dissolution, messages), latents)
         self._replace(found)
 
     def _replace(self, found: Iterable[Replacement | None]) -> None:
+        """Make the best replacements whose regions do not touch, and put off the others."""
         batch, clashing, taken = [], [], set[int]()
         for change in sorted(filter(None, found), key=lambda change: -change.gain):
             if change.region.isdisjoint(taken):
@@ -108,8 +109,7 @@ class Climber:
             made = [(change, latents) for change in batches.pop(0) if (latents := change.apply(trial))]
             if not made:
                 continue
-            trial.tidy()
-            fitted = self.fitter.fit([trial], passes=WHOLE_PASSES, target=self.model.score)
+            fitted = self.fitter.fit([trial.tidy()], passes=WHOLE_PASSES, target=self.model.score)
             if fitted.score > self.model.score + self.fitter.least_gain / 2:
                 self.model = fitted
                 self._unsettle(latent for _, latents in made for latent in latents)
@@ -128,13 +128,14 @@ class Climber:
     def _map[T, R](self, function: Callable[[T, Rng], R], tasks: Sequence[T]) -> list[R]:
         """Each task has its own generator, so the order in which threads take them does not matter."""
         pairs = zip(tasks, self.rng.spawn(len(tasks)), strict=True)
-        return thread_map(lambda pair: function(*pair), pairs, self.cores)
+        return thread_map(lambda pair: function(*pair), pairs)
 
 
 def _rebuilt(messages: Messages, group: list[int], rng: Rng) -> Replacement | None:
+    """Fuse a group of latents into one, and climb from there within their region."""
     fitter, region, kept = messages.fitter, messages.widen(group), group[0]
     fused = messages.local(region)
     for latent in group[1:]:
         fused = moves.fuse(fused, latent, kept, max(fused.states(latent), fused.states(kept)) + SPARE_STATES)
-    climber = Climber(fitter, fitter.fit([fused] * 3, rng, [kept], 0.5), rng, cores=1)
+    climber = Climber(fitter, fitter.fit([fused] * 3, Perturbation([kept], 0.5, rng)), rng)
     return proposals.if_better(messages, "rebuild", region, climber.climb([kept]), group)

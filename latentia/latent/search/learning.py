@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -10,17 +10,19 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from latentia.core.cancellation import check_interrupt
-from latentia.core.checks import check_count, check_positive
+from latentia.core.cancellation import run_cancellable
+from latentia.core.checks import check_positive
 from latentia.core.limits import check_search_levels
 from latentia.core.progress import progress_bar
+from latentia.core.threads import using_cores
 from latentia.latent.em import as_fit
 from latentia.latent.engine import Run
+from latentia.latent.network import mutual_information
 from latentia.latent.result import LatentFit
 from latentia.latent.sample import prepare
-from latentia.latent.search.conversion import to_structure
 from latentia.latent.search.fitter import Fitter
-from latentia.latent.search.schedule import Search
+from latentia.latent.search.model import UnrootedModel, conditional
+from latentia.latent.search.schedule import SearchOptions, StructureSearch
 from latentia.latent.structure import Structure
 
 
@@ -38,13 +40,14 @@ def learn_structure(
     levels: int = 3,
     kind: Any = None,
     missing: Any = None,
+    cores: int | None = None,
     random_seed: Any = None,
     progressbar: bool = True,
 ) -> LatentFit:
     """Search for the latent structure with the best BIC.
 
     The first part searches latent trees and their numbers of states. The second gives items further parents,
-    takes away those that stop paying, and revisits the states (Hua, Chen, Cheng and Youssef, 2003).
+    takes away those that stop paying, and revisits the states.
 
     Parameters
     ----------
@@ -61,6 +64,8 @@ def learn_structure(
         Seconds. When they are up, as on Ctrl-C, the best model so far comes back with ``finished=False``.
     tol : float
         The tolerance of the final EM run.
+    cores : int, optional
+        The most cores to use; by default all. The result does not depend on it.
     weights, sampling_weights, ordered, levels, kind, missing, random_seed, progressbar
         As in `fit_latent_class`.
 
@@ -70,6 +75,10 @@ def learn_structure(
         Its latents are named X1, X2, ..., and the root X1 is the one that says most of its neighbours. Items
         that are unrelated to all others hang from a latent with one state.
 
+    References
+    ----------
+    Hua, Chen, Cheng and Youssef (2003), Proceedings of the IEEE Computer Society Bioinformatics Conference.
+
     Examples
     --------
     >>> import latentia as lt
@@ -78,9 +87,7 @@ def learn_structure(
     {'X1': 2}
     """
     began = time.monotonic()
-    max_parents = check_count("max_parents", max_parents, 1)
-    effort = None if effort is None else check_count("effort", effort, 1)
-    check_positive("tol", tol)
+    options = SearchOptions(max_parents, start, effort, tol)
     if time_limit is not None:
         check_positive("time_limit", time_limit)
     sample = prepare(
@@ -89,28 +96,17 @@ def learn_structure(
     if sample.size < 2:
         raise ValueError(f"A search needs at least two respondents, but the rows count {sample.size:g}.")
     check_search_levels(int(sample.data.encoding.n_levels.sum()))
-    _check_start(start, max_parents, sample.data.columns)
+    if isinstance(start, Structure):
+        start.plan(sample.data.columns.tolist())  # which checks its items against the columns
 
     fitter = Fitter(sample, began + (time_limit or np.inf))
     # The search shares out the cores itself, and BLAS on one thread always rounds the same way.
-    with (
-        progress_bar("Searching", show=progressbar) as bar,
-        threadpool_limits(1),
-        ThreadPoolExecutor(1) as pool,
-    ):
-        search = Search(fitter, max_parents, np.random.default_rng(random_seed), bar.describe)
-        # It runs beside the main thread, which is then free to turn Ctrl-C into an orderly stop.
-        try:
-            running = pool.submit(search.run, start, effort, tol)
-            while wait([running], timeout=0.2).not_done:
-                check_interrupt()  # in a study, this is not the main thread
-            running.result()
-        except KeyboardInterrupt:
-            pass
-        finally:
-            fitter.interrupted.set()
+    with using_cores(cores), threadpool_limits(1), progress_bar("Searching", show=progressbar) as bar:
+        search = StructureSearch(fitter, options, np.random.default_rng(random_seed), bar.describe)
+        with suppress(KeyboardInterrupt):
+            run_cancellable(search.run)
 
-    structure, tables = to_structure(search.best, sample.data.columns)
+    structure, tables = _named(search.best.calibrated(), sample.data.columns)
     engine = sample.engine(structure.plan(sample.data.columns.tolist()))
     run = engine.advance(Run.at(engine.flatten(tables)), tol, max_passes=1)
     run.converged = search.converged
@@ -118,12 +114,22 @@ def learn_structure(
     return replace(as_fit(sample, structure, engine, [run]), search_path=path, finished=search.finished)
 
 
-def _check_start(start: Any, max_parents: int, columns: pd.Index) -> None:
-    if not isinstance(start, Structure):
-        if start is not None and not (isinstance(start, str) and start in ("groups", "latent class")):
-            raise ValueError(f"start must be 'groups', 'latent class' or a Structure; got {start!r:.80}.")
-        return
-    start.plan(columns.tolist())
-    for item in start.items:
-        if len(start.parents[item]) > max_parents:
-            raise ValueError(f"In start, {item!r} has more parents than max_parents={max_parents}.")
+def _named(model: UnrootedModel, columns: pd.Index) -> tuple[Structure, list[np.ndarray]]:
+    """A calibrated model as a rooted structure, and the tables of its latents and then of its items."""
+    information = {
+        z: sum(mutual_information(joint / joint.sum()) for joint in model.joints(z)) for z in model.sizes
+    }
+    above = model.rooted(max(information, key=lambda latent: (model.states(latent) > 1, information[latent])))
+    prefix = "X"
+    while any(f"{prefix}{number + 1}" in columns for number in range(len(above))):
+        prefix += "X"
+    name = {latent: f"{prefix}{number + 1}" for number, latent in enumerate(above)}
+    parents = {name[latent]: [name[parent]] for latent, parent in above.items() if parent != latent}
+    joints = model.latent_tables(above)
+    for item, label in enumerate(columns.tolist()):
+        order = np.argsort([list(above).index(parent) for parent in model.parents[item]]).tolist()
+        parents[label] = [name[model.parents[item][axis]] for axis in order]
+        joints.append(model.tables[item].transpose(*order, -1))
+    return Structure({name[z]: model.states(z) for z in above}, parents), [
+        conditional(joint) for joint in joints
+    ]

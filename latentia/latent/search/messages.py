@@ -2,41 +2,50 @@
 
 In a tree these messages are exact. An item with several parents is replaced by one message to each of them,
 which makes the model a tree again and its local scores approximate; whole-model EM has the last word.
+
+References
+----------
+Chen, Zhang, Liu, Poon and Wang (2012), Model-based multidimensional clustering of categorical data, Artificial
+Intelligence 176: restricted likelihood and local EM.
 """
 
 from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from latentia.latent.search.fitter import FLOOR, Bound, Fitter
-from latentia.latent.search.model import BRACKET, Model, conditional
+from latentia.latent.kernels.items import LOG_FLOOR
+from latentia.latent.search.fitter import BoundModel, Fitter
+from latentia.latent.search.model import BRACKET, Node, UnrootedModel, conditional
 
+FLOOR = np.exp(LOG_FLOOR)
 FEW_LATENTS = 5  # With loops and no more latents than this, the exact whole is as cheap as a region.
 
 
 class Messages:
-    def __init__(self, fitter: Fitter, model: Model) -> None:
+    """Posteriors and likelihoods, each as states x rows. `shared` has each shared item's message to each parent."""
+
+    def __init__(self, fitter: Fitter, model: UnrootedModel) -> None:
         fitter.check()
         self.fitter, self.model, self.items = fitter, model, model.items_by_latent()
         self.shared: dict[int, dict[int, np.ndarray]] = {}
-        tree = model if model.is_tree else self._cut_loops()
-        bound = Bound(fitter, tree)
-        beliefs = bound.engine.infer(np.log(bound.probabilities(tree)), range(len(tree.sizes)), evidence=True)
+        bound = BoundModel(fitter, model if model.is_tree else self._cut_loops())
+        beliefs = bound.engine.infer(bound.parameters, range(len(model.sizes)), evidence=True)
         self.above = bound.above
         self.posterior = dict(zip(self.above, beliefs.latents, strict=True))
         self._below = dict(zip(self.above, beliefs.evidence, strict=True))
-        self._prior = model.marginals()
-        self._locals: dict[frozenset[int], Model] = {}
+        self._prior = model.calibrated()
+        self._locals: dict[frozenset[int], UnrootedModel] = {}
 
-    def _cut_loops(self) -> Model:
-        model, bound = self.model, Bound(self.fitter, self.model)
-        posteriors = bound.engine.infer(np.log(bound.probabilities(model)), groups=True).groups
+    def _cut_loops(self) -> UnrootedModel:
+        """The tree in which each shared item is soft evidence on its parents."""
+        model, bound = self.model, BoundModel(self.fitter, self.model)
+        posteriors = bound.engine.infer(bound.parameters, groups=True).groups
         tree, items = model.copy(), list(model.parents)
         tree.soft = dict(model.soft)
         for group, posterior in zip(bound.engine.plan.groups, posteriors, strict=True):
             for item in (items[position] for position in group.items if len(group.parents) > 1):
                 parents, shape = tree.parents.pop(item), tree.tables.pop(item).shape[:-1]
-                factor = (self.table(item) @ self.likelihood(item)).reshape(*shape, -1)
+                factor = np.matmul(*self.branch(parents[0], Node(True, item))).reshape(*shape, -1)
                 without = posterior.reshape(factor.shape) / factor + 1e-290
                 self.shared[item] = {}
                 for axis, parent in enumerate(parents):
@@ -45,28 +54,21 @@ class Messages:
                     tree.soft[parent] = _scaled(tree.soft.get(parent, 1) * message)
         return tree
 
-    def table(self, item: int) -> np.ndarray:
-        """Parent configurations x levels."""
-        joint = self.model.tables[item]
-        return np.maximum(conditional(joint), FLOOR).reshape(-1, joint.shape[-1])
+    def branch(self, latent: int, node: Node) -> tuple[np.ndarray, np.ndarray]:
+        """A neighbour's table, as parent configurations x values, and the likelihood of its values in each row.
 
-    def transition(self, start: int, end: int) -> np.ndarray:
-        """P(end | start) for two adjacent latents."""
-        joint = self.model.links[start][end]
-        if self.above[start] == end:
-            joint = (conditional(joint.T) * self._prior[end][:, None]).T
-        return np.maximum(conditional(joint), FLOOR)
-
-    def likelihood(self, item: int) -> np.ndarray:
-        """An item as evidence: levels x rows, one at the level seen, or at every level where missing."""
-        codes, levels = self.fitter.sample.codes[:, item], self.fitter.sample.leaves[item].levels
-        return ((codes == np.arange(levels)[:, None]) | (codes < 0)).astype(float)
+        Their product is its message to `latent`. An item's likelihood is one at the level seen, or at all if missing.
+        """
+        if not node.is_item:
+            return _floored(self._prior.links[latent][node.number]), self.beyond(latent, node.number)
+        table, codes = _floored(self.model.tables[node.number]), self.fitter.sample.codes[:, node.number]
+        return table, ((codes == np.arange(table.shape[1])[:, None]) | (codes < 0)).astype(float)
 
     def evidence(self, latent: int, without: Iterable[int] = ()) -> np.ndarray:
         """The likelihood of a latent's states, from all but what lies behind the neighbours `without`."""
-        likelihood = self.posterior[latent] / np.maximum(self._prior[latent], FLOOR)[:, None]
+        likelihood = self.posterior[latent] / np.maximum(self._prior.sizes[latent], FLOOR)[:, None]
         for other in without:
-            likelihood = _scaled(likelihood / (self.transition(latent, other) @ self.beyond(latent, other)))
+            likelihood = _scaled(likelihood / np.matmul(*self.branch(latent, Node(False, other))))
         return likelihood
 
     def beyond(self, near: int, far: int) -> np.ndarray:
@@ -90,23 +92,21 @@ class Messages:
         return self.span(latents)
 
     def widen(self, region: Collection[int]) -> frozenset[int]:
+        """A region with the editable latents next to it."""
         return frozenset(region).union(*(self.model.links[z] for z in region)).difference(self.model.soft)
 
-    def skeleton(self, latents: Iterable[int]) -> Model:
+    def skeleton(self, latents: Iterable[int]) -> UnrootedModel:
         """The subtree that spans some latents, with everything else as soft evidence."""
-        inner, whole = sorted(self.span(latents)), self.model
-        links = {
-            z: {other: joint for other, joint in whole.links[z].items() if other in inner} for z in inner
-        }
-        skeleton = Model(
-            {z: self._prior[z] for z in inner}, links, {}, {}, {z: self.evidence(z, links[z]) for z in inner}
-        )
-        for latent in inner:
-            if (parent := self.above[latent]) in links[latent]:
-                skeleton.link(parent, latent, self._prior[parent][:, None] * self.transition(parent, latent))
+        inner, skeleton = sorted(self.span(latents)), UnrootedModel()
+        for z in inner:
+            skeleton.sizes[z] = self._prior.sizes[z]
+            skeleton.links[z] = {
+                other: joint for other, joint in self._prior.links[z].items() if other in inner
+            }
+            skeleton.soft[z] = self.evidence(z, skeleton.links[z])
         return skeleton
 
-    def local(self, region: frozenset[int]) -> Model:
+    def local(self, region: frozenset[int]) -> UnrootedModel:
         """The fitted local model of a connected set of latents."""
         if len(region) + len(self.model.soft) == len(self.model.sizes):
             return self.model
@@ -114,18 +114,20 @@ class Messages:
             self._locals[region] = self.fitter.fit([self._cut_out(sorted(region))])
         return self._locals[region]
 
-    def _cut_out(self, inner: list[int]) -> Model:
-        whole = self.model
+    def _cut_out(self, inner: list[int]) -> UnrootedModel:
+        """Some latents with their items, and each latent next to them with the evidence that lies beyond it."""
+        whole, local = self.model, UnrootedModel()
         items = sorted({item for latent in inner for item in self.items[latent]})
-        local = Model({}, {}, {i: whole.parents[i] for i in items}, {i: whole.tables[i] for i in items})
+        local.parents, local.tables = (
+            {i: whole.parents[i] for i in items},
+            {i: whole.tables[i] for i in items},
+        )
 
-        def include(latent: int, soft: np.ndarray | None = None) -> None:
-            local.sizes[latent], local.links[latent] = whole.sizes.get(latent, np.ones(1)), {}
-            if soft is not None:
-                local.soft[latent] = soft
+        def include(latent: int, soft: np.ndarray) -> None:
+            local.soft[local.add_latent(whole.sizes.get(latent, np.ones(1)), latent)] = soft
 
         for latent in inner:
-            include(latent)
+            local.add_latent(whole.sizes[latent], latent)
         for latent in inner:
             for far, joint in whole.links[latent].items():
                 if far not in local.sizes:
@@ -142,6 +144,10 @@ class Messages:
                 if parent in local.soft:
                     local.soft[parent] = _scaled(local.soft[parent] / message)
         return local
+
+
+def _floored(joint: np.ndarray) -> np.ndarray:
+    return np.maximum(conditional(joint), FLOOR).reshape(-1, joint.shape[-1])
 
 
 def _scaled(likelihood: np.ndarray) -> np.ndarray:

@@ -3,14 +3,25 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from math import prod
+from typing import NamedTuple, Self
 
 import numpy as np
+
+from latentia.latent.plan import Plan, make_plan
+from latentia.latent.regularity import most_states
 
 BRACKET = -1  # In a local model, a latent with one state that holds the distant parents of shared items.
 
 
+class Node(NamedTuple):
+    """A neighbour of a latent: an item, or another latent with all that lies beyond it."""
+
+    is_item: bool
+    number: int
+
+
 @dataclass
-class Model:
+class UnrootedModel:
     """Latents and items go by number. Copies share their arrays, so an edit replaces and never overwrites.
 
     The joint tables need not agree on their margins: they only say where EM starts.
@@ -18,16 +29,18 @@ class Model:
     likelihood of all that lies beyond them, and are not to be edited.
     """
 
-    sizes: dict[int, np.ndarray]  # the distribution of each latent
-    links: dict[int, dict[int, np.ndarray]]  # links[a][b] is a x b, and links[b][a] its transpose
-    parents: dict[int, tuple[int, ...]]
-    tables: dict[int, np.ndarray]  # an item's parents x its levels
+    sizes: dict[int, np.ndarray] = field(default_factory=dict)  # the distribution of each latent
+    links: dict[int, dict[int, np.ndarray]] = field(default_factory=dict)  # links[a][b] is a x b
+    parents: dict[int, tuple[int, ...]] = field(default_factory=dict)  # of each item
+    tables: dict[int, np.ndarray] = field(default_factory=dict)  # an item's parents x its levels
     soft: dict[int, np.ndarray] = field(default_factory=dict)
-    score: float = -np.inf
+    score: float = -np.inf  # log L - (dimension / 2) log N, once it is fitted
+    dimension: int = 0
 
-    def copy(self) -> "Model":
+    def copy(self) -> Self:
+        """A copy to edit, which has no score."""
         links = {latent: dict(around) for latent, around in self.links.items()}
-        return Model(dict(self.sizes), links, dict(self.parents), dict(self.tables), self.soft)
+        return type(self)(dict(self.sizes), links, dict(self.parents), dict(self.tables), self.soft)
 
     @property
     def is_tree(self) -> bool:
@@ -36,6 +49,11 @@ class Model:
     @property
     def editable(self) -> list[int]:
         return [latent for latent in self.sizes if latent not in self.soft]
+
+    @property
+    def informative(self) -> set[int]:
+        """The editable latents that have more than one state."""
+        return {latent for latent in self.editable if self.states(latent) > 1}
 
     def states(self, latent: int) -> int:
         return len(self.sizes[latent])
@@ -57,8 +75,12 @@ class Model:
             table = self.tables[item].swapaxes(0, self.parents[item].index(latent))
             yield table.reshape(len(table), -1)
 
-    def rooted(self, root: int, blocked: Collection[int] = ()) -> dict[int, int]:
-        """The parent of each latent that is reached from `root`, parents first. The root's is itself."""
+    def rooted(self, root: int | None = None, blocked: Collection[int] = ()) -> dict[int, int]:
+        """The parent of each latent that is reached from `root`, parents first. The root's is itself.
+
+        By default the root is the first latent, from which the tables are read outwards.
+        """
+        root = next(iter(self.sizes)) if root is None else root
         above, order = {root: root}, [root]
         for latent in order:
             for other in self.links[latent]:
@@ -67,29 +89,36 @@ class Model:
                     order.append(other)
         return above
 
-    def marginals(self) -> dict[int, np.ndarray]:
-        """The distribution of each latent that the tables imply, read from the first latent outwards."""
-        found: dict[int, np.ndarray] = {}
-        for latent, parent in self.rooted(next(iter(self.sizes))).items():
-            found[latent] = (
-                found[parent] @ conditional(self.links[parent][latent])
-                if found
-                else conditional(self.sizes[latent])
-            )
-        return found
+    def plan(self) -> Plan:
+        """The elimination plan, with the latents in the order of `rooted` and the items in that of `parents`."""
+        above = self.rooted()
+        number = {latent: position for position, latent in enumerate(above)}
+        latent_parents = [(number[parent],) if parent != latent else () for latent, parent in above.items()]
+        item_parents = [tuple([number[parent] for parent in parents]) for parents in self.parents.values()]
+        return make_plan([self.states(latent) for latent in above], latent_parents, item_parents)
 
-    def path(self, start: int, end: int) -> list[int]:
-        above, path = self.rooted(end), [start]
-        while path[-1] != end:
-            path.append(above[path[-1]])
-        return path
+    def latent_tables(self, above: dict[int, int]) -> list[np.ndarray]:
+        """The joint table of each latent and its parent in `above`."""
+        return [self.links[parent][z] if parent != z else self.sizes[z] for z, parent in above.items()]
+
+    def calibrated(self) -> Self:
+        """The same distribution, with latents' tables that agree on their margins, so that any root will do."""
+        model = self.copy()
+        for latent, parent in self.rooted().items():
+            if parent == latent:
+                model.sizes[latent] = conditional(self.sizes[latent])
+            else:
+                joint = model.sizes[parent][:, None] * conditional(self.links[parent][latent])
+                model.sizes[latent] = joint.sum(axis=0)
+                model.link(parent, latent, joint)
+        return model
 
     def inference_cost(self) -> tuple[int, int]:
         """The entries of the tree's cliques, and a bound on them with the loops.
 
         A shared item's smallest parent is carried along every link on the way to its other parents.
         """
-        above = self.rooted(next(iter(self.sizes)))
+        above = self.rooted()
         rank = {latent: position for position, latent in enumerate(above)}
         cliques = {latent: {latent, parent} for latent, parent in above.items()}
         tree = sum(prod(map(self.states, clique)) for clique in cliques.values())
@@ -103,8 +132,9 @@ class Model:
                     a = above[a]
         return tree, sum(prod(map(self.states, clique)) for clique in cliques.values())
 
-    def add_latent(self, size: np.ndarray) -> int:
-        latent = max(self.sizes, default=-1) + 1
+    def add_latent(self, size: np.ndarray, latent: int | None = None) -> int:
+        """Add a latent with this distribution and no neighbours, and return its number."""
+        latent = max(self.sizes, default=-1) + 1 if latent is None else latent
         self.sizes[latent], self.links[latent] = size, {}
         return latent
 
@@ -122,13 +152,23 @@ class Model:
             del self.links[other][latent]
         del self.sizes[latent]
 
-    def map_states(self, latent: int, matrix: np.ndarray) -> None:
-        """Share out each state of a latent among new ones, by a matrix of P(new | old)."""
-        self.sizes[latent] = self.sizes[latent] @ matrix
+    def with_states(self, latent: int, matrix: np.ndarray) -> Self:
+        """A copy in which each state of a latent is shared out among new ones, by a matrix of P(new | old)."""
+        model = self.copy()
+        model.sizes[latent] = self.sizes[latent] @ matrix
         for other, joint in self.links[latent].items():
-            self.link(latent, other, matrix.T @ joint)
+            model.link(latent, other, matrix.T @ joint)
         for item in self.items_of(latent):
-            self.tables[item] = _through(self.tables[item], self.parents[item].index(latent), matrix)
+            model.tables[item] = _through(self.tables[item], self.parents[item].index(latent), matrix)
+        return model
+
+    def with_blank_states(self, latent: int, states: int) -> Self:
+        """A copy in which a latent has this many states, all alike."""
+        return self.with_states(latent, np.full((self.states(latent), states), 1 / states))
+
+    def remove_arrow(self, latent: int, item: int) -> None:
+        self.tables[item] = self.tables[item].sum(axis=self.parents[item].index(latent))
+        self.parents[item] = tuple(parent for parent in self.parents[item] if parent != latent)
 
     def hand_over(self, old: int, new: int, items: Collection[int], latents: Collection[int]) -> None:
         """Move neighbours of a latent to an adjacent one, with the tables that they have in effect."""
@@ -138,18 +178,18 @@ class Model:
         for item in items:
             parents, table = self.parents[item], self.tables[item]
             if new in parents:
-                self.tables[item] = table.sum(axis=parents.index(old))
-                self.parents[item] = tuple(parent for parent in parents if parent != old)
+                self.remove_arrow(old, item)
             else:
                 self.tables[item] = _through(table, parents.index(old), matrix)
                 self.parents[item] = tuple(new if parent == old else parent for parent in parents)
 
-    def absorb(self, old: int, new: int) -> None:
+    def absorb(self, old: int, new: int) -> Self:
         """Delete a latent, and give its neighbours to an adjacent one."""
         self.hand_over(old, new, self.items_of(old), [other for other in self.links[old] if other != new])
         self.drop(old)
+        return self
 
-    def splice(self, region: Collection[int], local: "Model") -> list[int]:
+    def splice(self, region: Collection[int], local: Self) -> list[int]:
         """Put a local model in the place of the latents `region`, and return the numbers of its latents."""
         number = {latent: latent for latent in local.sizes if latent in region or latent in local.soft}
         for latent in local.editable:
@@ -159,7 +199,7 @@ class Model:
         for latent in region:
             self.drop(latent)
         for latent in local.editable:
-            self.sizes[number[latent]], self.links[number[latent]] = local.sizes[latent], {}
+            self.add_latent(local.sizes[latent], number[latent])
         for latent, around in local.links.items():
             for other, joint in around.items():
                 if BRACKET not in (latent, other):
@@ -171,42 +211,46 @@ class Model:
         self.tables.update(local.tables)
         return [number[latent] for latent in local.editable]
 
-    def tidy(self) -> None:
-        """Remove the latents that change nothing: dead ends, bottlenecks no narrower than their ends, and
-        all but one of those with a single state, which only hold what is unrelated to the rest."""
+    def tidy(self) -> Self:
+        """Remove the latents that change nothing.
+
+        These are dead ends, bottlenecks no narrower than their ends, and all but one of the latents with a single
+        state, which only hold what is unrelated to the rest.
+        """
         holders = [latent for latent in self.editable if self.states(latent) == 1]
         for holder in holders[1:]:
-            towards = self.path(holder, holders[0])[1]
-            if towards != holders[0]:
+            if (towards := self.rooted(holders[0])[holder]) != holders[0]:
                 self.unlink(holder, towards)
                 self.link(holder, holders[0])
             self.absorb(holder, holders[0])
-        for item, parents in self.parents.items():
-            if len(parents) > 1 and holders and holders[0] in parents:
-                self.tables[item] = self.tables[item].sum(axis=parents.index(holders[0]))
-                self.parents[item] = tuple(parent for parent in parents if parent != holders[0])
-        while idle := self._idle():
-            self.absorb(*idle)
+        for item in self.items_of(holders[0]) if holders else ():
+            if len(self.parents[item]) > 1:
+                self.remove_arrow(holders[0], item)
+        while redundant := self._redundant_latent():
+            self.absorb(*redundant)
+        return self
 
-    def _idle(self) -> tuple[int, int] | None:
+    def _redundant_latent(self) -> tuple[int, int] | None:
+        """A latent of one or two neighbours that breaks regularity, and a neighbour that can take its place."""
         items = self.items_by_latent()
         for latent in self.editable:
             around = self.links[latent]
             if len(around) + len(items[latent]) > 2 or any(len(self.parents[i]) > 1 for i in items[latent]):
                 continue
-            ends = [self.states(other) for other in around] + [
-                self.tables[i].shape[-1] for i in items[latent]
-            ]
             heirs = [other for other in around if other not in self.soft]
-            if heirs and self.states(latent) >= prod(ends) // max(ends):
+            if heirs and self.states(latent) >= most_states(
+                [joint.shape[1] for joint in self.joints(latent)]
+            ):
                 return latent, heirs[0]
         return None
 
 
 def conditional(joint: np.ndarray) -> np.ndarray:
+    """The distribution of the last axis given the others. A row of zeros becomes uniform."""
     joint = joint + 1e-300
     return joint / joint.sum(axis=-1, keepdims=True)
 
 
 def _through(table: np.ndarray, axis: int, matrix: np.ndarray) -> np.ndarray:
+    """The table with one axis multiplied by a matrix."""
     return (table.swapaxes(axis, -1) @ matrix).swapaxes(axis, -1)

@@ -1,32 +1,47 @@
-"""The moves that change latents. Each takes a fitted model, often a local one, and fits what it proposes."""
+"""The moves that change latents. Each takes a fitted model, often a local one, and fits what it proposes.
+
+A `target` is the score below which a fit is of no use, and may stop early.
+
+References
+----------
+Zhang (2004), Hierarchical latent class models for cluster analysis, Journal of Machine Learning Research 5.
+"""
 
 from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
-from scipy.special import entr, xlogy
+from scipy.special import entr
 
 from latentia.latent.network import mutual_information
+from latentia.latent.pair_counts import block_dependence
 from latentia.latent.regularity import most_states
-from latentia.latent.search.fitter import Fitter
+from latentia.latent.search.fitter import Fitter, Perturbation
 from latentia.latent.search.messages import Messages
-from latentia.latent.search.model import Model, conditional
+from latentia.latent.search.model import Node, UnrootedModel, conditional
 
-SPLITS, MERGES, FRESH_STARTS = 6, 3, 6
-MOST_STATES = 64
-MOST_COMPARED = 120
+SPLITS, MERGES, FRESH_STARTS = (
+    6,
+    3,
+    6,
+)  # Starts of EM for one move. More escape more local optima, at more cost.
+MOST_STATES = 64  # A pass costs the square of the states of adjacent latents.
+MOST_COMPARED = 120  # More neighbours show more dependent pairs, at a cost that grows with their square.
 
 type Rng = np.random.Generator
 
 
-def state_limit(model: Model, latent: int) -> int:
-    """Regularity, where the latent shares no item."""
+def state_limit(model: UnrootedModel, latent: int) -> int:
+    """The most states that a latent may have. Regularity bounds them only where it shares no item."""
     if any(len(model.parents[item]) > 1 for item in model.items_of(latent)):
         return MOST_STATES
     return min(MOST_STATES, most_states([joint.shape[1] for joint in model.joints(latent)]))
 
 
-def add_state(fitter: Fitter, model: Model, latent: int, rng: Rng, target: float) -> Model | None:
+def add_state(
+    fitter: Fitter, model: UnrootedModel, latent: int, rng: Rng, target: float
+) -> UnrootedModel | None:
+    """Split one state in two. Large states are tried more often."""
     states = model.states(latent)
     if states >= state_limit(model, latent):
         return None
@@ -35,58 +50,54 @@ def add_state(fitter: Fitter, model: Model, latent: int, rng: Rng, target: float
     for state in np.resize(rng.choice(states, states, replace=False, p=chances), SPLITS):
         matrix = np.eye(states, states + 1)
         matrix[state, state] = matrix[state, states] = 0.5
-        starts.append(model.copy())
-        starts[-1].map_states(latent, matrix)
-    return fitter.fit(starts, rng, [latent], 0.7, target=target)
+        starts.append(model.with_states(latent, matrix))
+    return fitter.fit(starts, Perturbation([latent], 0.7, rng), target=target)
 
 
-def remove_state(fitter: Fitter, model: Model, latent: int, rng: Rng, target: float) -> Model | None:
-    if model.states(latent) == 1:
-        return None
-    starts = []
-    for matrix in _cheapest_merges(model, latent)[:MERGES]:
-        starts.append(model.copy())
-        starts[-1].map_states(latent, matrix)
-    return fitter.fit(starts, target=target)
+def remove_state(
+    fitter: Fitter, model: UnrootedModel, latent: int, rng: Rng, target: float
+) -> UnrootedModel | None:
+    """Join two states."""
+    return fitter.fit(_cheapest_merges(model, latent), target=target) if model.states(latent) > 1 else None
 
 
-def _cheapest_merges(model: Model, latent: int) -> list[np.ndarray]:
-    """Ways to join two states, by how little the latent then says of its neighbours."""
+def _cheapest_merges(model: UnrootedModel, latent: int) -> list[UnrootedModel]:
+    """The models with two states joined in which the latent loses least information on its neighbours."""
     joints = list(model.joints(latent))
     cells, sizes = np.hstack(joints), np.column_stack([joint.sum(axis=1) for joint in joints])
     first, second = np.triu_indices(len(cells), 1)
     apart = entr(cells).sum(axis=1) - entr(sizes).sum(axis=1)
     together = entr(cells[first] + cells[second]).sum(axis=1) - entr(sizes[first] + sizes[second]).sum(axis=1)
-    matrices = []
+    merged = []
     for pair in np.argsort(together - apart[first] - apart[second], kind="stable")[:MERGES]:
         matrix = np.eye(len(cells))
         matrix[second[pair], first[pair]] = 1
-        matrices.append(np.delete(matrix, second[pair], axis=1))
-    return matrices
+        merged.append(model.with_states(latent, np.delete(matrix, second[pair], axis=1)))
+    return merged
 
 
-def restart(fitter: Fitter, model: Model, latent: int, states: int, rng: Rng, target: float) -> Model:
-    """Forget what the latent's states mean."""
-    fresh = model.copy()
-    fresh.map_states(latent, np.full((model.states(latent), states), 1 / states))
-    return fitter.fit([fresh] * FRESH_STARTS, rng, [latent], 1.0, target=target)
+def restart(
+    fitter: Fitter, model: UnrootedModel, latent: int, states: int, rng: Rng, target: float
+) -> UnrootedModel:
+    """Refit a latent's tables from random values."""
+    starts = [model.with_blank_states(latent, states)] * FRESH_STARTS
+    return fitter.fit(starts, Perturbation([latent], 1.0, rng), target=target)
 
 
-def delete_latent(fitter: Fitter, model: Model, a: int, b: int, target: float) -> tuple[Model, int]:
+def delete_latent(
+    fitter: Fitter, model: UnrootedModel, a: int, b: int, target: float
+) -> tuple[UnrootedModel, int]:
     """Make one latent of two adjacent ones, and return it too."""
     old, new = sorted((a, b), key=model.states)
-    starts = [model.copy()]
-    starts[0].absorb(old, new)
-    if model.states(old) == model.states(new):
-        starts.append(model.copy())
-        starts[1].sizes[new] = model.sizes[old]
-        starts[1].map_states(new, conditional(model.links[new][old]))
-        starts[1].link(old, new, np.diag(model.sizes[old]))
-        starts[1].absorb(old, new)
+    starts = [model.copy().absorb(old, new)]
+    if model.states(old) == model.states(new):  # Either one's states may be those to keep.
+        other = model.with_states(new, conditional(model.links[new][old]))
+        other.link(old, new, np.diag(model.sizes[old]))
+        starts.append(other.absorb(old, new))
     return fitter.fit(starts, target=target), new
 
 
-def dissolve(model: Model, latent: int, a: int, b: int) -> Model:
+def dissolve(model: UnrootedModel, latent: int, a: int, b: int) -> UnrootedModel:
     """Delete a latent that only pairs the states of two neighbours, and let those two share its items."""
     result = model.copy()
     given_a, given_b = (conditional(model.links[latent][end]) for end in (a, b))
@@ -102,36 +113,35 @@ def dissolve(model: Model, latent: int, a: int, b: int) -> Model:
     return result
 
 
-def fuse(model: Model, old: int, new: int, states: int) -> Model:
+def fuse(model: UnrootedModel, old: int, new: int, states: int) -> UnrootedModel:
     """One latent whose states are the commonest joint states of two adjacent ones."""
-    fused, joint = model.copy(), model.links[new][old]
+    joint = model.links[new][old]
     kept = np.argsort(-joint, axis=None, kind="stable")[:states]
     pairs = np.zeros((*joint.shape, len(kept)))
     pairs.reshape(-1, len(kept))[kept, np.arange(len(kept))] = joint.ravel()[kept]
-    fused.map_states(new, conditional(pairs.sum(axis=1)))
+    fused = model.with_states(new, conditional(pairs.sum(axis=1)))
     fused.link(old, new, pairs.sum(axis=0))
-    fused.absorb(old, new)
-    return fused
+    return fused.absorb(old, new)
 
 
 def introduce_latent(
-    fitter: Fitter, model: Model, latent: int, group: tuple[list[int], list[int]], rng: Rng
-) -> tuple[Model, int]:
-    """Put a new latent between a latent and a group of its items and latents, and return it too."""
+    fitter: Fitter, model: UnrootedModel, latent: int, group: list[Node], rng: Rng
+) -> tuple[UnrootedModel, int]:
+    """Put a new latent between a latent and a group of its neighbours, and return it too."""
     split = model.copy()
     new = split.add_latent(model.sizes[latent])
     split.link(latent, new, np.diag(model.sizes[latent]))
-    split.hand_over(latent, new, *group)
+    items, latents = ([node.number for node in group if node.is_item == kind] for kind in (True, False))
+    split.hand_over(latent, new, items, latents)
     while split.states(new) > max(2, state_limit(split, new)):
-        split.map_states(new, _cheapest_merges(split, new)[0])
+        split = _cheapest_merges(split, new)[0]
     if split.states(new) == 1:
         return restart(fitter, split, new, 2, rng, -np.inf), new
-    fresh = split.copy()
-    fresh.map_states(new, np.full((split.states(new),) * 2, 1 / split.states(new)))
-    return fitter.fit([split, split, fresh, fresh, fresh], rng, [new], 0.8), new
+    fresh = split.with_blank_states(new, split.states(new))
+    return fitter.fit([split, split, fresh, fresh, fresh], Perturbation([new], 0.8, rng)), new
 
 
-def adjust_states(fitter: Fitter, model: Model, latents: list[int], rng: Rng) -> Model:
+def adjust_states(fitter: Fitter, model: UnrootedModel, latents: list[int], rng: Rng) -> UnrootedModel:
     """Remove or add states, one latent after another, while that pays."""
     for latent in latents:
         start = model
@@ -143,15 +153,18 @@ def adjust_states(fitter: Fitter, model: Model, latents: list[int], rng: Rng) ->
     return model
 
 
-def dependent_groups(messages: Messages, latent: int, rng: Rng) -> Iterator[tuple[list[int], list[int]]]:
-    """Sets of neighbours that depend on each other given the latent, the most promising first."""
+def dependent_groups(messages: Messages, latent: int, rng: Rng) -> Iterator[list[Node]]:
+    """Sets of neighbours that depend on each other given the latent, the most promising first.
+
+    Each pair comes after the group that grows from it, by neighbours with a quarter of its dependence or more.
+    """
     model = messages.model
-    neighbours = [(True, item) for item in messages.items[latent]] + [(False, z) for z in model.links[latent]]
+    neighbours = [Node(True, i) for i in messages.items[latent]] + [
+        Node(False, z) for z in model.links[latent]
+    ]
     if len(neighbours) < (4 if model.states(latent) > 1 else 3):
         return
-    neighbours = [
-        (is_item, node) for is_item, node in neighbours if not (is_item and node in messages.shared)
-    ]
+    neighbours = [node for node in neighbours if not (node.is_item and node.number in messages.shared)]
     if len(neighbours) < 2:
         return
     if len(neighbours) > MOST_COMPARED:
@@ -169,32 +182,21 @@ def dependent_groups(messages: Messages, latent: int, rng: Rng) -> Iterator[tupl
         for members in (frozenset(group), frozenset(pair)):
             if members not in seen:
                 seen.update([members, frozenset(range(len(neighbours))) - members])
-                chosen = [neighbours[n] for n in sorted(members)]
-                yield (
-                    [node for is_item, node in chosen if is_item],
-                    [node for is_item, node in chosen if not is_item],
-                )
+                yield [neighbours[n] for n in sorted(members)]
 
 
-def _excess_dependence(messages: Messages, latent: int, neighbours: list[tuple[bool, int]]) -> np.ndarray:
+def _excess_dependence(messages: Messages, latent: int, neighbours: list[Node]) -> np.ndarray:
     """For each pair, the log likelihood ratio against independence given the latent, less its null mean."""
-    model, sample = messages.model, messages.fitter.sample
-    tables = [messages.table(n) if is_item else messages.transition(latent, n) for is_item, n in neighbours]
-    evidence = [
-        messages.likelihood(n) if is_item else messages.beyond(latent, n) for is_item, n in neighbours
-    ]
-    totals = [table @ likelihood for table, likelihood in zip(tables, evidence, strict=True)]
-    widths = np.array([table.shape[1] for table in tables])
-    starts = np.cumsum(widths) - widths
-    ratio = np.zeros((len(neighbours), len(neighbours)))
+    branches = [messages.branch(latent, node) for node in neighbours]
+    totals = [table @ seen for table, seen in branches]
+    widths = np.array([len(seen) for _, seen in branches])
+    excess = np.zeros((len(neighbours), len(neighbours)))
     for state, posterior in enumerate(messages.posterior[latent]):
         messages.fitter.check()
-        root = np.sqrt(posterior * sample.frequencies)
-        parts = zip(tables, evidence, totals, strict=True)
+        root = np.sqrt(posterior * messages.fitter.sample.frequencies)
+        parts = zip(branches, totals, strict=True)
         beliefs = np.vstack(
-            [table[state, :, None] * seen * (root / total[state]) for table, seen, total in parts]
+            [table[state, :, None] * seen * (root / total[state]) for (table, seen), total in parts]
         )
-        counts, margin = beliefs @ beliefs.T, beliefs @ root
-        terms = xlogy(counts, (counts * (root @ root) + 1e-30) / (np.outer(margin, margin) + 1e-30))
-        ratio += np.add.reduceat(np.add.reduceat(terms, starts, axis=0), starts, axis=1)
-    return (ratio - model.states(latent) * np.outer(widths - 1, widths - 1) / 2).round(5)
+        excess += block_dependence(beliefs @ beliefs.T, widths, widths) - np.outer(widths - 1, widths - 1) / 2
+    return excess.round(5)  # so that rounding error breaks no ties

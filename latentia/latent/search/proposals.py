@@ -8,10 +8,11 @@ from latentia.latent.network import mutual_information
 from latentia.latent.search import moves
 from latentia.latent.search.arrows import Rewiring
 from latentia.latent.search.messages import Messages
-from latentia.latent.search.model import Model
+from latentia.latent.search.model import UnrootedModel
 from latentia.latent.search.moves import Rng
 
 NEAR_MISS = 4  # In parameters: a move that loses less than their penalty gets a wider refit.
+# The groups tried for a new latent, and the neighbours for a dissolved one. More miss fewer gains, at more cost.
 GROUPS_TRIED, ENDS_TRIED = 2, 3
 
 
@@ -21,17 +22,18 @@ class Replacement:
 
     name: str
     region: frozenset[int]
-    local: Model
+    local: UnrootedModel
     gain: float
-    changed: frozenset[int]
+    changed: frozenset[int]  # the latents whose moves are to be scored again if this one is put off
 
-    def apply(self, model: Model) -> list[int]:
+    def apply(self, model: UnrootedModel) -> list[int]:
         return model.splice(self.region, self.local)
 
 
 def if_better(
-    messages: Messages, name: str, region: frozenset[int], fitted: Model, changed: Iterable[int]
+    messages: Messages, name: str, region: frozenset[int], fitted: UnrootedModel, changed: Iterable[int]
 ) -> Replacement | None:
+    """The replacement of a region by `fitted`, if that gains."""
     gain = fitted.score - messages.local(region).score
     if gain > messages.fitter.least_gain:
         return Replacement(name, region, fitted, gain, frozenset(changed))
@@ -56,8 +58,9 @@ def best_move(messages: Messages, latents: tuple[int, ...], rng: Rng) -> Replace
 
 
 def _options(
-    messages: Messages, base: Model, latents: tuple[int, ...], rng: Rng, bar: float
-) -> Iterator[tuple[str, Model | None]]:
+    messages: Messages, base: UnrootedModel, latents: tuple[int, ...], rng: Rng, bar: float
+) -> Iterator[tuple[str, UnrootedModel | None]]:
+    """Each move's name, and its fit where it can be made."""
     fitter, latent = messages.fitter, latents[0]
     if len(latents) == 2:
         merged, kept = moves.delete_latent(fitter, base, latent, latents[1], bar)
@@ -95,8 +98,7 @@ def refit_rewiring(messages: Messages, change: Rewiring) -> Replacement | None:
 
 
 def _refit(
-    messages: Messages, name: str, region: frozenset[int], trial: Model, changed: Iterable[int]
+    messages: Messages, name: str, region: frozenset[int], trial: UnrootedModel, changed: Iterable[int]
 ) -> Replacement | None:
-    trial.tidy()
-    fitted = messages.fitter.fit([trial], target=messages.local(region).score)
+    fitted = messages.fitter.fit([trial.tidy()], target=messages.local(region).score)
     return if_better(messages, name, region, fitted, changed)

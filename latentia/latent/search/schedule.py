@@ -2,58 +2,90 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from latentia.core.threads import available_cores
+from latentia.core.checks import check_count, check_positive
+from latentia.core.threads import available_cores, using_cores
 from latentia.latent.engine import Run
 from latentia.latent.search import start as starts
 from latentia.latent.search.climb import Climber
-from latentia.latent.search.conversion import from_structure
-from latentia.latent.search.fitter import WHOLE_PASSES, Bound, Fitter, Stopped
-from latentia.latent.search.model import Model
+from latentia.latent.search.fitter import BoundModel, Fitter
+from latentia.latent.search.model import UnrootedModel
 from latentia.latent.structure import Structure
 
-MOST_EFFORT = 4
-WORK_FOR_EFFORT = (
-    350_000  # In cells, with `OVERHEAD_ROWS` added for the work that does not grow with the rows.
-)
-OVERHEAD_ROWS = 1500
+# The default effort is the work allowed over the table's cells, up to a limit: more finds better optima, slowly.
+# `OVERHEAD_ROWS` stands for the work that does not grow with the rows.
+MOST_EFFORT, WORK_FOR_EFFORT, OVERHEAD_ROWS = 4, 350_000, 1500
 ROWS_PER_CORE = 500  # With fewer, more threads only queue for the interpreter.
-ISLAND_SIZES = (5, 3, 8, 4, 6)
-STARTS_OF_A_STRUCTURE = 18
-FINAL_PASSES = 3000
+ISLAND_SIZES = (5, 3, 8, 4, 6)  # Most items in a group, start by start. No one size suits every table.
+FINAL_PASSES = 3000  # More let a slow final EM converge, and keep the user waiting.
 
 
-class Step(NamedTuple):
+@dataclass(frozen=True)
+class SearchOptions:
+    """The arguments of `learn_structure` that steer the search."""
+
+    max_parents: int
+    start: str | Structure | None
+    effort: int | None
+    tol: float
+
+    def __post_init__(self) -> None:
+        check_count("max_parents", self.max_parents)
+        check_positive("tol", self.tol)
+        if self.effort is not None:
+            check_count("effort", self.effort)
+        if isinstance(self.start, Structure):
+            for item in self.start.items:
+                if len(self.start.parents[item]) > self.max_parents:
+                    raise ValueError(
+                        f"In start, {item!r} has more parents than max_parents={self.max_parents}."
+                    )
+        elif not isinstance(self.start, str | None) or self.start not in (None, "groups", "latent class"):
+            raise ValueError(
+                f"start must be 'groups', 'latent class' or a Structure; got {self.start!r:.80}."
+            )
+
+
+class SearchStep(NamedTuple):
+    """A row of `search_path`."""
+
     move: str
     changes: int
     score: float
     latents: int
     parameters: int
 
+    @classmethod
+    def to(cls, model: UnrootedModel, move: str, changes: int = 0) -> "SearchStep":
+        return cls(move, changes, model.score, len(model.sizes), model.dimension)
 
-class Search:
-    """`best` and `path` are valid at every moment."""
+
+class StructureSearch:
+    """One search. It may be stopped at any moment, and `best` and `path` are then the best so far."""
 
     def __init__(
-        self, fitter: Fitter, max_parents: int, rng: np.random.Generator, report: Callable[[str], None]
-    ):
-        self.fitter, self.max_parents, self.rng, self.report = fitter, max_parents, rng, report
+        self, fitter: Fitter, options: SearchOptions, rng: np.random.Generator, report: Callable[[str], None]
+    ) -> None:
+        self.fitter, self.options, self.rng, self.report = fitter, options, rng, report
         self.stage = "Starting"
         self.finished = self.converged = False
-        self.cores = min(available_cores(), 2 + len(fitter.sample.codes) // ROWS_PER_CORE)
         self.items = list(range(len(fitter.sample.leaves)))
-        self.independent = self.best = Fitter(fitter.sample).fit([starts.independent(fitter, self.items)])
-        self.path = [self._step("no latent", 0, self.best)]
+        self.best = Fitter(fitter.sample).fit(
+            [starts.independent(fitter, self.items)]
+        )  # whatever the deadline
+        self.path = [SearchStep.to(self.best, "no latent")]
 
-    def run(self, start: str | Structure | None, effort: int | None, tolerance: float) -> None:
-        if effort is None:
-            work = len(self.items) * (len(self.fitter.sample.codes) + OVERHEAD_ROWS)
-            effort = min(max(WORK_FOR_EFFORT // work, 1), MOST_EFFORT)
-        with suppress(Stopped):
-            begun = self._starts(start, effort)
+    def run(self) -> None:
+        """Climb among trees from each start, rebuild the best, share items, and finish by EM."""
+        n_rows = len(self.fitter.sample.codes)
+        affordable = WORK_FOR_EFFORT // (len(self.items) * (n_rows + OVERHEAD_ROWS))
+        effort = self.options.effort or min(max(affordable, 1), MOST_EFFORT)
+        with suppress(TimeoutError), using_cores(min(available_cores(), 2 + n_rows // ROWS_PER_CORE)):
+            begun = self._starts(effort)
             climbers = [self._climber(name, model) for name, model in begun]
             for number, climber in enumerate(climbers):
                 self.stage = f"Trees, start {number + 1} of {len(climbers)}"
@@ -66,24 +98,23 @@ class Search:
                 agreeing = sum(climber.model.score > before - self.fitter.penalty for climber in climbers)
                 if agreeing > 1 and leader.model.score < before + self.fitter.penalty:
                     break
-            if self.max_parents > 1:
+            if self.options.max_parents > 1:
                 self.stage = "Shared items"
-                leader.share_items(self.max_parents)
+                leader.share_items(self.options.max_parents)
                 # The tree may mimic shared items by extra states, in ways that no single move undoes.
                 for name, model in begun[: effort - 1]:
                     self._climber(name, model, shared=True).climb()
-            self._polish(tolerance)
+            self._final_em()
             self.finished = True
 
-    def _starts(self, start: str | Structure | None, effort: int) -> list[tuple[str, Model]]:
+    def _starts(self, effort: int) -> list[tuple[str, UnrootedModel]]:
         """The `effort` best of those that are tried."""
-        fitter, rng = self.fitter, self.rng
+        fitter, rng, start = self.fitter, self.rng, self.options.start
         kinds = [start] * effort if start else ["groups", "latent class", *["groups"] * (effort - 2)]
         sizes, begun = iter(np.resize(ISLAND_SIZES, len(kinds)).tolist()), []
         for kind in kinds:
             if isinstance(kind, Structure):
-                blank = from_structure(fitter, kind, self.independent)
-                model = fitter.fit([blank] * STARTS_OF_A_STRUCTURE, rng, blank.sizes, 1.0, WHOLE_PASSES)
+                model = starts.given(fitter, kind, rng)
             elif kind == "groups":
                 model = starts.islands(fitter, next(sizes), rng)
             else:
@@ -92,11 +123,12 @@ class Search:
             self._climber(*begun[-1])
         return sorted(begun, key=lambda pair: -pair[1].score)[:effort]
 
-    def _climber(self, name: str, start: Model, shared: bool = False) -> Climber:
-        path: list[Step] = []
+    def _climber(self, name: str, start: UnrootedModel, shared: bool = False) -> Climber:
+        """A climber whose start and steps compete for `best`."""
+        path: list[SearchStep] = []
 
-        def record(move: str, changes: int, model: Model) -> None:
-            path.append(self._step(move, changes, model))
+        def record(move: str, changes: int, model: UnrootedModel) -> None:
+            path.append(SearchStep.to(model, move, changes))
             if model.score >= self.best.score:
                 self.best, self.path = model, path.copy()
             self.report(
@@ -104,25 +136,16 @@ class Search:
             )
 
         record(name, 0, start)
-        return Climber(
-            self.fitter,
-            start,
-            self.rng,
-            record,
-            self.cores,
-            self.max_parents if shared or not start.is_tree else 1,
-        )
+        max_parents = self.options.max_parents if shared or not start.is_tree else 1
+        return Climber(self.fitter, start, self.rng, record, max_parents)
 
-    def _polish(self, tolerance: float) -> None:
+    def _final_em(self) -> None:
         self.report("Final EM")
-        bound = Bound(self.fitter, self.best)
-        run = Run.at(np.log(bound.probabilities(self.best)))
+        bound = BoundModel(self.fitter, self.best)
+        run = Run.at(bound.parameters)
         try:
-            self.fitter.advance(bound.engine, run, FINAL_PASSES, tolerance)
+            self.fitter.advance(bound.engine, run, FINAL_PASSES, self.options.tol)
         finally:
             if run.passes:
                 self.best, self.converged = bound.fitted(run), run.converged
-                self.path.append(self._step("final EM", 0, self.best))
-
-    def _step(self, move: str, changes: int, model: Model) -> Step:
-        return Step(move, changes, model.score, len(model.sizes), self.fitter.dimension(model))
+                self.path.append(SearchStep.to(self.best, "final EM"))

@@ -7,9 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import latentia as lt
-from latentia.core import threads
 from latentia.core.progress import Bar
-from latentia.latent.search import schedule
 from tests.latent_simulation import draw, random_tree, three_latents, unrooted
 
 
@@ -68,12 +66,8 @@ def test_an_arrow_that_does_not_pay_is_removed(table):
         lt.learn_structure(table, 1, start=start)
 
 
-def test_one_seed_gives_one_result_on_any_number_of_cores(table, monkeypatch):
-    fits = []
-    for cores in (1, 3):
-        for module in (threads, schedule):
-            monkeypatch.setattr(module, "available_cores", lambda cores=cores: cores)
-        fits.append(lt.learn_structure(table, start="latent class", effort=1, random_seed=3))
+def test_one_seed_gives_one_result_on_any_number_of_cores(table):
+    fits = [lt.learn_structure(table, start="latent class", effort=1, cores=n, random_seed=3) for n in (1, 3)]
     pd.testing.assert_frame_equal(fits[0].search_path, fits[1].search_path, check_exact=True)
     assert fits[0].structure == fits[1].structure
 
@@ -119,7 +113,9 @@ def test_so_does_ctrl_c(table, monkeypatch):
     assert fit.search_path["score"].iloc[-1] == pytest.approx(-fit.bic / 2)
 
 
-@pytest.mark.parametrize("options", [{"max_parents": 0}, {"start": "tree"}, {"time_limit": 0}, {"effort": 0}])
+@pytest.mark.parametrize(
+    "options", [{"max_parents": 0}, {"start": "tree"}, {"time_limit": 0}, {"effort": 0}, {"cores": 0}]
+)
 def test_bad_arguments_are_named(table, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         lt.learn_structure(table, **options)

@@ -7,8 +7,8 @@ import pytest
 
 from latentia.latent.sample import prepare
 from latentia.latent.search import moves, start
-from latentia.latent.search.arrows import Arrows
-from latentia.latent.search.fitter import Bound, Fitter
+from latentia.latent.search.arrows import Rewirer
+from latentia.latent.search.fitter import BoundModel, Fitter
 from latentia.latent.search.messages import Messages
 from tests.latent_simulation import draw, random_tree
 
@@ -23,18 +23,14 @@ def messages():
 
 
 def score(fitter, model):
-    bound = Bound(fitter, model)
-    return bound.engine.expected_counts(np.log(bound.probabilities(model)))[0] - bound.cost
+    bound = BoundModel(fitter, model)
+    return bound.engine.expected_counts(bound.parameters)[0] - bound.cost
 
 
 def rooted_at(messages, latent):
     """The same distribution, read outwards from one latent."""
-    model = messages.model.copy()
-    sizes = model.marginals()
-    for child, parent in model.rooted(latent).items():
-        if child != parent:
-            model.link(parent, child, sizes[parent][:, None] * messages.transition(parent, child))
-    model.sizes = {latent: sizes[latent], **sizes}
+    model = messages.model.calibrated()
+    model.sizes = {latent: model.sizes[latent], **model.sizes}
     return model
 
 
@@ -54,12 +50,12 @@ def test_a_region_scores_like_the_whole(messages):
 
 def test_a_rewiring_gains_what_it_says(messages):
     kinds = set()
-    for arrows in (Arrows(messages, max_parents=1), Arrows(messages, max_parents=2)):
+    for arrows in (Rewirer(messages, max_parents=1), Rewirer(messages, max_parents=2)):
         for change in chain.from_iterable(map(arrows.propose, arrows.dependents)):
             whole = rooted_at(messages, change.old[0])
             assert change.apply(whole)
             assert score(messages.fitter, whole) - messages.model.score == pytest.approx(
                 change.gain, abs=1e-4
             )
-            kinds.add((change.name, change.is_item))
+            kinds.add((change.name, change.node.is_item))
     assert kinds == {("relocate", True), ("relocate", False), ("add arrow", True)}

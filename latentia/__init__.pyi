@@ -1,11 +1,16 @@
 from . import datasets as datasets
+from .bicluster.found import FoundBicluster as FoundBicluster
 from .bicluster.joint import fit_biclusters as fit_biclusters
 from .bicluster.masking import find_biclusters as find_biclusters
+from .bicluster.matching import Match as Match
 from .bicluster.matching import match_biclusters as match_biclusters
 from .bicluster.result import BiclusterResult as BiclusterResult
+from .core.result import Result as Result
+from .core.result import Summary as Summary
 from .data.discretizing import discretize as discretize
 from .data.selecting import select_genes as select_genes
 from .data.selecting import top_variable as top_variable
+from .diagnostics.diagnosis import Diagnosis as Diagnosis
 from .diagnostics.diagnosis import diagnose as diagnose
 from .io.reading import read_table as read_table
 from .io.saving import load as load
@@ -23,10 +28,15 @@ from .models.latent_marginal import LatentStructure as LatentStructure
 from .models.predictive import sample_posterior_predictive as sample_posterior_predictive
 from .samplers.bicluster_gibbs import BiclusterGibbs as BiclusterGibbs
 from .samplers.latent_gibbs import LatentGibbs as LatentGibbs
+from .studies.comparing import Comparison as Comparison
 from .studies.comparing import compare as compare
 from .studies.comparing import compare_classes as compare_classes
+from .studies.cross_validation import CrossValidation as CrossValidation
 from .studies.cross_validation import cross_validate as cross_validate
+from .studies.latent_evidence import latent_evidence as latent_evidence
+from .studies.sensitivities import Sensitivity as Sensitivity
 from .studies.sensitivities import sensitivity as sensitivity
+from .studies.significance import MonteCarloTest as MonteCarloTest
 from .studies.significance import bootstrap_test as bootstrap_test
 from .studies.significance import permutation_test as permutation_test
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from latentia.data.encoding import Encoding
 
-GREATEST_WEIGHT = 2.0
-GREATEST_DEVIATION = 4.0
+GREATEST_WEIGHT = 2.0  # of a column against the median one: more trusts the spreads, less the units
+GREATEST_DEVIATION = 4.0  # in sd: more lets one outlier make a class, less shrinks the gaps between classes
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from latentia.core.checks import check_count
+from latentia.core.checks import check_choice, check_count
 from latentia.core.limits import MAX_LEVELS, check_cells
 from latentia.data.items import item_columns
 from latentia.data.table import as_missing, as_table
@@ -60,9 +60,7 @@ def discretize(
 def bin_edges(block: np.ndarray, levels: int, method: Method = "quantile") -> np.ndarray:
     """The `levels - 1` rising cuts of each line of `block`. Cuts that a line has no use for are infinite."""
     levels = check_count("levels", levels, 2, MAX_LEVELS)
-    if method not in _METHODS:
-        raise ValueError(f"method must be one of {', '.join(map(repr, _METHODS))}; got {method!r}.")
-    return _METHODS[method](np.sort(block, axis=1), levels)
+    return _METHODS[check_choice("method", method, *_METHODS)](np.sort(block, axis=1), levels)
 
 
 def assign_bins(block: np.ndarray, edges: np.ndarray) -> np.ndarray:

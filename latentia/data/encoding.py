@@ -19,7 +19,7 @@ from latentia.data.missing_codes import FarCodes
 from latentia.data.table import Table, as_missing, as_table
 
 Kind = Literal["codes", "measurements"]
-_MOST_NAMED = 10
+_MOST_NAMED = 10  # columns in a note: enough to spot a wrong guess, few enough for one line
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +76,18 @@ class Encoding:
 
     def measurements(self, table: Any) -> tuple[np.ndarray, pd.Index]:
         """These columns of a table as floats, NaN where missing, and its row labels."""
-        source = as_table(table).select(self.columns)
-        of_numbers = np.array([_are_numbers(values) for values in self.categories], dtype=bool)
-        source = with_numbers(source, np.flatnonzero(of_numbers & ~source.numeric), self.missing)
+        source, _ = self._own_columns(table)
         return np.concatenate([block for _, block in source.blocks(missing=self.missing)]).T, source.rows
 
+    def _own_columns(self, table: Any) -> tuple[Table, np.ndarray]:
+        """These columns of a table, with text read as numbers where the fit had numbers, and which those are."""
+        source = as_table(table).select(self.columns)
+        check_cells(*source.shape)
+        of_numbers = np.array([_are_numbers(values) for values in self.categories], dtype=bool)
+        return with_numbers(source, np.flatnonzero(of_numbers & ~source.numeric), self.missing), of_numbers
+
     def describe(self) -> str:
+        """A note on what was binned, taken as it is, read as missing and left out."""
         n_measured = int(self.measured.sum())
         parts = []
         if n_measured:
@@ -97,11 +103,7 @@ class Encoding:
 
     def apply(self, table: Any) -> "Encoded":
         """Encode rows, matching the columns by label."""
-        source = as_table(table).select(self.columns)
-        check_cells(*source.shape)
-        measured = self.measured
-        of_numbers = np.array([_are_numbers(values) for values in self.categories], dtype=bool)
-        source = with_numbers(source, np.flatnonzero(of_numbers & ~source.numeric), self.missing)
+        (source, of_numbers), measured = self._own_columns(table), self.measured
         coded = of_numbers & ~measured & source.numeric
         codes = np.empty(source.shape[::-1], dtype=np.int8)
         for positions, block in source.blocks(np.flatnonzero(measured), self.missing):

@@ -9,7 +9,7 @@ from scipy import sparse
 from latentia.core.checks import check_count
 from latentia.core.wording import some
 from latentia.data.items import item_columns
-from latentia.data.table import Table, as_missing, as_table
+from latentia.data.table import Table, as_missing, as_table, lacks_labels
 
 
 def top_variable(table: Any, n: int = 500, *, missing: Any = None) -> pd.Index:
@@ -82,8 +82,9 @@ def select_genes(
     if max_correlation is not None and not -1 <= max_correlation <= 1:
         raise ValueError(f"max_correlation must be from -1 to 1, or None; got {max_correlation!r}.")
     source = item_columns(as_table(table), missing)
-    by_position = isinstance(table, np.ndarray | list) or sparse.issparse(table)
-    classes = _classes(labels, source.rows, by_position)
+    classes = pd.factorize(labels_by_row(labels, source.rows, lacks_labels(table)), sort=True)[0]
+    if np.count_nonzero(np.bincount(classes[classes >= 0]) > 1) < 2:
+        raise ValueError("Selecting genes needs at least two classes with at least two rows each.")
     if (classes < 0).any():
         source, classes = source.take(rows=np.flatnonzero(classes >= 0)), classes[classes >= 0]
     score = np.empty(len(source.columns))
@@ -138,6 +139,7 @@ def _contenders(source: Table, n: int, missing: tuple[Any, ...]) -> np.ndarray:
 
 
 def labels_by_row(labels: Any, rows: pd.Index, by_position: bool) -> pd.Series:
+    """Known classes in the order of `rows`: matched by label where both have labels, or else by position."""
     if isinstance(labels, pd.DataFrame) and labels.shape[1] == 1:
         labels = labels.iloc[:, 0]
     if np.ndim(labels) != 1:
@@ -155,14 +157,6 @@ def labels_by_row(labels: Any, rows: pd.Index, by_position: bool) -> pd.Series:
             "columns, pass table.T."
         )
     return pd.Series(labels).set_axis(rows)
-
-
-def _classes(labels: Any, rows: pd.Index, by_position: bool) -> np.ndarray:
-    """Each row's class as a number, or -1."""
-    classes = pd.factorize(labels_by_row(labels, rows, by_position), sort=True)[0]
-    if np.count_nonzero(np.bincount(classes[classes >= 0]) > 1) < 2:
-        raise ValueError("Selecting genes needs at least two classes with at least two rows each.")
-    return classes
 
 
 def _uncorrelated(

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from latentia.core.wording import Argument, input_error, some
 
-BLOCK_CELLS = 1_000_000
+BLOCK_CELLS = 1_000_000  # larger blocks make fewer calls, but each is copied as floats several times over
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +110,11 @@ def as_table(table: Any) -> Table:
     if np.dtype(object) in dtypes:
         frame = frame.where(frame.notna(), np.nan).infer_objects()
     return Table(frame, rows, columns)
+
+
+def lacks_labels(table: Any) -> bool:
+    """Whether the table's rows and columns go by position alone."""
+    return isinstance(table, np.ndarray | list) or sparse.issparse(table)
 
 
 def as_missing(missing: Any) -> tuple[Any, ...]:

@@ -3,21 +3,40 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
 from latentia.bicluster.joint import fit_biclusters
 from latentia.bicluster.masking import find_biclusters
-from latentia.bicluster.result import BiclusterResult
-from latentia.data.encoding import Encoding, encode
+from latentia.data.encoding import Encoded, Encoding, encode
 from latentia.data.respondents import take_out
 from latentia.data.table import Table, as_table
 from latentia.data.weights import has_answer
-from latentia.latent.result import LatentFit
 
-type Fit = LatentFit | BiclusterResult
+
+@runtime_checkable
+class Fit(Protocol):
+    """What a study asks of a result. `LatentFit` and `BiclusterResult` both answer to it."""
+
+    @property
+    def data(self) -> Encoded:
+        """The table that was fitted."""
+
+    @property
+    def labels(self) -> pd.Series:
+        """Each row's group, or -1."""
+
+    @property
+    def membership(self) -> pd.DataFrame:
+        """Rows x groups probabilities."""
+
+    def predict(self, table: Any = None) -> pd.Series:
+        """`labels`, for new rows."""
+
+    def predict_proba(self, table: Any = None) -> pd.DataFrame:
+        """`membership`, for new rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +57,7 @@ class Analysis:
         }
         options = self.options | changes | {"kind": kinds, "random_seed": seed, "progressbar": False}
         fit = self.function(plain(table), **options)
-        if not isinstance(fit, LatentFit | BiclusterResult):
+        if not isinstance(fit, Fit):
             raise TypeError(
                 f"analysis must return a LatentFit or a BiclusterResult; got {type(fit).__name__}."
             )
@@ -48,6 +67,7 @@ class Analysis:
 
 
 def bind(function: Any, table: Any, options: dict[str, Any]) -> Analysis:
+    """Set the weights and covariates aside, and settle which columns hold measurements."""
     if not callable(function):
         raise TypeError(
             f"analysis must be a function such as lt.fit_latent_class, not a {type(function).__name__}. Its "

@@ -24,7 +24,7 @@ from latentia.latent.em import fit_latent_class
 from latentia.latent.result import LatentFit
 from latentia.latent.verdicts import judge_fit
 from latentia.studies.latent_evidence import latent_evidence
-from latentia.studies.running import run_tasks, seeds
+from latentia.studies.running import Runner, Task, draw_seeds
 from latentia.studies.same_data import check_bicluster_models, check_latent_fits
 
 if TYPE_CHECKING:
@@ -58,12 +58,9 @@ class Comparison(Result):
     @property
     def best(self) -> dict[str, Any]:
         """The name of the fit that each criterion prefers."""
+        names, scores = self.table.index.tolist(), self.table.assign(bic=-self.table.get("bic", 0))
         return {
-            criterion: self.table.index.tolist()[
-                int(np.argmax(self[column] * (-1 if column == "bic" else 1)))
-            ]
-            for criterion, column in CRITERIA.items()
-            if column in self.table
+            key: names[scores[column].argmax()] for key, column in CRITERIA.items() if column in self.table
         }
 
     def summary(self) -> Summary:
@@ -84,6 +81,7 @@ def compare(
     prior: float = 1.0,
     effort: int = 1,
     executor: Executor | None = None,
+    cores: int | None = None,
     random_seed: Any = None,
     progressbar: bool = True,
 ) -> Comparison:
@@ -102,7 +100,14 @@ def compare(
     effort : int
         Multiplies the work on the evidence. Four times the effort about halves its error.
     executor : concurrent.futures.Executor, optional
-        By default, the local cores. One seed gives one result on any executor.
+        By default, threads on the local cores. One seed gives one result on any executor.
+    cores : int, optional
+        The most local cores to use. By default, all.
+
+    References
+    ----------
+    Vehtari, Gelman and Gabry (2017), Practical Bayesian model evaluation using leave-one-out cross-validation and
+    WAIC, Statistics and Computing 27.
 
     Examples
     --------
@@ -117,19 +122,17 @@ def compare(
     if not named:
         raise ValueError("There are no fits to compare.")
     wanted, effort = _check_criteria(criteria), check_count("effort", effort)
-    for name, fit in named.items():
-        if not isinstance(fit, LatentFit | BiclusterResult | FoundBicluster | xr.DataTree) and not hasattr(
-            fit, "free_RVs"
-        ):
-            raise TypeError(f"{name!r} is a {type(fit).__name__}, not a fit or a model.")
-    latent = [isinstance(fit, LatentFit) for fit in named.values()]
-    if any(latent) and not all(latent):
+    runner, latent = Runner(executor, cores, progressbar), [_is_latent(*entry) for entry in named.items()]
+
+    def run(tasks: list[Task[Any]]) -> list[Any]:
+        return runner.run("Comparing", tasks, draw_seeds(random_seed, len(tasks)))
+
+    if all(latent):
+        table, notes = _compare_latent(named, wanted, prior, effort, run)
+    elif any(latent):
         raise ValueError(
             "Latent fits compare only with latent fits, and bicluster models with their own kind."
         )
-    run = partial(_score_all, executor=executor, random_seed=random_seed, progressbar=progressbar)
-    if all(latent):
-        table, notes = _compare_latent(named, wanted, prior, effort, run)
     elif wanted not in (None, ["evidence"]):
         raise ValueError("Bicluster models compare by evidence alone: they have no BIC and no pointwise LOO.")
     else:
@@ -147,6 +150,7 @@ def compare_classes(
     prior: float = 1.0,
     effort: int = 1,
     executor: Executor | None = None,
+    cores: int | None = None,
     random_seed: Any = None,
     progressbar: bool = True,
     **options: Any,
@@ -158,7 +162,7 @@ def compare_classes(
     table : DataFrame, array, DataArray, sparse matrix or AnnData
     classes : int or list of int
         The numbers to try; a single number means from 1 up to it.
-    criteria, prior, effort, executor
+    criteria, prior, effort, executor, cores
         As for `compare`. ``criteria=["bic"]`` needs no sampling.
     **options
         For `fit_latent_class`.
@@ -173,13 +177,13 @@ def compare_classes(
     given = classes if isinstance(classes, Iterable) else range(1, check_count("classes", classes) + 1)
     counts = list(dict.fromkeys(check_count("classes", count) for count in given))
     _check_criteria(criteria)
-    *own, last = seeds(random_seed, len(counts) + 1)
-    tasks = list(zip(counts, own, strict=True))
-    fits = run_tasks(partial(_fit_classes, table, options), tasks, executor, "Fitting", progressbar)
-    settings: dict[str, Any] = {"executor": executor, "random_seed": last, "progressbar": progressbar}
-    comparison = compare(
-        dict(zip(counts, fits, strict=True)), criteria, prior=prior, effort=effort, **settings
+    *seeds, last = draw_seeds(random_seed, len(counts) + 1)
+    runner, tasks = (
+        Runner(executor, cores, progressbar),
+        [partial(_fit_classes, table, k, options) for k in counts],
     )
+    fits = dict(zip(counts, runner.run("Fitting", tasks, seeds), strict=True))
+    comparison = compare(fits, criteria, prior=prior, effort=effort, random_seed=last, **vars(runner))
     comparison.table.index.name = "classes"
     return comparison
 
@@ -192,17 +196,17 @@ def _check_criteria(criteria: Collection[str] | None) -> list[str] | None:
     return [criterion for criterion in CRITERIA if criterion in chosen]
 
 
-def _fit_classes(table: Any, options: dict[str, Any], task: tuple[int, int]) -> LatentFit:
-    return fit_latent_class(table, task[0], random_seed=task[1], progressbar=False, **options)
+def _is_latent(name: Any, fit: Any) -> bool:
+    """The families share no criterion but the evidence, and estimate even that in different ways."""
+    if isinstance(fit, LatentFit | BiclusterResult | FoundBicluster | xr.DataTree) or hasattr(
+        fit, "free_RVs"
+    ):
+        return isinstance(fit, LatentFit)
+    raise TypeError(f"{name!r} is a {type(fit).__name__}, not a fit or a model.")
 
 
-def _score_all(jobs: list[Any], executor: Executor | None, random_seed: Any, progressbar: bool) -> list[Any]:
-    tasks = list(zip(jobs, seeds(random_seed, len(jobs)), strict=True))
-    return run_tasks(_score, tasks, executor, "Comparing", progressbar)
-
-
-def _score(task: tuple[Any, int]) -> Any:
-    return task[0](task[1])
+def _fit_classes(table: Any, classes: int, options: dict[str, Any], seed: int) -> LatentFit:
+    return fit_latent_class(table, classes, random_seed=seed, progressbar=False, **options)
 
 
 def _compare_latent(
@@ -228,9 +232,8 @@ def _compare_latent(
         lines, pointwise, doubts = zip(*scores[: len(fits)], strict=True)
         table = table.join(pd.DataFrame(lines))
         differences = np.array(pointwise) - pointwise[table["elpd_loo"].argmax()]
-        table.insert(
-            len(shown) + 2, "loo_difference_se", differences.std(axis=1) * differences.shape[1] ** 0.5
-        )
+        errors = differences.std(axis=1) * differences.shape[1] ** 0.5
+        table.insert(len(shown) + 2, "loo_difference_se", errors)
         notes += [f"{name!r}: {doubt}" for name, own in zip(fits, doubts, strict=True) for doubt in own]
     if "evidence" in wanted:
         table[["log_evidence", "evidence_error"]] = scores[-len(fits) :]

@@ -8,18 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from latentia.bicluster.result import BiclusterResult
 from latentia.core.checks import check_count
 from latentia.core.result import Result, Summary
 from latentia.data.encoding import Encoding
 from latentia.data.respondents import by_row
 from latentia.data.selecting import labels_by_row, select_genes, top_variable
-from latentia.data.table import Table
-from latentia.latent.result import LatentFit
-from latentia.studies.analyses import Analysis, bind, plain
-from latentia.studies.running import run_tasks, seeds
+from latentia.data.table import Table, lacks_labels
+from latentia.studies.analyses import Analysis, Fit, bind, plain
+from latentia.studies.running import Runner, draw_seeds
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -92,6 +89,7 @@ def cross_validate(
     folds: int = 5,
     select: int | Callable[..., Any] | None = None,
     executor: Executor | None = None,
+    cores: int | None = None,
     random_seed: Any = None,
     progressbar: bool = True,
     **options: Any,
@@ -113,8 +111,8 @@ def cross_validate(
     select : int or function, optional
         A number of columns for `select_genes` or, without labels, `top_variable`. A function gets the training
         table, and its labels if there are any, and returns column labels.
-    executor : concurrent.futures.Executor, optional
-        By default, the local cores. One seed gives one result, and the same folds, on any executor.
+    executor, cores
+        As for `compare`.
     **options
         For `analysis`.
 
@@ -138,7 +136,7 @@ def cross_validate(
     if bound.options.get("covariates") is not None:
         bound.options["covariates"] = by_row(bound.options["covariates"], rows, "covariates")
     if labels is not None:
-        labels = labels_by_row(labels, rows, isinstance(table, np.ndarray | list) or sparse.issparse(table))
+        labels = labels_by_row(labels, rows, lacks_labels(table))
     if blank := int((~bound.answered).sum()):
         kept = np.flatnonzero(bound.answered)
         bound = replace(bound, table=bound.table.take(kept), answered=bound.answered[kept])
@@ -150,22 +148,20 @@ def cross_validate(
         chooser: Any = top_variable if labels is None else select_genes
         select = partial(chooser, n=check_count("select", select), missing=bound.options.get("missing"))
     classes, names = pd.factorize(pd.Series(0, rows) if labels is None else labels, sort=True)
-    first, *own = seeds(random_seed, folds + 1)
-    fold_of = np.empty(len(rows), dtype=int)
-    fold_of[np.lexsort([np.random.default_rng(first).random(len(rows)), classes])] = (
-        np.arange(len(rows)) % folds
-    )
+    first, *seeds = draw_seeds(random_seed, folds + 1)
+    # The rows are dealt out class by class, so that each fold has its share of each.
+    dealt = np.lexsort([np.random.default_rng(first).random(len(rows)), classes])
+    fold_of = np.argsort(dealt) % folds
 
-    task = partial(_hold_out, bound, select, labels, classes, fold_of)
+    tasks = [partial(_hold_out, bound, select, labels, fold_of == fold) for fold in range(folds)]
     parts, columns, unseen = zip(
-        *run_tasks(task, list(enumerate(own)), executor, "Folds", progressbar), strict=True
+        *Runner(executor, cores, progressbar).run("Folds", tasks, seeds), strict=True
     )
     scores = pd.concat(parts).sort_index().set_axis(rows)
+    scores.insert(0, "fold", fold_of)
     if labels is not None:
         scores["label"], scores["predicted"] = labels, pd.Series(names.take(scores.pop("predicted")), rows)
-    used = pd.Series(
-        np.bincount(np.concatenate(columns), minlength=len(bound.table.columns)), bound.table.columns
-    )
+    used = pd.Series(np.sum(columns, axis=0), bound.table.columns)
     notes = [
         "Bins were cut inside the folds." if bound.encoding.measured.any() else "No column needed binning."
     ]
@@ -182,38 +178,30 @@ def cross_validate(
 
 
 def _hold_out(
-    analysis: Analysis,
-    select: Any,
-    labels: pd.Series | None,
-    classes: np.ndarray,
-    fold_of: np.ndarray,
-    task: tuple[int, int],
+    analysis: Analysis, select: Any, labels: pd.Series | None, is_held: np.ndarray, seed: int
 ) -> tuple[pd.DataFrame, np.ndarray, int]:
-    """The held-out rows' scores by position, the positions of the columns used, and the cells of unseen levels."""
-    fold, seed = task
-    kept, held = np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)
+    """The held-out rows' scores by position, which columns were used, and the cells of unseen levels."""
+    kept, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
     train = analysis.table.take(kept)
     if select is not None:
         chosen = select(plain(train), *([] if labels is None else [labels.iloc[kept]]))
         train = train.select(pd.Index(chosen))
     fit = analysis(train, seed)
     test, unseen = _without_unseen(analysis.table.take(held), analysis.encoding, fit.data.encoding)
-    if isinstance(fit, LatentFit):
-        scores, groups = _latent_scores(fit, test, analysis.options.get("covariates"))
-    else:
-        scores, groups = _bicluster_scores(fit, test)
-    frame = pd.DataFrame({"fold": fold, **scores}, index=held)
+    scores, groups = _scores(fit, test, analysis.options.get("covariates"))
+    frame = scores.to_frame().set_axis(held)
     if labels is not None:
-        frame["predicted"] = _predict(groups, classes[kept])
-    return frame, analysis.table.columns.get_indexer(train.columns), unseen
+        frame["predicted"] = _predict(groups, pd.factorize(labels, sort=True)[0][kept])
+    return frame, analysis.table.columns.isin(train.columns), unseen
 
 
-type Groups = list[
-    tuple[np.ndarray, np.ndarray]
-]  # ways to group: training and test rows x groups probabilities
+type Groups = list[tuple[np.ndarray, np.ndarray]]  # each way to group: training and test rows' probabilities
 
 
-def _latent_scores(fit: LatentFit, test: Any, covariates: Any) -> tuple[dict[str, np.ndarray], Groups]:
+def _scores(fit: Any, test: Any, covariates: Any) -> tuple[pd.Series, Groups]:
+    """Only a latent model has a density for a new row, and several ways to group; biclusters have scores."""
+    if not hasattr(fit, "log_prob"):
+        return fit.score(test).max(axis=1).astype(float).rename("score"), [_groups_or_none(fit, test)]
     # A row may have no answer in this fold's columns. It then names no group, and is placed by their sizes.
     groups = [
         (
@@ -222,23 +210,24 @@ def _latent_scores(fit: LatentFit, test: Any, covariates: Any) -> tuple[dict[str
         )
         for z in fit.structure.latents
     ]
-    return {"log_prob": fit.log_prob(test, covariates=covariates).to_numpy()}, groups
+    return fit.log_prob(test, covariates=covariates).rename("log_prob"), groups
 
 
-def _bicluster_scores(fit: BiclusterResult, test: Any) -> tuple[dict[str, np.ndarray], Groups]:
-    """A new row joins the bicluster with the best posterior odds, or none. The last group is that of none."""
-    scores, one_hot = fit.score(test).to_numpy(), np.eye(len(fit) + 1)
-    train = one_hot[fit.labels.to_numpy()]
-    with np.errstate(divide="ignore"):
-        odds = np.column_stack([scores, np.zeros(len(scores))]) + np.log(train.sum(axis=0))
-    best = scores.max(axis=1) if len(fit) else np.full(len(scores), np.nan)
-    return {"score": best}, [(train, one_hot[odds.argmax(axis=1)])]
+def _groups_or_none(fit: Fit, test: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The training and test rows' probabilities, with a last column for being in no group."""
+    train, new = (
+        np.column_stack([chances, (1 - chances.sum(axis=1)).clip(0)])
+        for chances in (fit.membership, fit.predict_proba(test))
+    )
+    return train, new
 
 
 def _predict(groups: Groups, classes: np.ndarray) -> np.ndarray:
+    """Each test row's likeliest class, through the grouping that best predicts the training rows' classes."""
     known = classes[:, None] == np.arange(max(classes.max(), 0) + 1)
 
     def classify(train: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        # The small terms give an empty group the classes' overall shares.
         counts = train.T @ known + 1e-3 * known.mean(axis=0) + 1e-12
         return (rows @ (counts / counts.sum(axis=1, keepdims=True))).argmax(axis=1)
 
@@ -246,6 +235,7 @@ def _predict(groups: Groups, classes: np.ndarray) -> np.ndarray:
 
 
 def _without_unseen(test: Table, whole: Encoding, fitted: Encoding) -> tuple[Any, int]:
+    """The test rows, with levels that no training row has as missing, and the number of such cells."""
     test = test.select(fitted.columns)
     everywhere = whole.take(whole.columns.get_indexer(fitted.columns)).categories
     lacking = {

@@ -1,7 +1,7 @@
 """Refuse to compare fits that explain different things."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,11 @@ import pandas as pd
 from latentia.bicluster.spec import BiclusterSpec
 from latentia.core.wording import some
 from latentia.data.encoding import Encoded
-
-if TYPE_CHECKING:
-    from latentia.latent.result import LatentFit
+from latentia.latent.result import LatentFit
 
 
-def check_latent_fits(fits: Mapping[Any, "LatentFit"]) -> None:
+def check_latent_fits(fits: Mapping[Any, LatentFit]) -> None:
+    """The fits must have the same cells and the same weights."""
     (first_name, first), *others = fits.items()
     for name, fit in others:
         pair = f"{first_name!r} and {name!r}"
@@ -45,6 +44,7 @@ def check_same_codes(pair: str, first: Encoded, second: Encoded) -> None:
 
 
 def check_bicluster_models(models: Mapping[Any, BiclusterSpec]) -> None:
+    """The models must explain the same cells, and treat their backgrounds alike."""
     (first_name, first), *others = models.items()
     for name, model in others:
         pair = f"{first_name!r} and {name!r}"

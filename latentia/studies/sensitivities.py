@@ -11,11 +11,10 @@ import pandas as pd
 
 from latentia.bicluster.masking import find_biclusters
 from latentia.bicluster.matching import match_biclusters
-from latentia.bicluster.result import BiclusterResult
 from latentia.core.result import Result, Summary
-from latentia.latent.result import LatentFit
+from latentia.core.wording import counted
 from latentia.studies.analyses import Analysis, Fit, bind
-from latentia.studies.running import run_tasks, seeds
+from latentia.studies.running import Runner, draw_seeds
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,7 +25,9 @@ PSEUDOCOUNTS = {
     "background_prior": (1.0, 4.0, 16.0),
     "prior": (0.25, 1.0, 4.0),
 }
-ROBUST = 0.8
+ROBUST = (
+    0.8  # an adjusted Rand index: higher would flag a few borderline rows, lower would pass a merged group
+)
 
 type Outcome = tuple[pd.Series, tuple[np.ndarray, np.ndarray] | None]
 
@@ -56,11 +57,8 @@ class Sensitivity(Result):
             else f"The groups hold under every change: row agreement is at least {ROBUST}."
         )
         groups = len(set(self.labels.iloc[:, 0]) - {-1})
-        return Summary(
-            f"Sensitivity of a baseline with {groups} group{'s' * (groups != 1)}",
-            {"Changes": self.table},
-            (verdict,),
-        )
+        title = f"Sensitivity of a baseline with {counted(groups, 'group')}"
+        return Summary(title, {"Changes": self.table}, (verdict,))
 
     def plot(self) -> "Figure":
         """The agreement with the baseline, for each setting."""
@@ -75,6 +73,7 @@ def sensitivity(
     vary: Mapping[str, Iterable[Any]] | None = None,
     *,
     executor: Executor | None = None,
+    cores: int | None = None,
     random_seed: Any = None,
     progressbar: bool = True,
     **options: Any,
@@ -90,8 +89,8 @@ def sensitivity(
         From an argument of `analysis` to the values to try. For a latent model, "prior" is the pseudocount of
         `fit.sample`, and the groups are then the root's by posterior probability. By default, three values of
         each pseudocount and, for measurements, 2 to 5 levels.
-    executor : concurrent.futures.Executor, optional
-        By default, the local cores. One seed gives one result on any executor.
+    executor, cores
+        As for `compare`.
     **options
         For `analysis`; they make the baseline.
 
@@ -102,12 +101,17 @@ def sensitivity(
     >>> lt.sensitivity(planted.table, vary={"pattern_prior": [0.2, 1]}, random_seed=1).table["groups"].tolist()
     [1, 1]
     """
-    bound, (seed,) = bind(analysis, table, options), seeds(random_seed, 1)
-    changes = None if vary is None else _changes(vary, bound)
-    (baseline,) = run_tasks(partial(bound, bound.table), [seed], executor, "Baseline", progressbar)
+    bound, runner = bind(analysis, table, options), Runner(executor, cores, progressbar)
+    changes, seeds = None if vary is None else _changes(vary, bound), draw_seeds(random_seed, 1)
+    (baseline,) = runner.run("Baseline", [partial(bound, bound.table)], seeds)
     changes = changes or _changes(_usual(baseline, bound), bound)
-    task = partial(_change, bound, baseline if isinstance(baseline, LatentFit) else None, seed)
-    outcomes, (labels, masks) = run_tasks(task, changes, executor, "Changes", progressbar), _outcome(baseline)
+    tasks = [
+        partial(_resample, baseline, bound.answered, value)
+        if name == "prior" and hasattr(baseline, "log_prob")
+        else partial(_refit, bound, name, value)
+        for name, value in changes
+    ]
+    outcomes, (labels, masks) = runner.run("Changes", tasks, seeds * len(tasks)), _outcome(baseline)
     seen = bound.answered
     lines = [
         {"groups": own[own >= 0].nunique(), "row_agreement": adjusted_rand_index(labels[seen], own[seen])}
@@ -122,7 +126,7 @@ def sensitivity(
 
 
 def adjusted_rand_index(first: pd.Series, second: pd.Series) -> float:
-    """Agreement on pairs of rows, corrected for chance."""
+    """Agreement on pairs of rows, corrected for chance (Hubert and Arabie 1985)."""
     counts = pd.crosstab(first.to_numpy(), second.to_numpy()).to_numpy(float)
     both, ones, others, pairs = (
         (sizes * (sizes - 1)).sum()
@@ -135,18 +139,15 @@ def adjusted_rand_index(first: pd.Series, second: pd.Series) -> float:
 
 
 def _usual(baseline: Fit, analysis: Analysis) -> dict[str, Any]:
-    if isinstance(baseline, LatentFit):
-        names = ["prior"]
-    elif baseline.settings["likelihood"] == "normal":
+    """The pseudocounts among the fit's settings. A maximum likelihood fit has only that of its posterior."""
+    settings = getattr(baseline, "settings", {"prior": None})
+    if settings.get("likelihood") == "normal":
         raise ValueError(
             "The normal likelihood has no pseudocounts or levels. Pass likelihood='categorical', or name other "
             "settings in vary."
         )
-    else:
-        names = [name for name in PSEUDOCOUNTS if name in baseline.settings]
-    return {name: PSEUDOCOUNTS[name] for name in names} | (
-        {"levels": LEVELS} if analysis.encoding.measured.any() else {}
-    )
+    usual = {name: values for name, values in PSEUDOCOUNTS.items() if name in settings}
+    return usual | ({"levels": LEVELS} if analysis.encoding.measured.any() else {})
 
 
 def _changes(vary: Any, analysis: Analysis) -> list[tuple[str, Any]]:
@@ -161,16 +162,19 @@ def _changes(vary: Any, analysis: Analysis) -> list[tuple[str, Any]]:
     return changes
 
 
-def _change(analysis: Analysis, baseline: LatentFit | None, seed: int, change: tuple[str, Any]) -> Outcome:
-    name, value = change
+def _refit(analysis: Analysis, name: str, value: Any, seed: int) -> Outcome:
     if name == "random_seed":
         return _outcome(analysis(analysis.table, value))
-    if name != "prior" or baseline is None:
-        return _outcome(analysis(analysis.table, seed, **{name: value}))
-    idata = baseline.sample(500, prior=value, log_likelihood=False, random_seed=seed, progressbar=False)
+    return _outcome(analysis(analysis.table, seed, **{name: value}))
+
+
+def _resample(baseline: Any, answered: np.ndarray, prior: float, seed: int) -> Outcome:
+    """The root's likeliest states under the posterior with this pseudocount."""
+    idata = baseline.sample(500, prior=prior, log_likelihood=False, random_seed=seed, progressbar=False)
     root = next(iter(idata["membership"].data_vars.values()))
-    return pd.Series(root.to_numpy().argmax(axis=1), baseline.data.rows).where(analysis.answered, -1), None
+    return pd.Series(root.to_numpy().argmax(axis=1), baseline.data.rows).where(answered, -1), None
 
 
 def _outcome(fit: Fit) -> Outcome:
-    return (fit.labels, fit.biclusters_) if isinstance(fit, BiclusterResult) else (fit.predict(), None)
+    """The rows' groups and, where groups have columns too, their masks."""
+    return fit.labels, getattr(fit, "biclusters_", None)

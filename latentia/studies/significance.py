@@ -20,14 +20,16 @@ from latentia.data.encoding import Encoded, EncodingOptions, Kind
 from latentia.latent.em import fit_structure
 from latentia.latent.replicates import replicate, respondents
 from latentia.latent.result import LatentFit
-from latentia.studies.running import run_tasks, seeds
+from latentia.studies.running import Runner, draw_seeds
 from latentia.studies.same_data import check_latent_fits
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 REPLICATE_TOLERANCE = 1e-5  # far below what a likelihood ratio shows, and much quicker on a class too many
-SEARCHES = 2
+SEARCHES = (
+    2  # chains for each table: more would find a little more, in the shuffled tables as in the real one
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,6 +90,7 @@ def permutation_test(
     background_prior: Any = None,
     starts: int = 128,
     executor: Executor | None = None,
+    cores: int | None = None,
     random_seed: Any = None,
     progressbar: bool = True,
 ) -> MonteCarloTest:
@@ -102,8 +105,8 @@ def permutation_test(
     permutations : int
     levels, background, likelihood, kind, missing, pattern_prior, background_prior, starts
         As for `find_biclusters`.
-    executor : concurrent.futures.Executor, optional
-        By default, the local cores. One seed gives one result on any executor.
+    executor, cores
+        As for `compare`.
 
     Examples
     --------
@@ -122,10 +125,10 @@ def permutation_test(
     source = BiclusterTable.read(table, choose_likelihood(likelihood, background), priors, encoding)
     if (spec := source.spec()) is None:
         raise ValueError("The table has too few rows, or varying columns, for a bicluster.")
-    tasks = [(number > 0, seed) for number, seed in enumerate(seeds(random_seed, permutations + 1))]
-    observed, *null = run_tasks(
-        partial(_best, source.purities(spec), starts), tasks, executor, "Permuting", progressbar
-    )
+    search = partial(_best_bicluster, source.purities(spec), starts)
+    tasks = [partial(search, False), *[partial(search, True)] * permutations]
+    seeds = draw_seeds(random_seed, len(tasks))
+    observed, *null = Runner(executor, cores, progressbar).run("Permuting", tasks, seeds)
     found = int((np.array(null) >= np.log(LEAST_BAYES_FACTOR)).sum())
     note = f"{found} of the {permutations} shuffled tables reach a Bayes factor of {LEAST_BAYES_FACTOR}."
     return MonteCarloTest(
@@ -144,9 +147,10 @@ def shuffle_columns(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return result
 
 
-def _best(purities: list[BiclusterSpec], starts: int, task: tuple[bool, int]) -> float:
-    rng = np.random.default_rng(task[1])
-    observed = shuffle_columns(purities[0].observed, rng) if task[0] else purities[0].observed
+def _best_bicluster(purities: list[BiclusterSpec], starts: int, shuffle: bool, seed: int) -> float:
+    """The log Bayes factor of the best bicluster that a search finds."""
+    rng = np.random.default_rng(seed)
+    observed = shuffle_columns(purities[0].observed, rng) if shuffle else purities[0].observed
     specs = [replace(spec, observed=observed) for spec in purities]
     mode = best_mode(specs, rng, SearchOptions(chains=SEARCHES, starts=starts), least_bayes_factor=0)
     return -np.inf if mode is None else mode.log_bayes_factor
@@ -159,6 +163,7 @@ def bootstrap_test(
     *,
     restarts: int = 20,
     executor: Executor | None = None,
+    cores: int | None = None,
     random_seed: Any = None,
     progressbar: bool = True,
 ) -> MonteCarloTest:
@@ -174,8 +179,13 @@ def bootstrap_test(
     replicates : int
     restarts : int
         Of EM, for each model on each replicate. Too few make the p-value too small.
-    executor : concurrent.futures.Executor, optional
-        By default, the local cores. One seed gives one result on any executor.
+    executor, cores
+        As for `compare`.
+
+    References
+    ----------
+    McLachlan (1987), On bootstrapping the likelihood ratio test statistic for the number of components in a normal
+    mixture, Applied Statistics 36.
 
     Examples
     --------
@@ -193,8 +203,9 @@ def bootstrap_test(
             f"The first fit must be the smaller, but has {smaller.n_parameters} parameters to the second's "
             f"{larger.n_parameters}."
         )
+    seeds = draw_seeds(random_seed, replicates)
     task = partial(_replicate_ratio, smaller, larger, respondents(smaller), restarts)
-    null = run_tasks(task, seeds(random_seed, replicates), executor, "Bootstrapping", progressbar)
+    null = Runner(executor, cores, progressbar).run("Bootstrapping", [task] * replicates, seeds)
     note = f"The null has {smaller.n_parameters} parameters, and the alternative {larger.n_parameters}."
     observed = _ratio(smaller, larger)
     return MonteCarloTest("Bootstrap likelihood ratio test", "2 log ratio", observed, np.array(null), (note,))

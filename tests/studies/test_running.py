@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import latentia as lt
-from latentia.studies.running import run_tasks
+from latentia.studies import running
+from latentia.studies.running import Runner
 
 distributed = pytest.importorskip("distributed")
 
@@ -61,6 +62,16 @@ def test_a_study_gives_one_result_serially_on_local_cores_and_on_dask(study, cli
         np.testing.assert_array_equal(other, serial)
 
 
+@pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
+def test_a_study_on_one_core_runs_its_tasks_in_the_calling_thread(study, monkeypatch):
+    threads, call = set(), running._call
+    monkeypatch.setattr(
+        running, "_call", lambda *task: threads.add(threading.current_thread()) or call(*task)
+    )
+    study(cores=1, **SEEDED)
+    assert threads == {threading.current_thread()}
+
+
 def test_a_study_survives_the_death_of_a_worker(client):
     study, executor = partial(lt.permutation_test, TABLE, 40, starts=32, **SEEDED), client.get_executor()
     workers, futures, left = client.run(os.getpid), [], []
@@ -89,6 +100,6 @@ def test_a_study_survives_the_death_of_a_worker(client):
 
 def test_a_failure_reaches_the_caller_and_a_client_is_no_executor(client):
     with pytest.raises(ValueError, match="invalid literal"):
-        run_tasks(int, ["1", "x"], client.get_executor(), "", False)
+        Runner(client.get_executor()).run("", [int, int], ["1", "x"])
     with pytest.raises(TypeError, match=r"client\.get_executor\(\)"):
         lt.permutation_test(TABLE, executor=client)

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from latentia.bicluster.found import FoundBicluster
 from latentia.bicluster.kernels.draws import Assignment
 from latentia.bicluster.trace import drawn_labels
 from latentia.core.checks import check_count
 from latentia.data.selecting import labels_by_row
+from latentia.data.table import lacks_labels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,7 +49,7 @@ def plot_label_means(self: "Fit", window: int = 50) -> "Figure":
 
 def plot_membership(self: "Fit") -> "Figure":
     """Each cell's probability of lying in a bicluster, as the product of its row's and its column's."""
-    from latentia.plots.membership_map import plot_membership
+    from latentia.plots.heat_map import plot_membership
 
     return plot_membership(self.membership, self.column_membership, self.settings["threshold"])
 
@@ -80,8 +80,7 @@ def plot_scores(self: "Fit", train: Any, test: Any = None, labels: Any = None) -
     if labels is None:
         names = self.labels.map(lambda number: "in none" if number < 0 else f"bicluster {number}")
         return plot_scores(sets, [names.reindex(rows[0]), *(pd.Series("test", own) for own in rows[1:])])
-    by_position = isinstance(train, np.ndarray | list) or sparse.issparse(train)
-    classes = labels_by_row(labels, rows[0].append(rows[1:]), by_position)
+    classes = labels_by_row(labels, rows[0].append(rows[1:]), lacks_labels(train))
     return plot_scores(sets, [classes.iloc[: len(rows[0])], classes.iloc[len(rows[0]) :]][: len(sets)])
 
 

@@ -12,7 +12,7 @@ import xarray as xr
 from latentia.core.cancellation import check_interrupt
 from latentia.io.manifest import is_native, stored_type
 
-_SLAB_BYTES, _CHUNK_BYTES = 2**22, 2**20
+_SLAB_BYTES, _CHUNK_BYTES = 2**22, 2**20  # larger ones make fewer calls, but Ctrl-C waits for each
 _BEST_COMPRESSION = 1032  # of deflate
 
 

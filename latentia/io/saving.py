@@ -21,7 +21,7 @@ from latentia.io.manifest import OWN_GROUP, Packer, UnknownPartError, unpack
 from latentia.io.netcdf import read_flat, write_group, write_pool
 
 FORMAT = 1
-_BYTES_PER_SYNC = 2**25  # a sync does not hear Ctrl-C
+_BYTES_PER_SYNC = 2**25  # a sync does not hear Ctrl-C, but each one costs a wait for the disk
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 
 

@@ -1,5 +1,6 @@
 """Posterior predictive checks, and class profiles with intervals."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,21 +9,28 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
-from latentia.plots.style import MARKERS, as_text, empty_figure, group_colour, label_ticks, new_figure
+from latentia.plots.style import (
+    MARKERS,
+    as_text,
+    empty_figure,
+    group_colour,
+    label_ticks,
+    new_figure,
+    panel_grid,
+    shared_legend,
+)
 
 INTERVAL = 0.055, 0.945  # ArviZ's 89%
-MOST_PAIRS = 30
+MOST_PAIRS = 30  # about as many lines as stay legible on a page
 
 
 def plot_row_checks(checks: Sequence[tuple[np.ndarray, np.ndarray]]) -> Figure:
     """For each bicluster, the rows' scores in falling order: in the data, and in replicates x rows."""
     if not checks:
         return empty_figure("No bicluster, so nothing to replicate")
-    across = min(len(checks), 3)
-    down = -(-len(checks) // across)
-    figure = new_figure(max(6, 3.7 * across), 0.6 + 2.9 * down)
-    panels = figure.subplots(down, across, squeeze=False).ravel()
-    for number, (axes, (observed, replicates)) in enumerate(zip(panels, checks, strict=False)):
+    figure = new_figure(max(6, 3.7 * min(len(checks), 3)), 0.6 + 2.9 * math.ceil(len(checks) / 3))
+    panels = panel_grid(figure, len(checks), 3)
+    for number, (axes, (observed, replicates)) in enumerate(zip(panels, checks, strict=True)):
         ranks, band = 1 + np.arange(len(observed)), np.quantile(replicates, INTERVAL, axis=0)
         axes.fill_between(ranks, *band, color=group_colour(5), lw=0, label="replicates, 89%")
         axes.plot(ranks, observed, color="black", lw=1, marker="." * (len(ranks) < 40), label="data")
@@ -32,9 +40,7 @@ def plot_row_checks(checks: Sequence[tuple[np.ndarray, np.ndarray]]) -> Figure:
             axes.locator_params(axis="x", integer=True)
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         axes.set(title=f"Bicluster {number}", xlabel="rank of the row", ylabel="likeness to the fingerprint")
-    for axes in panels[len(checks) :]:
-        axes.set_axis_off()
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+    shared_legend(figure, 2)
     return figure
 
 
@@ -58,7 +64,7 @@ def plot_pair_checks(observed: pd.Series, replicates: np.ndarray) -> Figure:
     axes.set_title(
         f"{outside.sum():,} of {len(values):,} pairs lie outside; the worst come first", fontsize=10
     )
-    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=8)
+    shared_legend(figure, 3)
     return figure
 
 
@@ -66,12 +72,10 @@ def plot_profile_intervals(
     items: Sequence[tuple[Any, Sequence[Any], np.ndarray]], sizes: pd.Series
 ) -> Figure:
     """Each item is its name, the names of its levels, and their probabilities as draws x levels x states."""
-    across = min(len(items), 4)
-    down = -(-len(items) // across)
-    figure = new_figure(max(5, 2.6 * across), 1 + 1.75 * down)
-    panels = figure.subplots(down, across, squeeze=False, sharey=True).ravel()
+    figure = new_figure(max(5, 2.6 * min(len(items), 4)), 1 + 1.75 * math.ceil(len(items) / 4))
+    panels = panel_grid(figure, len(items), 4, sharey=True)
     offsets = 0.6 * ((np.arange(len(sizes)) + 0.5) / len(sizes) - 0.5)
-    for axes, (name, levels, draws) in zip(panels, items, strict=False):
+    for axes, (name, levels, draws) in zip(panels, items, strict=True):
         (low, high), mean = np.quantile(draws, INTERVAL, axis=0), draws.mean(axis=0)
         for state, offset in enumerate(offsets):
             places, colour = np.arange(len(levels)) + offset, group_colour(state)
@@ -85,10 +89,6 @@ def plot_profile_intervals(
         axes.tick_params(axis="y", labelsize=7)
         axes.set(ylim=(-0.03, 1.03), xlim=(-0.5, len(levels) - 0.5))
         axes.set_title(as_text(name), fontsize=9)
-    for axes in panels[len(items) :]:
-        axes.set_axis_off()
     figure.supylabel("probability, with 89% interval", fontsize=9)
-    figure.legend(
-        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False, fontsize=8
-    )
+    shared_legend(figure, 4)
     return figure

@@ -4,22 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
 from latentia.plots.style import (
     GROUP_COLOURS,
-    LEVEL_COLOURMAP,
     MARKERS,
     as_text,
     empty_figure,
     label_ticks,
+    level_colours,
+    level_keys,
     new_figure,
 )
 
-MOST_NAMED_CLASSES = 14
+MOST_NAMED_CLASSES = 14  # a longer legend would outgrow a figure of one bicluster
 
 
 def plot_fingerprints(pairs: Sequence[tuple[pd.DataFrame, pd.DataFrame]], is_normal: bool) -> Figure:
@@ -36,7 +35,7 @@ def plot_fingerprints(pairs: Sequence[tuple[pd.DataFrame, pd.DataFrame]], is_nor
             continue
         pattern = pair[0]
         order = np.argsort(pattern.to_numpy() @ np.arange(pattern.shape[1]), kind="stable")
-        colours = colormaps[LEVEL_COLOURMAP](np.linspace(0, 1, pattern.shape[1]))
+        colours = level_colours(pattern.shape[1])
         panels = first, figure.add_subplot(grid[2 * number + 1])
         for axes, shares, name in zip(panels, pair, ("inside", "outside"), strict=True):
             tops = shares.to_numpy()[order].cumsum(axis=1)
@@ -48,11 +47,8 @@ def plot_fingerprints(pairs: Sequence[tuple[pd.DataFrame, pd.DataFrame]], is_nor
             axes.set_ylabel(name, fontsize=8)
             axes.tick_params(labelsize=7)
         label_ticks(panels[1], "x", pattern.index[order], most=60)
-        keys = [
-            Patch(color=colour, label=as_text(level)) for level, colour in zip(pattern, colours, strict=True)
-        ]
         panels[0].legend(
-            handles=keys[:: -(-len(keys) // 6)][::-1],
+            handles=level_keys(pattern.columns, 6)[::-1],
             title="share of level",
             loc="upper left",
             bbox_to_anchor=(1, 1),

@@ -1,9 +1,8 @@
-"""The reordered heat map of a table's biclusters."""
+"""Heat maps of a table, reordered by bicluster (Sheng and others 2003, Figs. 2a and 3a)."""
 
 from collections.abc import Sequence
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -11,9 +10,16 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
-from latentia.plots.style import LEVEL_COLOURMAP, as_text, group_colour, label_ticks, new_figure
+from latentia.plots.style import (
+    LEVEL_COLOURMAP,
+    group_colour,
+    label_ticks,
+    level_colours,
+    level_keys,
+    new_figure,
+)
 
-LEAST_SHOWN = 80
+LEAST_SHOWN = 80  # rows or columns in no bicluster: enough for contrast, without dwarfing a small one
 
 
 def bicluster_heat_map(
@@ -26,27 +32,20 @@ def bicluster_heat_map(
     """`codes` is -1 where missing; the memberships are rows x biclusters and columns x biclusters."""
     values, row_chance, column_chance = codes.to_numpy(), membership.to_numpy(), column_membership.to_numpy()
     in_rows, in_columns, count = row_chance > threshold, column_chance > threshold, membership.shape[1]
-    rows = member_order(row_chance, threshold)
-    columns = member_order(column_chance, threshold, within=_mean_level_inside(values, in_rows, in_columns))
+    rows = _member_order(row_chance, threshold)
+    columns = _member_order(column_chance, threshold, within=_mean_level_inside(values, in_rows, in_columns))
 
     figure = new_figure(10, 6.5)
     bar = min(0.25, 0.022 * max(count, 1))
     grid = figure.add_gridspec(2, 2, width_ratios=[1, 0.62 * bar], height_ratios=[bar, 1])
     axes = figure.add_subplot(grid[1, 0])
-    colours = mpl.colormaps[LEVEL_COLOURMAP](np.linspace(0, 1, len(level_names)))
+    colours = level_colours(len(level_names))
     picture = np.vstack([colours, [1, 1, 1, 1]]).astype(np.float32)[values[np.ix_(rows, columns)]]
     axes.imshow(
         picture, aspect="auto", interpolation="antialiased" if max(picture.shape) > 700 else "nearest"
     )
-    label_ticks(axes, "y", codes.index[rows])
-    label_ticks(axes, "x", codes.columns[columns], most=60)
-    axes.set(
-        ylabel=shown_text("rows", rows, codes.index), xlabel=shown_text("columns", columns, codes.columns)
-    )
-    handles = [
-        Patch(color=colour, label=as_text(name)) for name, colour in zip(level_names, colours, strict=True)
-    ]
-    handles = handles[:: -(-len(handles) // 12)]
+    _label_axes(axes, codes.index, rows, codes.columns, columns)
+    handles = level_keys(level_names, 12)
     if (values < 0).any():
         handles.append(Patch(facecolor="white", edgecolor="grey", label="missing"))
     figure.legend(handles=handles, title="level", loc="outside right center", frameon=False)
@@ -67,7 +66,25 @@ def bicluster_heat_map(
     return figure
 
 
-def member_order(chance: np.ndarray, threshold: float, within: np.ndarray | None = None) -> np.ndarray:
+def plot_membership(membership: pd.DataFrame, column_membership: pd.DataFrame, threshold: float) -> Figure:
+    """Each cell's probability of lying in a bicluster. The memberships are as for `bicluster_heat_map`."""
+    rows, columns = (_member_order(side.to_numpy(), threshold) for side in (membership, column_membership))
+    row_chance, column_chance = membership.to_numpy()[rows], column_membership.to_numpy()[columns]
+    outside = np.ones((len(rows), len(columns)), dtype=np.float32)
+    for of_rows, of_columns in zip(row_chance.T, column_chance.T, strict=True):
+        outside *= 1 - np.outer(of_rows, of_columns)
+    figure = new_figure(9, 6)
+    axes = figure.add_subplot()
+    picture = axes.imshow(
+        1 - outside, aspect="auto", cmap=LEVEL_COLOURMAP, vmin=0, vmax=1, interpolation="nearest"
+    )
+    figure.colorbar(picture, label="probability of lying in a bicluster")
+    _label_axes(axes, membership.index, rows, column_membership.index, columns)
+    axes.set_title("Membership of cells" if membership.shape[1] else "No bicluster")
+    return figure
+
+
+def _member_order(chance: np.ndarray, threshold: float, within: np.ndarray | None = None) -> np.ndarray:
     """Positions grouped by the biclusters that hold them, then an even sample of the rest, the likeliest first.
 
     Without that sampling, a small bicluster in a large table would be a line.
@@ -91,10 +108,17 @@ def _mean_level_inside(codes: np.ndarray, in_rows: np.ndarray, in_columns: np.nd
     return means
 
 
-def shown_text(name: str, positions: np.ndarray, labels: pd.Index) -> str:
-    if len(positions) == len(labels):
-        return f"{len(labels):,} {name}"
-    return f"{len(positions):,} of {len(labels):,} {name} (of those in no bicluster, a sample)"
+def _label_axes(axes: Axes, index: pd.Index, rows: np.ndarray, header: pd.Index, columns: np.ndarray) -> None:
+    """Name the rows and columns that are shown, and say how many they are."""
+
+    def shown(name: str, count: int, total: int) -> str:
+        if count == total:
+            return f"{total:,} {name}"
+        return f"{count:,} of {total:,} {name} (of those in no bicluster, a sample)"
+
+    label_ticks(axes, "y", index[rows])
+    label_ticks(axes, "x", header[columns], most=60)
+    axes.set(ylabel=shown("rows", len(rows), len(index)), xlabel=shown("columns", len(columns), len(header)))
 
 
 def _tinted(chance: np.ndarray) -> np.ndarray:

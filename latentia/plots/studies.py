@@ -4,7 +4,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from latentia.plots.style import as_text, empty_figure, group_colour, label_ticks, new_figure
+from latentia.plots.style import (
+    as_text,
+    empty_figure,
+    group_colour,
+    label_ticks,
+    new_figure,
+    shared_legend,
+)
 
 # Each criterion's column, that of its error, its factor to the scale of a log probability, and its title.
 CRITERIA = [
@@ -16,6 +23,7 @@ FOLD_SCORES = {"accuracy": "accuracy", "log_prob": "log probability of a row", "
 
 
 def plot_comparison(table: pd.DataFrame) -> Figure:
+    """One panel for each criterion in `Comparison.table`."""
     criteria = [criterion for criterion in CRITERIA if criterion[0] in table]
     figure = new_figure(2.6 + 2.7 * len(criteria), 1.5 + 0.3 * len(table))
     panels, lines = figure.subplots(1, len(criteria), squeeze=False, sharey=True)[0], np.arange(len(table))
@@ -55,11 +63,12 @@ def plot_null(null: np.ndarray, observed: float, statistic: str, title: str) -> 
     )
     axes.set(xlabel=statistic, ylabel="replicates", title=title)
     axes.locator_params(axis="y", integer=True)
-    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    shared_legend(figure, 2)
     return figure
 
 
 def plot_folds(folds: pd.DataFrame) -> Figure:
+    """One panel for each score in `CrossValidation.folds`."""
     columns = [column for column in FOLD_SCORES if column in folds and folds[column].notna().any()]
     if not columns:
         return empty_figure("No fold found a bicluster")
@@ -77,26 +86,20 @@ def plot_folds(folds: pd.DataFrame) -> Figure:
 
 
 def plot_sensitivity(table: pd.DataFrame) -> Figure:
+    """One panel for each setting in `Sensitivity.table`."""
     settings = table.groupby(level="setting", sort=False)
     figure = new_figure(2 + 2.8 * len(settings), 3.5)
     panels = figure.subplots(1, len(settings), squeeze=False, sharey=True)[0]
     for axes, (setting, part) in zip(panels, settings, strict=True):
         for number, (column, marker) in enumerate(zip(part.filter(like="agreement"), "os", strict=False)):
-            axes.plot(
-                part[column].to_numpy(),
-                marker=marker,
-                color=group_colour(number),
-                label=column.replace("_", " "),
-            )
-        label_ticks(
-            axes,
-            "x",
-            [f"{str(value).removesuffix('.0')} ({count})" for (_, value), count in part["groups"].items()],
-        )
+            label = column.replace("_", " ")
+            axes.plot(part[column].to_numpy(), marker=marker, color=group_colour(number), label=label)
+        ticks = [f"{str(value).removesuffix('.0')} ({count})" for (_, value), count in part["groups"].items()]
+        label_ticks(axes, "x", ticks)
         axes.tick_params(axis="x", labelrotation=0 if len(part) < 7 else 90, labelsize=8)
         axes.set(xlabel=f"{as_text(setting)} (groups found)", xlim=(-0.5, len(part) - 0.5))
     panels[0].set(
         ylim=(min(0, table["row_agreement"].min()) - 0.04, 1.04), ylabel="agreement with the baseline"
     )
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+    shared_legend(figure, 2)
     return figure

@@ -2,15 +2,15 @@
 
 MAX_LEVELS = 127  # codes are held in one signed byte
 MAX_BICLUSTERS = 62  # sampled together: a row's memberships are the bits of one integer
-MAX_CELLS = 2_000_000_000
+MAX_CELLS = 2_000_000_000  # a byte each as codes, and a copy while they are encoded
 MAX_BICLUSTER_CELLS = 1_000_000_000  # about 18 bytes each while the chains run
 MAX_NORMAL_CELLS = 400_000_000  # about 50
 MAX_SEARCH_LEVELS = 20_000  # of all the items together: the search counts every pair
-MAX_TRACE_BYTES = 8 * 2**30
+MAX_TRACE_BYTES = 8 * 2**30  # half of a laptop's memory
 MAX_FILE_BYTES = 2 * 2**30  # unpacked
 MAX_FILE_CELLS = 500_000_000  # eight bytes each once read
-MAX_FILE_COLUMNS = 1_000_000
-MAX_LINE_LENGTH = 2**25
+MAX_FILE_COLUMNS = 1_000_000  # pandas makes an object of each
+MAX_LINE_LENGTH = 2**25  # a line is held whole, and this leaves room for the most columns
 MAX_WORKBOOK_BYTES = 2**30  # unpacked
 
 

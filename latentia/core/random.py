@@ -2,6 +2,11 @@
 
 Handing a NumPy Generator to a kernel costs more than a small sweep does. A kernel takes a stream instead: one
 64-bit word of SplitMix64 state, seeded from the caller's Generator.
+
+References
+----------
+Steele, Lea and Flood (2014), Fast splittable pseudorandom number generators, OOPSLA.
+Marsaglia and Tsang (2000), A simple method for generating gamma variables, ACM TOMS 26.
 """
 
 import math

@@ -4,8 +4,14 @@ import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from html import escape
+from typing import Any
 
 import pandas as pd
+
+_STYLE: dict[str, Any] = {
+    "max_rows": 60,
+    "float_format": lambda x: f"{x:.1f}" if abs(x) >= 100 else f"{x:.3f}",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -20,27 +26,18 @@ class Summary:
         return self.tables[name]
 
     def __repr__(self) -> str:
-        tables = [
-            f"{name}\n{table.to_string(max_rows=60, float_format=_number)}"
-            for name, table in self.tables.items()
-            if len(table)
-        ]
+        tables = [f"{name}\n{table.to_string(**_STYLE)}" for name, table in self._filled()]
         return "\n\n".join([self.title, *tables, "\n".join(self.notes)]).rstrip()
 
     def _repr_html_(self) -> str:
-        tables = [
-            f"<p>{escape(name)}</p>{table.to_html(max_rows=60, float_format=_number)}"
-            for name, table in self.tables.items()
-            if len(table)
-        ]
+        tables = [f"<p>{escape(name)}</p>{table.to_html(**_STYLE)}" for name, table in self._filled()]
         notes = [f"<p>{escape(note)}</p>" for note in self.notes]
         body = "".join([f"<p><strong>{escape(self.title)}</strong></p>", *tables, *notes])
         # These classes stop notebooks from typesetting a label such as $x$ as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
-
-def _number(value: float) -> str:
-    return f"{value:.1f}" if abs(value) >= 100 else f"{value:.3f}"
+    def _filled(self) -> list[tuple[str, pd.DataFrame]]:
+        return [(name, table) for name, table in self.tables.items() if len(table)]
 
 
 class Result(ABC):

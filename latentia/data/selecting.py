@@ -71,6 +71,11 @@ def select_genes(
     Index
         Column labels (positions, for an array), in order of selection.
 
+    References
+    ----------
+    Brown and Forsythe (1974), The small sample behavior of some statistics which test the equality of several
+    means, Technometrics 16.
+
     Examples
     --------
     >>> import latentia as lt

@@ -14,14 +14,14 @@ from latentia.core.limits import check_file_cells
 from latentia.core.wording import Argument, input_error
 from latentia.data.cells import MISSING
 from latentia.io.layouts import Layout
-from latentia.io.sources import Record, Source, records
+from latentia.io.sources import Record, TextSource, records
 
 
 @dataclass(frozen=True)
 class Body:
     """The rows below a header."""
 
-    source: Source
+    source: TextSource
     layout: Layout
 
     def rows(self) -> Iterator[Record]:

@@ -30,7 +30,7 @@ from latentia.io.formats import read_cls, stated_layout, without_annotations
 from latentia.io.layouts import Layout, delimited_layout
 from latentia.io.parsing import Body
 from latentia.io.remarks import check_positions, check_remarks
-from latentia.io.sources import Source, text_source
+from latentia.io.sources import TextSource, text_source
 from latentia.io.workbooks import workbook_source
 
 _GZIP, _XLSX, _XLS = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -148,7 +148,7 @@ def read_table(
 
 
 def _read_rows(
-    source: Source,
+    source: TextSource,
     head: list[str],
     layout: Layout,
     index_col: str | int | None,

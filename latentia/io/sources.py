@@ -59,7 +59,7 @@ def records(lines: Iterable[str], sep: str, start: int = 0) -> Iterator[Record]:
 
 
 @dataclass(frozen=True)
-class Source:
+class TextSource:
     """Text that can be read again and again. Skipped lines read as blank, so the rest keep their numbers."""
 
     open: Callable[[], IO[str]]
@@ -133,11 +133,11 @@ class Source:
         return Census(n_lines, n_separators, ending, is_padded, has_bare_returns)
 
 
-def text_source(path: Path, encoding: str, *, gzipped: bool) -> Source:
+def text_source(path: Path, encoding: str, *, gzipped: bool) -> TextSource:
     limits.check_file_size(path.stat().st_size, limits.MAX_FILE_BYTES)
     opener: Any = gzip.open if gzipped else open
     plain = not gzipped and codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
-    return Source(
+    return TextSource(
         lambda: opener(path, "rt", encoding=encoding), plain_path=path.absolute() if plain else None
     )
 

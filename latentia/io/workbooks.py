@@ -17,14 +17,14 @@ import pandas as pd
 from latentia.core import limits
 from latentia.core.wording import Argument, input_error
 from latentia.data.cells import decimal_mark, tidy
-from latentia.io.sources import Source
+from latentia.io.sources import TextSource
 
 type Sheets = dict[str, Callable[[], Iterable[Sequence[Any]]]]
 
 
 def workbook_source(
     path: Path, sheet: str | int | None, decimal: str | None, *, zipped: bool
-) -> tuple[Source, str]:
+) -> tuple[TextSource, str]:
     """One line for each row of the sheet, and the decimal mark that its numbers are written with."""
     engine = "openpyxl" if zipped else "xlrd"
     try:
@@ -50,7 +50,7 @@ def workbook_source(
         [_text(cell, mark) for cell in row] + [""] * (width - len(row)) if row else [] for row in rows
     )
     content = text.getvalue().encode()
-    return Source(lambda: io.TextIOWrapper(io.BytesIO(content), encoding="utf-8")), mark
+    return TextSource(lambda: io.TextIOWrapper(io.BytesIO(content), encoding="utf-8")), mark
 
 
 def _xlsx_sheets(path: Path, stack: ExitStack) -> tuple[Sheets, set[str]]:

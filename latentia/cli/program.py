@@ -28,11 +28,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
 
     def worded(error: Any) -> str:
-        return with_flags(message_of(error), arguments)
+        return with_flags(message_of(error), vars(arguments))
+
+    def warn(message: Any, *where: Any, **stream: Any) -> None:
+        _say(f"warning: {worded(message)}")
 
     try:
         with warnings.catch_warnings(), _on_stop(_leave_at_once):
-            warnings.showwarning = lambda warning, *_: _say(f"warning: {worded(warning)}")
+            warnings.showwarning = warn
             _run(arguments)
     except BrokenPipeError:  # whoever reads the summary, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -53,7 +56,7 @@ def _run(arguments: Namespace) -> None:
 
     with using_cores(arguments.cores):
         outcome = analyse(arguments)
-    summary = printable(repr(outcome.summary(arguments)))
+    summary = printable(repr(outcome.summary(vars(arguments))))
     if folder:
         with _on_stop(_leave_tidily), folder.drafts() as drafts:
             _write(outcome, summary, drafts)

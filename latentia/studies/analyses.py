@@ -24,19 +24,11 @@ class Fit(Protocol):
     def data(self) -> Encoded:
         """The table that was fitted."""
 
-    @property
-    def labels(self) -> pd.Series:
+    def predict(self, table: Any = None) -> pd.Series:
         """Each row's group, or -1."""
 
-    @property
-    def membership(self) -> pd.DataFrame:
-        """Rows x groups probabilities."""
-
-    def predict(self, table: Any = None) -> pd.Series:
-        """`labels`, for new rows."""
-
     def predict_proba(self, table: Any = None) -> pd.DataFrame:
-        """`membership`, for new rows."""
+        """Rows x groups probabilities."""
 
 
 @dataclass(frozen=True, eq=False)

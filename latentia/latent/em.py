@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from latentia.core.checks import check_count, check_positive
+from latentia.core.checks import check_count
+from latentia.core.threads import using_cores
+from latentia.data.encoding import EncodingOptions
 from latentia.latent.engine import Engine, Run
-from latentia.latent.network import Network
+from latentia.latent.options import EMOptions
+from latentia.latent.responses import Responses
 from latentia.latent.restarts import run_restarts
 from latentia.latent.result import LatentFit
-from latentia.latent.sample import Sample, prepare
 from latentia.latent.separation import separating_terms, with_prior
+from latentia.latent.spec import LatentSpec
 from latentia.latent.structure import Structure, check_structure
 
 
@@ -29,6 +32,7 @@ def fit_latent_class(
     levels: int = 3,
     kind: Any = None,
     missing: Any = None,
+    cores: int | None = None,
     random_seed: Any = None,
     progressbar: bool = True,
 ) -> LatentFit:
@@ -53,7 +57,7 @@ def fit_latent_class(
         The items to fit as ordered leaves, which need one parameter per class beyond their overall
         frequencies. True takes the ordered categoricals and the binned measurements.
     restarts : int
-        How many times EM is run from a random start. The runs share all cores.
+        How many times EM is run from a random start.
     tol : float
         A run ends when a cycle of EM raises the total log likelihood by less than this.
     levels : int
@@ -62,6 +66,8 @@ def fit_latent_class(
         What the numeric columns hold, in place of the guess.
     missing : optional
         A value, such as -1 or 99, that stands for a missing cell.
+    cores : int, optional
+        How many cores the runs share. By default, all.
     random_seed : int or Generator, optional
         One seed gives one result on any number of cores.
     progressbar : bool
@@ -69,6 +75,14 @@ def fit_latent_class(
     Returns
     -------
     LatentFit
+
+    References
+    ----------
+    Goodman, L. A. (1974). Exploratory latent structure analysis using both identifiable and unidentifiable
+    models. Biometrika 61, 215-231.
+
+    Dayton, C. M. and Macready, G. B. (1988). Concomitant-variable latent-class models. Journal of the American
+    Statistical Association 83, 173-178.
 
     Examples
     --------
@@ -78,14 +92,13 @@ def fit_latent_class(
     (-293.7, 23)
     """
     classes = check_count("classes", classes, 1)
-    sample = prepare(
-        table, weights, covariates, ordered, sampling_weights, levels=levels, kind=kind, missing=missing
-    )
+    beside = {"weights": weights, "sampling_weights": sampling_weights, "covariates": covariates}
+    responses = Responses.read(table, EncodingOptions(levels, kind, missing), ordered=ordered, **beside)
     name = "class"
-    while name in sample.data.columns:
+    while name in responses.data.columns:
         name += "_"
-    structure = Structure({name: classes}, dict.fromkeys(sample.data.columns.tolist(), (name,)))
-    return _fit(sample, structure, restarts, tol, random_seed, progressbar)
+    structure = Structure({name: classes}, dict.fromkeys(responses.data.columns.tolist(), (name,)))
+    return _fit(LatentSpec(responses, structure), EMOptions(restarts, tol, progressbar), cores, random_seed)
 
 
 def fit_structure(
@@ -101,6 +114,7 @@ def fit_structure(
     levels: int = 3,
     kind: Any = None,
     missing: Any = None,
+    cores: int | None = None,
     random_seed: Any = None,
     progressbar: bool = True,
 ) -> LatentFit:
@@ -111,59 +125,62 @@ def fit_structure(
     table : DataFrame, array, DataArray, sparse matrix or AnnData
         One column for each item of the structure.
     structure : Structure
-    weights, sampling_weights, covariates, ordered, restarts, tol, levels, kind, missing, random_seed, progressbar
+    weights, sampling_weights, covariates, ordered, restarts, tol, levels, kind, missing, cores, random_seed
         As in `fit_latent_class`. Covariates act on the root.
+    progressbar : bool
 
     Returns
     -------
     LatentFit
+
+    References
+    ----------
+    Zhang, N. L. (2004). Hierarchical latent class models for cluster analysis. Journal of Machine Learning
+    Research 5, 697-723.
     """
     check_structure(structure)
-    sample = prepare(
-        table, weights, covariates, ordered, sampling_weights, levels=levels, kind=kind, missing=missing
-    )
-    return _fit(sample, structure, restarts, tol, random_seed, progressbar)
+    beside = {"weights": weights, "sampling_weights": sampling_weights, "covariates": covariates}
+    responses = Responses.read(table, EncodingOptions(levels, kind, missing), ordered=ordered, **beside)
+    return _fit(LatentSpec(responses, structure), EMOptions(restarts, tol, progressbar), cores, random_seed)
 
 
-def _fit(
-    sample: Sample, structure: Structure, restarts: int, tol: float, random_seed: Any, progressbar: bool
-) -> LatentFit:
-    restarts = check_count("restarts", restarts, 1)
-    check_positive("tol", tol)
+def _fit(spec: LatentSpec, options: EMOptions, cores: int | None, random_seed: Any) -> LatentFit:
+    responses, structure = spec.responses, spec.structure
     for latent, states in structure.states.items():
-        if states > sample.size:
+        if states > responses.size:
             raise ValueError(
-                f"There are more classes than rows: {latent!r} has {states:,} states for {sample.size:,.0f} rows."
+                f"There are more classes than rows: {latent!r} has {states:,} states for {responses.size:,.0f} rows."
             )
-    engine = sample.engine(structure.plan(sample.data.columns.tolist()))
-    runs = run_restarts(engine, restarts, tol, np.random.default_rng(random_seed), progressbar)
-    return as_fit(sample, structure, engine, runs)
+    engine = responses.engine(spec.plan)
+    with using_cores(cores):
+        return as_fit(spec, engine, run_restarts(engine, options, np.random.default_rng(random_seed)))
 
 
-def as_fit(sample: Sample, structure: Structure, engine: Engine, runs: Sequence[Run]) -> LatentFit:
+def as_fit(spec: LatentSpec, engine: Engine, runs: Sequence[Run]) -> LatentFit:
     """The result for the best of `runs`."""
+    responses, structure = spec.responses, spec.structure
     runs = sorted(runs, key=lambda run: -run.log_likelihood)
-    best, columns = runs[0], sample.data.columns
-    if separation := separating_terms(sample, engine, best):
-        best = with_prior(sample, engine, best)
-    tables = dict(zip((*structure.latents, *columns.tolist()), engine.tables(best.parameters), strict=True))
+    best = runs[0]
+    if separation := separating_terms(responses, engine, best):
+        best = with_prior(responses, engine, best)
+    tables = dict(zip(spec.nodes, engine.tables(best.parameters), strict=True))
     logit = None
-    if sample.design is not None:
+    if responses.design is not None:
         coefficients = engine.coefficients(best.parameters)
         tables[structure.root] = (
-            sample.frequencies @ softmax(sample.design @ coefficients, axis=1) / sample.size
+            responses.frequencies @ softmax(responses.design @ coefficients, axis=1) / responses.size
         )
-        logit = sample.whitening @ coefficients
-    network = Network(structure, columns, tables, logit).sorted_by_size()
+        logit = responses.whitening @ coefficients
+    network = spec.network(tables, logit).sorted_by_size()
     return LatentFit(
         structure=structure,
         tables=network.tables,
         log_likelihood=float(best.log_likelihood),
-        data=sample.data,
-        weights=sample.weights,
-        sampling_weights=sample.sampling_weights,
-        ordered=sample.ordered,
-        covariates=sample.covariates,
+        data=responses.data,
+        weights=responses.weights,
+        sampling_weights=responses.sampling_weights,
+        ordered=responses.ordered,
+        covariates=responses.covariates,
         logit=network.logit,
         restart_log_likelihoods=np.array([run.log_likelihood for run in runs]),
         converged=bool(best.converged),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentia.latent.items import CATEGORICAL, ItemFamily
 from latentia.latent.kernels.em import climb, make_proper, maximisation
 from latentia.latent.kernels.inference import expectation
 from latentia.latent.kernels.lanes import LANES
@@ -169,13 +170,13 @@ class Engine:
         return Beliefs(exports.log_prob, posteriors[: len(latents)], posteriors[len(latents) :], evidences)
 
     def start(self, parameters: np.ndarray) -> Run:
-        """A run from the nearest proper tables: rows that sum to one, and ordered leaves in form."""
+        """A run from the nearest proper tables: each a member of its family."""
         tables = self.program.tables
         logs = parameters[: self.program.first_coefficient]
         given = np.exp(logs)
         make_proper(tables, parameters)
         # Least squares in logarithms heeds the smallest probabilities most, so the moments are matched too.
-        for _ in range(MATCHING_STEPS if tables["is_ordered"].any() else 0):
+        for _ in range(MATCHING_STEPS if tables["family"].any() else 0):
             maximisation(tables, logs, given, 1.0, logs)
         return Run.at(parameters)
 
@@ -219,12 +220,10 @@ def distinct_rows(*matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return firsts[:found], numbers
 
 
-def describe_leaves(codes: np.ndarray, n_levels: Sequence[int], ordered: Sequence[bool]) -> list[Leaf]:
-    """One leaf for each column of `codes`."""
-    has_missing = codes.min(axis=0, initial=0) < 0
-    return [
-        Leaf(column, int(levels), bool(is_ordered), bool(missing))
-        for column, (levels, is_ordered, missing) in enumerate(
-            zip(n_levels, ordered, has_missing, strict=True)
-        )
-    ]
+def describe_leaves(
+    codes: np.ndarray, n_levels: Sequence[int], families: Sequence[ItemFamily] = ()
+) -> list[Leaf]:
+    """One leaf for each column of `codes`. Without `families` all are categorical, which is enough to infer."""
+    has_missing = (codes.min(axis=0, initial=0) < 0).tolist()
+    described = zip(map(int, n_levels), families or [CATEGORICAL] * len(n_levels), has_missing, strict=True)
+    return [Leaf(column, *fields) for column, fields in enumerate(described)]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentia.latent.items import CATEGORICAL, FAMILIES, ItemFamily
 from latentia.latent.kernels.gibbs import Digit, Sweep, SweepGroup, SweepItem, SweepLatent, SweepStep
 from latentia.latent.kernels.lanes import LANES
 from latentia.latent.kernels.program import (
@@ -36,7 +37,7 @@ class Leaf(NamedTuple):
 
     column: int
     levels: int
-    ordered: bool = False
+    family: ItemFamily = CATEGORICAL
     has_missing: bool = True
 
 
@@ -47,10 +48,8 @@ def table_shapes(plan: Plan, leaves: Sequence[Leaf]) -> list[tuple[int, ...]]:
     ]
 
 
-def free_parameters(configurations: int, levels: int, ordered: bool = False) -> int:
-    if ordered and levels > 1:
-        return levels - 1 + configurations - 1
-    return configurations * (levels - 1)
+def table_record(start: int, configurations: int, levels: int, family: ItemFamily) -> TableRecord:
+    return TableRecord(start, configurations, levels, FAMILIES.index(family.simplest(configurations, levels)))
 
 
 def lay_out(
@@ -64,10 +63,10 @@ def lay_out(
             f"The tables of this structure would hold {starts[-1]:,} probabilities, and the limit is "
             f"{MAX_PARAMETERS:,}. Use fewer states, levels or parents."
         )
-    ordered = [False] * len(plan.states) + [leaf.ordered and leaf.levels > 2 for leaf in leaves]
+    families = [CATEGORICAL] * len(plan.states) + [leaf.family for leaf in leaves]
     tables = [
-        TableRecord(start, prod(s[:-1]), s[-1], o)
-        for start, s, o in zip(starts, shapes, ordered, strict=False)
+        table_record(start, prod(s[:-1]), s[-1], family)
+        for start, s, family in zip(starts, shapes, families, strict=False)
     ]
     groups, packs, members = _pack_items(plan, leaves, starts[len(plan.states) :], n_rows)
     root_prior = sum(_padded(group.configurations) for group in groups)

@@ -1,6 +1,6 @@
 """Ways in which the data contradict a latent model, or cannot support it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -8,12 +8,10 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc, entr
 
 from latentia.core.wording import some
+from latentia.latent.estimate import LatentEstimate
 from latentia.latent.pairs import answered_counts, pair_misfit
 
-if TYPE_CHECKING:
-    from latentia.latent.result import LatentFit
-
-FALSE_ALARMS = 0.01  # for each check, on data that follow the model
+FALSE_ALARMS = 0.01  # for each check, on data that follow the model; fewer would miss more real misfit
 MOST_PAIRED_ITEMS = 200  # The pairs cost the square of this.
 PAIRS_NAMED = 3
 # The mean deviance of a Poisson count is at most this, whatever the count's own mean. So G2 divided by it does
@@ -21,13 +19,11 @@ PAIRS_NAMED = 3
 GREATEST_CELL_DEVIANCE = 1.17
 
 
-def judge_misfit(fit: "LatentFit") -> tuple[dict[str, str], list[str]]:
+def judge_misfit(fit: LatentEstimate) -> tuple[dict[str, str], list[str]]:
     """Problems by name, and remarks on what could not be checked."""
     problems, notes = {}, []
-    ranked = fit.data.columns.get_indexer(fit.defining_items().index)
-    ranked = ranked[fit.data.encoding.n_levels[ranked] > 1]
-    items = np.sort(ranked[:MOST_PAIRED_ITEMS])
-    if len(ranked) > len(items):
+    items = fit.telling_items(MOST_PAIRED_ITEMS)
+    if (fit.data.encoding.n_levels > 1).sum() > len(items):
         notes.append(f"Pairs were checked among the {len(items)} items that say most of the root.")
     if len(items) > 1 and (copies := _copied_items(fit, items)):
         named = "; ".join(f"{a!r} and {b!r}" for a, b in copies[:PAIRS_NAMED])
@@ -47,7 +43,7 @@ def judge_misfit(fit: "LatentFit") -> tuple[dict[str, str], list[str]]:
     return problems, notes
 
 
-def unsupported(fit: "LatentFit") -> dict[str, str]:
+def unsupported(fit: LatentEstimate) -> dict[str, str]:
     """Problems by name: what the model estimates although the data cannot settle it."""
     problems = {}
     if fit.separation:
@@ -61,7 +57,7 @@ def unsupported(fit: "LatentFit") -> dict[str, str]:
     return problems
 
 
-def _unlinked_batches(fit: "LatentFit") -> str | None:
+def _unlinked_batches(fit: LatentEstimate) -> str | None:
     """A description of the sets of items that the model joins although no respondent does, if there are any."""
     items = np.flatnonzero(fit.data.encoding.n_levels > 1)
     observed = (fit.data.codes >= 0)[fit.frequencies > 0][:, items]
@@ -95,7 +91,7 @@ def _components(members: Any) -> np.ndarray:
     return connected_components(graph, directed=False)[1][: members.shape[1]]
 
 
-def _copied_items(fit: "LatentFit", items: np.ndarray) -> list[tuple[Any, Any]]:
+def _copied_items(fit: LatentEstimate, items: np.ndarray) -> list[tuple[Any, Any]]:
     """Pairs whose levels match one to one, in too many rows for unrelated items to do so."""
     levels, names = fit.data.encoding.n_levels[items], fit.data.columns[items].tolist()
     least_surprise = np.log(len(items) * (len(items) - 1) / 2 / FALSE_ALARMS)
@@ -111,7 +107,7 @@ def _copied_items(fit: "LatentFit", items: np.ndarray) -> list[tuple[Any, Any]]:
     return copies
 
 
-def _dependent_pairs(fit: "LatentFit", items: np.ndarray) -> str | None:
+def _dependent_pairs(fit: LatentEstimate, items: np.ndarray) -> str | None:
     """Bonferroni's test of every pair.
 
     Pearson's statistic runs high where a few cells are rare, and the deviance where all are thin, so both must
@@ -134,7 +130,7 @@ def _dependent_pairs(fit: "LatentFit", items: np.ndarray) -> str | None:
     )
 
 
-def _why_g_squared_is_no_test(fit: "LatentFit") -> str | None:
+def _why_g_squared_is_no_test(fit: LatentEstimate) -> str | None:
     if fit.sampling_weights is not None:
         return "with sampling weights it is not chi-square"
     if fit.degrees_of_freedom < 1:

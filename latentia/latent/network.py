@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import rel_entr, softmax
 
 from latentia.latent.engine import Beliefs, Engine, describe_leaves
+from latentia.latent.items import CATEGORICAL, ItemFamily
 from latentia.latent.plan import Plan
 from latentia.latent.structure import Structure
 
@@ -22,6 +23,18 @@ class Network:
     items: pd.Index
     tables: Mapping[Any, np.ndarray]
     logit: np.ndarray | None = None
+    families: Sequence[ItemFamily] = ()  # of the items; by default, categorical
+
+    @cached_property
+    def nodes(self) -> dict[Any, ItemFamily]:
+        """The latents and then the items, each with its family."""
+        families = dict.fromkeys((*self.structure.latents, *self.items), CATEGORICAL)
+        return families | dict(zip(self.items, self.families, strict=False))
+
+    @cached_property
+    def flat(self) -> np.ndarray:
+        """The nodes' tables, end to end."""
+        return np.concatenate([self.tables[node] for node in self.nodes], axis=None)
 
     @cached_property
     def plan(self) -> Plan:
@@ -36,6 +49,11 @@ class Network:
         """Where each item begins, on an axis that runs through every level of every item."""
         return np.cumsum(self.levels) - self.levels
 
+    def bind(self, codes: np.ndarray, design: np.ndarray | None = None) -> tuple[Engine, np.ndarray]:
+        """An engine on these rows, and the network's parameters for it."""
+        engine = Engine(self.plan, describe_leaves(codes, self.levels.tolist()), codes, design=design)
+        return engine, engine.flatten([self.flat], None if design is None else self.logit)
+
     def infer(
         self,
         codes: np.ndarray,
@@ -43,10 +61,7 @@ class Network:
         latents: Sequence[Any] = (),
         groups: bool = False,
     ) -> Beliefs:
-        leaves = describe_leaves(codes, self.levels.tolist(), [False] * len(self.items))
-        engine = Engine(self.plan, leaves, codes, design=design)
-        tables = [self.tables[node] for node in (*self.structure.latents, *self.items)]
-        parameters = engine.flatten(tables, None if design is None else self.logit)
+        engine, parameters = self.bind(codes, design)
         return engine.infer(parameters, [self.structure.latents.index(z) for z in latents], groups=groups)
 
     @cached_property
@@ -65,21 +80,21 @@ class Network:
             )
         return joint
 
-    def family(self, node: Any) -> np.ndarray:
+    def joint(self, node: Any) -> np.ndarray:
         """The joint distribution of a node's parents and the node."""
         return self.parent_marginals[node][..., None] * self.tables[node]
 
     @cached_property
     def marginals(self) -> dict[Any, np.ndarray]:
         return {
-            node: self.family(node).reshape(-1, table.shape[-1]).sum(axis=0)
+            node: self.joint(node).reshape(-1, table.shape[-1]).sum(axis=0)
             for node, table in self.tables.items()
         }
 
     def edge(self, parent: Any, child: Any) -> np.ndarray:
         """The joint distribution of the two ends of an arrow."""
-        family = np.moveaxis(self.family(child), self.structure.parents[child].index(parent), 0)
-        return family.reshape(family.shape[0], -1, family.shape[-1]).sum(axis=1)
+        joint = np.moveaxis(self.joint(child), self.structure.parents[child].index(parent), 0)
+        return joint.reshape(joint.shape[0], -1, joint.shape[-1]).sum(axis=1)
 
     @cached_property
     def _given_each_level(self) -> Beliefs:
@@ -110,39 +125,44 @@ class Network:
         return table.T @ self._given_each_level.groups[group] * np.exp(self._given_each_level.log_prob)
 
     def smoothed(self, n_observations: float) -> "Network":
-        """Each row of each table with one more respondent, spread evenly over its levels."""
-        tables = {}
-        for node, table in self.tables.items():
-            seen = n_observations * self.parent_marginals[node][..., None]
-            tables[node] = (seen * table + 1 / table.shape[-1]) / (seen + 1)
-        return replace(self, tables=tables)
+        """The tables as if they had seen a few more respondents, so that no answer is impossible."""
+        seen = {node: n_observations * share for node, share in self.parent_marginals.items()}
+        return replace(
+            self, tables={n: own.smoothed(self.tables[n], seen[n]) for n, own in self.nodes.items()}
+        )
 
     def sorted_by_size(self) -> "Network":
         """The same model, with the states of each latent numbered from the largest."""
-        order = {z: np.argsort(-self.marginals[z], kind="stable") for z in self.structure.latents}
-        tables = {}
-        for node, table in self.tables.items():
-            for axis, name in enumerate((*self.structure.parents.get(node, ()), node)):
-                if name in order:
-                    table = table.take(order[name], axis)
-            tables[node] = table
-        logit = None if self.logit is None else self.logit[:, order[self.structure.root]]
-        return replace(self, tables=tables, logit=None if logit is None else logit - logit[:, :1])
+        orders = [np.argsort(-self.marginals[z], kind="stable") for z in self.structure.latents]
+        tables = reorder_states(self.plan, [self.tables[node] for node in self.nodes], orders)
+        logit = None if self.logit is None else self.logit[:, orders[0]] - self.logit[:, orders[0][:1]]
+        return replace(self, tables=dict(zip(self.nodes, tables, strict=True)), logit=logit)
 
     def draw(self, n: int, design: np.ndarray | None, rng: np.random.Generator) -> dict[Any, np.ndarray]:
         """The state of every node in `n` new rows."""
         drawn: dict[Any, np.ndarray] = {}
-        for node in (*self.structure.latents, *self.items):
-            table = self.tables[node]
-            if node == self.structure.root and design is not None:
-                cumulative = softmax(design @ self.logit, axis=1).cumsum(axis=1)
-            else:
-                cumulative = table.cumsum(axis=-1)[
-                    tuple(drawn[p] for p in self.structure.parents.get(node, ()))
-                ]
-            states = (rng.random((n, 1)) >= cumulative[..., :-1]).sum(axis=1)
-            drawn[node] = states.astype(np.min_scalar_type(-table.shape[-1]))
+        for node, family in self.nodes.items():
+            table = (
+                softmax(design @ self.logit, axis=1)
+                if design is not None and not drawn
+                else self.tables[node]
+            )
+            drawn[node] = family.draw(table, [drawn[p] for p in self.structure.parents.get(node, ())], n, rng)
         return drawn
+
+
+def reorder_states(
+    plan: Plan, tables: Sequence[np.ndarray], orders: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """The nodes' tables, with state k of each latent taken from state ``order[k]``."""
+    reordered = []
+    for node, (table, parents) in enumerate(
+        zip(tables, plan.latent_parents + plan.item_parents, strict=True)
+    ):
+        for axis, latent in enumerate((*parents, node) if node < len(orders) else parents):
+            table = table.take(orders[latent], axis)
+        reordered.append(table)
+    return reordered
 
 
 def mutual_information(joint: np.ndarray) -> float:

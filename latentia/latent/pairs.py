@@ -1,22 +1,19 @@
 """Each pair of items' two-way table, as seen and as a latent model expects it."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy.special import kl_div
 
-from latentia.latent.engine import Engine, describe_leaves
+from latentia.latent.estimate import LatentEstimate
+from latentia.latent.flat_tables import FlatTables
 from latentia.latent.pair_counts import pair_counts
 
-if TYPE_CHECKING:
-    from latentia.latent.result import LatentFit
 
-
-def pair_misfit(fit: "LatentFit", items: np.ndarray) -> pd.DataFrame:
+def pair_misfit(fit: LatentEstimate, items: np.ndarray) -> pd.DataFrame:
     """For each pair of the items at these ascending positions: Pearson's chi-square, the deviance, and their df."""
-    network, levels = fit._network, fit._network.levels[items]
+    network, levels = fit.network, fit.network.levels[items]
     starts = np.cumsum(levels) - levels
     places = np.flatnonzero(np.isin(np.arange(len(network.levels)), items).repeat(network.levels))
     pearson, deviance = np.empty((2, len(items), len(items)))
@@ -38,7 +35,7 @@ def pair_misfit(fit: "LatentFit", items: np.ndarray) -> pd.DataFrame:
     )
 
 
-def bivariate_residuals(fit: "LatentFit") -> pd.DataFrame:
+def bivariate_residuals(fit: LatentEstimate) -> pd.DataFrame:
     pairs = pair_misfit(fit, np.arange(len(fit.data.columns)))
     frame = pairs[["first", "second"]].assign(residual=pairs["pearson"] / pairs["df"].clip(lower=1))
     return frame.sort_values("residual", ascending=False, kind="stable", ignore_index=True)
@@ -53,9 +50,9 @@ def answered_counts(codes: np.ndarray, weights: np.ndarray, levels: np.ndarray) 
             yield counts[first : first + levels[item], first:]
 
 
-def _seen_counts(fit: "LatentFit", items: np.ndarray, places: np.ndarray) -> Iterator[np.ndarray]:
+def _seen_counts(fit: LatentEstimate, items: np.ndarray, places: np.ndarray) -> Iterator[np.ndarray]:
     """Laid out like `answered_counts`, over all respondents."""
-    levels, codes, weights = fit._network.levels[items], fit.data.codes, fit.frequencies
+    levels, codes, weights = fit.network.levels[items], fit.data.codes, fit.frequencies
     has_gap = (codes[:, items] < 0).any(axis=1)
     complete = answered_counts(codes[np.ix_(~has_gap, items)], weights[~has_gap], levels)
     if not len(rows := np.flatnonzero(has_gap & (weights > 0))):
@@ -72,44 +69,26 @@ class _Completion:
     The rows that answer both items of a pair are no fair sample unless cells are missing completely at random.
     """
 
-    def __init__(self, fit: "LatentFit", rows: np.ndarray) -> None:
-        network, n_items = fit._network, len(fit.data.columns)
+    def __init__(self, fit: LatentEstimate, rows: np.ndarray) -> None:
+        network, groups = fit.network, fit.network.plan.groups
         self.codes, self.weights, self.levels = fit.data.codes[rows], fit.frequencies[rows], network.levels
-        self.design = None if fit._design is None else fit._design[rows]
-        leaves = describe_leaves(self.codes, self.levels.tolist(), [False] * n_items)
-        self.engine = Engine(network.plan, leaves, self.codes, design=self.design)
-        tables = [network.tables[node] for node in (*fit.structure.latents, *network.items)]
-        self.parameters = self.engine.flatten(tables, fit.logit)
+        self.design = fit.covariates.design[rows] if fit.covariates else None
+        self.engine, self.parameters = network.bind(self.codes, self.design)
         self.log_prob = self.engine.infer(self.parameters).log_prob
-
-        # For each entry of the items' tables: its parent configuration, among those of all groups; its row,
-        # among those of all tables; and its level, among those of all items.
-        configurations, offset = [np.empty(0, int)] * n_items, 0
-        for group in network.plan.groups:
-            size = int(np.prod(network.plan.shape(group.parents)))
-            for item in group.items:
-                configurations[item] = offset + np.arange(size)
-            offset += size
-        lengths = self.levels.repeat([len(own) for own in configurations])
-        self.configuration = np.concatenate(configurations).repeat(lengths)
-        self.row = np.arange(len(lengths)).repeat(lengths)
-        self.level = np.concatenate(
-            [
-                np.tile(start + np.arange(n_levels), len(own))
-                for start, n_levels, own in zip(
-                    network.level_starts, self.levels, configurations, strict=True
-                )
-            ]
-        )
-        first = sum(table.size for table in tables[:-n_items])
-        self.entries = slice(first, first + len(self.row))
+        self.flat = FlatTables([network.tables[item].shape for item in network.items])
+        self.entries = slice(len(network.flat) - self.flat.size, len(network.flat))
+        # Each row of the items' tables among the configurations of all groups, and each entry among all levels.
+        ends = np.cumsum([np.prod(network.plan.shape(group.parents)) for group in groups])
+        spans = np.split(np.arange(ends[-1]), ends[:-1])
+        span_of = {item: span for group, span in zip(groups, spans, strict=True) for item in group.items}
+        self.configuration = np.concatenate([span_of[item] for item in sorted(span_of)])
+        levels = np.split(np.arange(self.levels.sum()), network.level_starts[1:])
+        self.level = np.concatenate([np.tile(own, len(span_of[item])) for item, own in enumerate(levels)])
 
     def counts(self, item: int) -> np.ndarray:
         """The item's levels x the levels of all items."""
-        counts, probabilities = (
-            np.zeros((self.levels[item], self.levels.sum())),
-            np.exp(self.parameters[self.entries]),
-        )
+        counts = np.zeros((self.levels[item], self.levels.sum()))
+        probabilities = np.exp(self.parameters[self.entries])
         for level in range(self.levels[item]):
             if not len(rows := np.flatnonzero(np.isin(self.codes[:, item], (level, -1)))):
                 continue
@@ -120,6 +99,6 @@ class _Completion:
             weights *= np.exp(beliefs.log_prob - self.log_prob[rows])  # the engine holds this array
             answered = engine.expected_counts(self.parameters)[1][self.entries]
             totals = np.concatenate([posterior @ weights for posterior in beliefs.groups])
-            unanswered = (totals[self.configuration] - np.bincount(self.row, answered)[self.row]).clip(0)
+            unanswered = self.flat.spread((totals[self.configuration] - self.flat.sums(answered)).clip(0))
             counts[level] = np.bincount(self.level, answered + unanswered * probabilities)
         return counts

@@ -8,21 +8,21 @@ import numpy as np
 from latentia.core.progress import progress_bar
 from latentia.core.threads import thread_map
 from latentia.latent.engine import Engine, Run
-from latentia.latent.result import SAME_OPTIMUM
+from latentia.latent.options import EMOptions
 
-FIRST_STAGE, MAX_PASSES = 15, 20_000
+SAME_OPTIMUM = 0.01  # In log likelihood. Less would count one flat summit twice; more would merge two.
+FIRST_STAGE, MAX_PASSES = 15, 20_000  # Shorter stages drop poor runs sooner, on less evidence.
+# A run is dropped this far behind, if it could not catch up in so many stages. Less is faster, but loses late winners.
 HOPELESS_GAP, HOPELESS_STAGES = 10.0, 200
 SPREADS = (0.5, 1.0, 2.0)  # Of a start's log probabilities. No one value suits every table.
-RESEED_ROUNDS, RESEED_TOLERANCE = 4, 0.05
+RESEED_ROUNDS, RESEED_TOLERANCE = 4, 0.05  # More and finer trials find more optima, in more time.
 
 
-def run_restarts(
-    engine: Engine, restarts: int, tolerance: float, rng: np.random.Generator, progressbar: bool
-) -> list[Run]:
+def run_restarts(engine: Engine, options: EMOptions, rng: np.random.Generator) -> list[Run]:
     """Run EM from random starts. A best value that seldom recurs is a sign of better ones near it."""
-    centre = _independent_parameters(engine)
+    restarts, tolerance, centre = options.restarts, options.tol, _independent_parameters(engine)
     runs = [_random_start(engine, centre, SPREADS[number % len(SPREADS)], rng) for number in range(restarts)]
-    with progress_bar("EM restarts", show=progressbar, total=restarts + 1) as bar:
+    with progress_bar("EM restarts", show=options.progressbar, total=restarts + 1) as bar:
         converge(engine, runs, tolerance, on_end=bar.advance)
         runs.sort(key=lambda run: -run.log_likelihood)
         if (

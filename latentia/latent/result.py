@@ -1,27 +1,25 @@
 """What fitting a latent class, hierarchical latent class or latent structure model gives back."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr
 
 from latentia.core.result import Result, Summary
+from latentia.core.threads import using_cores
 from latentia.core.wording import some
 from latentia.data.encoding import Encoded
-from latentia.data.respondents import Covariates, check_not_coded_missing
+from latentia.data.respondents import check_not_coded_missing
 from latentia.data.table import check_same_width
-from latentia.data.weights import has_answer, row_frequencies
-from latentia.latent import checks as latent_checks
-from latentia.latent import pairs as latent_pairs
-from latentia.latent import reading as latent_reading
+from latentia.data.weights import has_answer
+from latentia.latent.estimate import LatentEstimate
 from latentia.latent.network import Network
-from latentia.latent.structure import Structure
+from latentia.latent.options import SamplerOptions
+from latentia.latent.pairs import bivariate_residuals
+from latentia.latent.replicates import pair_dependence, simulate
 from latentia.latent.summary import summarise
-from latentia.latent.unrestricted import unrestricted_dimension
 from latentia.latent.verdicts import judge_fit
 
 if TYPE_CHECKING:
@@ -31,11 +29,12 @@ if TYPE_CHECKING:
 
     from latentia.diagnostics.diagnosis import Diagnosis
 
-SAME_OPTIMUM = 0.01
+
+PLOTTED_DRAWS = 400  # More would steady the ends of the intervals, but each takes a pass of inference.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LatentFit(Result):
+class LatentFit(LatentEstimate, Result):
     """A structure with its maximum likelihood tables.
 
     The states of each latent are numbered from 0, the largest first. Wherever a method takes `latent`, it
@@ -72,117 +71,15 @@ class LatentFit(Result):
         are the mode under a weak prior, while `log_likelihood` is still the highest that EM reached.
     """
 
-    structure: Structure
-    tables: Mapping[Any, np.ndarray]
-    log_likelihood: float
-    data: Encoded
-    weights: np.ndarray | None
-    ordered: tuple[Any, ...]
-    covariates: Covariates | None
-    logit: np.ndarray | None
-    restart_log_likelihoods: np.ndarray
-    converged: bool
-    search_path: pd.DataFrame | None = None
-    finished: bool = True
-    sampling_weights: np.ndarray | None = None
-    separation: tuple[str, ...] = ()
+    @property
+    def labels(self) -> pd.Series:
+        """Each row's most probable state of the root, or -1 if it has no answer: `predict()`."""
+        return self.predict()
 
     @property
-    def levels(self) -> dict[Any, int]:
-        """The number of levels of each item."""
-        return dict(zip(self.data.columns.tolist(), self.data.encoding.n_levels.tolist(), strict=True))
-
-    @cached_property
-    def frequencies(self) -> np.ndarray:
-        """What each row counts for: 1, its weight or its scaled sampling weight; 0 if it has no answer."""
-        return row_frequencies(has_answer(self.data), self.weights, self.sampling_weights)
-
-    @property
-    def n_observations(self) -> float:
-        """The number of respondents: the rows that have an answer, or the sum of their `weights`."""
-        return round(float(self.frequencies.sum()), 6)
-
-    @property
-    def n_parameters(self) -> int:
-        """The standard dimension, with the coefficients of any covariates."""
-        slopes = 0 if self.logit is None else (self.logit.shape[0] - 1) * (self.logit.shape[1] - 1)
-        return self.structure.dimension(self.levels, self.ordered) + slopes
-
-    @property
-    def aic(self) -> float:
-        return -2 * self.log_likelihood + 2 * self.n_parameters
-
-    @property
-    def bic(self) -> float:
-        """-2 log L + d ln N: lower is better."""
-        return float(-2 * self.log_likelihood + self.n_parameters * np.log(self.n_observations))
-
-    @cached_property
-    def g_squared(self) -> float:
-        """The deviance from one unrestricted table of the items, with any covariates averaged over.
-
-        It is NaN where the missing cells can be filled in too many ways for that table to be fitted.
-        """
-        return latent_checks.g_squared(self._network, self.data.codes, self.frequencies)
-
-    @cached_property
-    def degrees_of_freedom(self) -> float:
-        """Those of `g_squared`. The covariates' slopes do not count: they add nothing to the items' table."""
-        observed = self.data.codes[self.frequencies > 0] >= 0
-        unrestricted = unrestricted_dimension(observed, self.data.encoding.n_levels)
-        return unrestricted - self.structure.dimension(self.levels, self.ordered)
-
-    @property
-    def entropy(self) -> float:
-        """The root's relative entropy: 1 if every row's class is certain, 0 if all are equally likely."""
-        return self._entropies[self.structure.root]
-
-    @property
-    def recurrences(self) -> int:
-        """How many runs of EM ended within 0.01 of the best log likelihood."""
-        return int((self.restart_log_likelihoods >= self.log_likelihood - SAME_OPTIMUM).sum())
-
-    @property
-    def coefficients(self) -> pd.DataFrame | None:
-        """Each term's effect on the log odds of each state of the root against state 0."""
-        if self.covariates is None:
-            return None
-        terms = pd.Index(self.covariates.terms, name="term")
-        return pd.DataFrame(self.logit, terms, self._states(self.structure.root))
-
-    @cached_property
-    def identified(self) -> bool | None:
-        """Whether the items' distribution fixes the tables, up to labels. None if too large to check."""
-        return latent_checks.is_identified(self.structure, self.levels, self.ordered)
-
-    def class_sizes(self, latent: Any = None) -> pd.Series:
-        """The share of each state."""
-        latent = self._latent(latent)
-        return pd.Series(self._network.marginals[latent], self._states(latent), name="size")
-
-    def empty_classes(self, latent: Any = None) -> list[int]:
-        """The states that hold less than half a respondent."""
-        return np.flatnonzero(self.class_sizes(latent) * self.n_observations < 0.5).tolist()
-
-    def duplicate_classes(self, latent: Any = None) -> list[tuple[int, int]]:
-        """The pairs of states that give every child of the latent the same probabilities, to 0.01."""
-        return latent_checks.duplicates(self._network, self._latent(latent), self.empty_classes(latent))
-
-    def profiles(self, latent: Any = None) -> pd.DataFrame:
-        """The probability of each level of each item (rows) in each state of the latent (columns)."""
-        latent = self._latent(latent)
-        index = latent_reading.level_index(self.data.encoding)
-        return pd.DataFrame(self._network.profiles(latent), index, self._states(latent))
-
-    def defining_items(self, latent: Any = None) -> pd.Series:
-        """Each item's mutual information with the latent, in nats, the greatest first."""
-        information = self._network.item_information(self._latent(latent))
-        series = pd.Series(information, self.data.columns, name="mutual information")
-        return series.sort_values(ascending=False, kind="stable")
-
-    def edges(self) -> pd.DataFrame:
-        """Every arrow, with the mutual information between its ends, in nats."""
-        return latent_reading.edges(self._network)
+    def membership(self) -> pd.DataFrame:
+        """Each row's probability of each state of the root: `predict_proba()`."""
+        return self.predict_proba()
 
     def bivariate_residuals(self) -> pd.DataFrame:
         """For each pair of items, Pearson's chi-square against the model, per degree of freedom.
@@ -190,7 +87,7 @@ class LatentFit(Result):
         Values well above 4 point to a dependence that the latents do not explain. The largest come first.
         Missing cells are filled with what the model expects of them.
         """
-        return latent_pairs.bivariate_residuals(self)
+        return bivariate_residuals(self)
 
     def log_prob(self, table: Any = None, *, covariates: Any = None) -> pd.Series:
         """The log probability of each row, with the latents summed out.
@@ -243,7 +140,7 @@ class LatentFit(Result):
         DataFrame
             In the table's own values. A binned measurement gets one value from within its bin.
         """
-        return latent_reading.simulate(self, n, covariates, latents, np.random.default_rng(random_seed))
+        return simulate(self, n, covariates, latents, np.random.default_rng(random_seed))
 
     @property
     def model(self) -> "pm.Model":
@@ -252,9 +149,9 @@ class LatentFit(Result):
 
     def build_model(self, *, prior: float = 1.0) -> "pm.Model":
         """The PyMC model whose posterior ``sample(prior=prior)`` draws, with the states summed out."""
-        from latentia.latent.spec import BayesianFit
+        from latentia.models.latent_spec import build_model
 
-        return BayesianFit(self, prior).model()
+        return build_model(replace(self.spec, prior=prior))
 
     def sample(
         self,
@@ -300,8 +197,12 @@ class LatentFit(Result):
         from latentia.diagnostics.diagnosis import warn_of_problems
         from latentia.latent.posterior.sampling import sample_checked
 
-        sampler = draws, chains, tune, prior, sweeps, init, target_accept
-        idata, diagnosis = sample_checked(self, *sampler, log_likelihood, cores, random_seed, progressbar)
+        options = SamplerOptions(
+            draws, chains, tune, sweeps, init, target_accept, log_likelihood, progressbar
+        )
+        spec, rng = replace(self.spec, prior=prior), np.random.default_rng(random_seed)
+        with using_cores(cores):
+            idata, diagnosis = sample_checked(spec, self.network, options, rng)
         warn_of_problems(diagnosis)
         return idata
 
@@ -337,20 +238,24 @@ class LatentFit(Result):
 
         With the `idata` of `sample`, they are posterior means with intervals.
         """
-        from latentia.latent.replicates import profile_draws
+        from latentia.latent.posterior.trace import drawn_networks
         from latentia.plots.checks import plot_profile_intervals
         from latentia.plots.latent import plot_profiles
 
         latent = self._latent(latent)
         chosen = self.data.columns.get_indexer(self.defining_items(latent).index[:items])
-        profiles = self._network.profiles(latent) if idata is None else profile_draws(self, idata, latent)
-        parts = np.split(profiles, self._network.level_starts[1:], axis=-2)
+        if idata is None:
+            profiles = self.network.profiles(latent)
+        else:
+            profiles = np.array(
+                [own.profiles(latent) for own in drawn_networks(self.spec, idata, PLOTTED_DRAWS)]
+            )
+        parts = np.split(profiles, self.network.level_starts[1:], axis=-2)
         shown = [(self.data.columns[j], self.data.encoding.level_names(j), parts[j]) for j in chosen]
         return (plot_profiles if idata is None else plot_profile_intervals)(shown, self.class_sizes(latent))
 
     def plot_predictive(self, idata: "xr.DataTree", *, random_seed: Any = None) -> "Figure":
         """A posterior predictive check, from the `idata` of `sample`: how strongly pairs of items go together."""
-        from latentia.latent.replicates import pair_dependence
         from latentia.plots.checks import plot_pair_checks
 
         return plot_pair_checks(*pair_dependence(self, idata, np.random.default_rng(random_seed)))
@@ -364,44 +269,19 @@ class LatentFit(Result):
         return plot_search(self.search_path)
 
     @cached_property
-    def _network(self) -> Network:
-        return Network(self.structure, self.data.columns, self.tables, self.logit)
-
-    @cached_property
     def _smoothed(self) -> Network:
-        return self._network.smoothed(self.n_observations)
-
-    @property
-    def _design(self) -> np.ndarray | None:
-        return self.covariates.design if self.covariates else None
-
-    @cached_property
-    def _entropies(self) -> dict[Any, float]:
-        latents = self.structure.latents
-        posteriors = self._network.infer(self.data.codes, self._design, latents).latents
-        doubts = [
-            entr(posterior).sum(axis=0) @ self.frequencies / self.n_observations for posterior in posteriors
-        ]
-        return {
-            latent: float(1 - doubt / np.log(n)) if (n := self.structure.states[latent]) > 1 else 1.0
-            for latent, doubt in zip(latents, doubts, strict=True)
-        }
-
-    def _latent(self, latent: Any) -> Any:
-        if latent is not None and latent not in self.structure.states:
-            raise ValueError(
-                f"There is no latent {latent!r}. The latents are {some(self.structure.latents, 12)}."
-            )
-        return self.structure.root if latent is None else latent
-
-    def _states(self, latent: Any) -> pd.Index:
-        return pd.RangeIndex(self.structure.states[latent], name=latent)
+        return self.network.smoothed(self.n_observations)
 
     def _rows(self, table: Any, covariates: Any) -> tuple[Encoded, np.ndarray | None]:
         if table is None:
             table = self.data
         if isinstance(table, Encoded) and table.encoding is not self.data.encoding:
-            latent_checks.check_same_encoding(table.encoding, self.data.encoding)
+            given, fitted = table.encoding, self.data.encoding
+            same_values = given.categories == fitted.categories and np.array_equal(given.edges, fitted.edges)
+            if not (same_values and given.columns.equals(fitted.columns)):
+                raise ValueError(
+                    "These rows were encoded differently from the fitted ones. Pass their raw values."
+                )
         check_same_width(table, self.data.encoding.columns, self.data.encoding.left_out)
         data = table if isinstance(table, Encoded) else self.data.encoding.apply(table)
         if self.covariates is None:

@@ -3,6 +3,10 @@
 The remedy is a weak prior, written as further respondents whose class is known and whose answers are not. A
 row gets half its leverage in each class. For one categorical covariate that is half a respondent in each cell
 of categories x classes, as in Firth's and Haldane's corrections.
+
+References
+----------
+Firth, D. (1993). Bias reduction of maximum likelihood estimates. Biometrika 80, 27-38.
 """
 
 import numpy as np
@@ -11,43 +15,41 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp
 
 from latentia.latent.engine import Engine, Run, describe_leaves
+from latentia.latent.responses import Responses
 from latentia.latent.restarts import converge
-from latentia.latent.sample import Sample
 
-PRIOR_RESPONDENTS = 0.5
+PRIOR_RESPONDENTS = 0.5  # Firth's value; more would shrink the sound coefficients too
 # Between these two priors a finite maximum stays put, and an infinite one moves by ln 100 = 4.6 or more.
 FAINT_PRIORS, LEAST_DRIFT = (1e-3, 1e-5), 2.0
 LEAST_SHARE = 0.1  # of the greatest drift, for a term to be named
 TOLERANCE = 1e-10  # The prior alone bends the likelihood along the drift, so EM's gains there are small.
 
 
-def separating_terms(sample: Sample, engine: Engine, run: Run) -> tuple[str, ...]:
+def separating_terms(responses: Responses, engine: Engine, run: Run) -> tuple[str, ...]:
     """The terms whose coefficients grow without bound as a prior on them fades, at the tables of `run`."""
-    if sample.covariates is None or engine.plan.states[0] == 1:
+    if responses.covariates is None or engine.plan.states[0] == 1:
         return ()
-    logit = _Logit(sample, engine, run)
+    logit = _Logit(responses, engine, run)
     faint = logit.maximise(engine.coefficients(run.parameters), FAINT_PRIORS[0])
     drift = logit.maximise(faint, FAINT_PRIORS[1]) - faint
-    design = logit.design @ np.linalg.inv(np.asarray(sample.whitening))
-    by_term = np.ptp(design, axis=0) * np.ptp(sample.whitening @ drift, axis=1)
+    design = logit.design @ np.linalg.inv(responses.whitening)
+    by_term = np.ptp(design, axis=0) * np.ptp(responses.whitening @ drift, axis=1)
     if by_term.max() < LEAST_DRIFT:
         return ()
     named = by_term >= LEAST_SHARE * by_term.max()
-    return tuple(term for term, is_named in zip(sample.covariates.terms, named, strict=True) if is_named)
+    return tuple(term for term, is_named in zip(responses.covariates.terms, named, strict=True) if is_named)
 
 
-def with_prior(sample: Sample, engine: Engine, run: Run) -> Run:
+def with_prior(responses: Responses, engine: Engine, run: Run) -> Run:
     """The posterior mode next to `run`, with the log likelihood of `run`: AIC and BIC need the maximum."""
-    logit, states = _Logit(sample, engine, run), engine.plan.states[0]
-    n_rows, n_items = sample.codes.shape
-    codes = np.vstack([sample.codes, np.full((states * n_rows, n_items), -1, np.int8)])
-    weights = np.concatenate([sample.frequencies, np.tile(PRIOR_RESPONDENTS * logit.leverage, states)])
+    logit, states = _Logit(responses, engine, run), engine.plan.states[0]
+    n_rows, n_items = responses.codes.shape
+    codes = np.vstack([responses.codes, np.full((states * n_rows, n_items), -1, np.int8)])
+    weights = np.concatenate([responses.frequencies, np.tile(PRIOR_RESPONDENTS * logit.leverage, states)])
     known = np.hstack([np.ones((states, n_rows)), np.eye(states).repeat(n_rows, axis=1)])
     design = np.tile(logit.design, (states + 1, 1))
     triangle = np.linalg.qr(design * np.sqrt(weights / weights.sum())[:, None], mode="r")
-    leaves = describe_leaves(
-        codes, [leaf.levels for leaf in sample.leaves], [leaf.ordered for leaf in sample.leaves]
-    )
+    leaves = describe_leaves(codes, [leaf.levels for leaf in responses.leaves], responses.families)
     augmented = Engine(
         engine.plan, leaves, codes, weights, soft={0: known}, design=design @ np.linalg.inv(triangle)
     )
@@ -64,9 +66,9 @@ def with_prior(sample: Sample, engine: Engine, run: Run) -> Run:
 class _Logit:
     """The log posterior of the root's coefficients, with the tables held fixed."""
 
-    def __init__(self, sample: Sample, engine: Engine, run: Run) -> None:
-        self.design, self.weights = np.asarray(sample.design), sample.frequencies
-        self.leverage = self.weights * (self.design**2).sum(axis=1) / sample.size
+    def __init__(self, responses: Responses, engine: Engine, run: Run) -> None:
+        self.design, self.weights = np.asarray(responses.design), responses.frequencies
+        self.leverage = self.weights * (self.design**2).sum(axis=1) / responses.size
         self.contrasts = helmert(engine.plan.states[0])
         flat_prior = run.parameters.copy()
         engine.coefficients(flat_prior)[:] = 0

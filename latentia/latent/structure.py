@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 from latentia.core.wording import counted, some
 from latentia.latent.conditions import check_conditions, check_states, parent_tuples
 from latentia.latent.dimension import effective_dimension
-from latentia.latent.layout import Leaf, free_parameters
+from latentia.latent.items import families_of
+from latentia.latent.layout import Leaf
 from latentia.latent.plan import Plan, make_plan
 from latentia.latent.regularity import regular_form
 
@@ -153,10 +154,10 @@ class Structure:
 
         An item in `ordered` counts (levels - 1) + (parent configurations - 1).
         """
-        ordered = set(ordered)
+        sizes = {**self.states, **self._levels(levels)}
         return sum(
-            free_parameters(prod(self.states[p] for p in self.parents.get(node, ())), size, node in ordered)
-            for node, size in {**self.states, **self._levels(levels)}.items()
+            family.dimension(prod(self.states[p] for p in self.parents.get(node, ())), sizes[node])
+            for node, family in zip(sizes, families_of(sizes, ordered), strict=True)
         )
 
     def effective_dimension(self, levels: Levels, ordered: Collection[Any] = ()) -> int:
@@ -165,8 +166,8 @@ class Structure:
         Where it is below `dimension`, other tables give the same distribution: the model is not identified.
         The time grows with the cube of the dimension.
         """
-        sizes, ordered = self._levels(levels), set(ordered)
-        leaves = [Leaf(column, sizes[item], item in ordered) for column, item in enumerate(self.items)]
+        sizes, families = self._levels(levels), families_of(self.items, ordered)
+        leaves = [Leaf(column, sizes[item], families[column]) for column, item in enumerate(self.items)]
         return effective_dimension(self.plan(), leaves)
 
     def plan(self, items: Sequence[Any] | None = None) -> Plan:

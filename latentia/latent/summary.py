@@ -1,7 +1,6 @@
 """The summary of a latent model."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -9,15 +8,13 @@ import pandas as pd
 from latentia.core.result import Summary
 from latentia.core.wording import counted, some
 from latentia.data.weights import has_answer
+from latentia.latent.estimate import LatentEstimate
 from latentia.latent.verdicts import describe_restarts, estimation_problems
-
-if TYPE_CHECKING:
-    from latentia.latent.result import LatentFit
 
 ITEMS_NAMED = 5
 
 
-def summarise(fit: "LatentFit") -> Summary:
+def summarise(fit: LatentEstimate) -> Summary:
     structure = fit.structure
     figures = {
         "log likelihood": fit.log_likelihood,
@@ -44,7 +41,7 @@ def summarise(fit: "LatentFit") -> Summary:
     return Summary(title, tables, (*estimation_problems(fit).values(), *_what_was_done(fit)))
 
 
-def _latents(fit: "LatentFit") -> pd.DataFrame:
+def _latents(fit: LatentEstimate) -> pd.DataFrame:
     structure, edges = (
         fit.structure,
         fit.edges().sort_values("mutual information", ascending=False, kind="stable"),
@@ -57,7 +54,7 @@ def _latents(fit: "LatentFit") -> pd.DataFrame:
         {
             "parent": structure.parents.get(latent, ("",))[0],
             "states": structure.states[latent],
-            "entropy": fit._entropies[latent],
+            "entropy": fit.entropies[latent],
             "items, by information": ", ".join(names[:ITEMS_NAMED])
             + (f" and {len(names) - ITEMS_NAMED:,} more" if len(names) > ITEMS_NAMED else ""),
         }
@@ -66,7 +63,7 @@ def _latents(fit: "LatentFit") -> pd.DataFrame:
     return pd.DataFrame(records, pd.Index(structure.latents, name="latent"))
 
 
-def _what_was_done(fit: "LatentFit") -> Iterator[str]:
+def _what_was_done(fit: LatentEstimate) -> Iterator[str]:
     if constant := [item for item, levels in fit.levels.items() if levels == 1]:
         yield (
             f"These items have at most one level, so they say nothing: {some(constant)}. If an empty cell "

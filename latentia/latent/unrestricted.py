@@ -4,8 +4,20 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 
+from latentia.latent.engine import distinct_rows
+from latentia.latent.network import Network
+
 MOST_COMPLETIONS = 500_000  # Ways to fill the gaps, over all rows. This many take about a second.
 MOST_SUBSET_ITEMS = 20  # Every subset of this many items can be listed.
+
+
+def g_squared(network: Network, codes: np.ndarray, weights: np.ndarray) -> float:
+    """Twice the log likelihood ratio of one unrestricted table to the model, averaged over any covariates."""
+    firsts, kinds = distinct_rows(np.where(network.levels > 1, codes, np.int8(0)))
+    counts = np.bincount(kinds, weights)
+    codes, counts = codes[firsts[counts > 0]], counts[counts > 0]
+    unrestricted = unrestricted_log_likelihood(codes, counts, network.levels)
+    return float(np.maximum(0.0, 2 * (unrestricted - counts @ network.infer(codes).log_prob)))
 
 
 def unrestricted_log_likelihood(codes: np.ndarray, counts: np.ndarray, levels: np.ndarray) -> float:

@@ -1,24 +1,20 @@
 """What is wrong with a maximum likelihood fit, in plain words. It has restarts where a posterior has chains."""
 
-from typing import TYPE_CHECKING
-
 from latentia.core.wording import counted
+from latentia.latent.estimate import LatentEstimate
 from latentia.latent.misfit import judge_misfit, unsupported
-
-if TYPE_CHECKING:
-    from latentia.latent.result import LatentFit
 
 PAIRS_NAMED = 5
 
 
-def judge_fit(fit: "LatentFit", *, misfit: bool = True) -> tuple[dict[str, str], list[str]]:
+def judge_fit(fit: LatentEstimate, *, misfit: bool = True) -> tuple[dict[str, str], list[str]]:
     """Problems by name, and remarks. `misfit` adds the tests against the data, which cost far more."""
     contradictions, remarks = judge_misfit(fit) if misfit else ({}, [])
     closing = "This is a maximum likelihood fit. For its posterior, diagnose fit.sample()."
     return estimation_problems(fit) | contradictions, [describe_restarts(fit), *remarks, closing]
 
 
-def estimation_problems(fit: "LatentFit") -> dict[str, str]:
+def estimation_problems(fit: LatentEstimate) -> dict[str, str]:
     """Reasons why the estimates cannot be taken at face value, whether or not the model fits."""
     problems, runs = {}, len(fit.restart_log_likelihoods)
     if not fit.finished:
@@ -53,7 +49,7 @@ def estimation_problems(fit: "LatentFit") -> dict[str, str]:
     return problems | unsupported(fit)
 
 
-def describe_restarts(fit: "LatentFit") -> str:
+def describe_restarts(fit: LatentEstimate) -> str:
     if (runs := len(fit.restart_log_likelihoods)) == 1:
         return "One run of EM cannot show other optima; fit_structure refits from many starts."
     return f"The best likelihood was reached by {fit.recurrences} of {counted(runs, 'restart')}."

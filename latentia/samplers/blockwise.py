@@ -19,7 +19,7 @@ class BlockwiseState(StepMethodState):
 
 
 class BlockwiseStep(BlockedStep):
-    """A step made of blocks, each of which seeds its kernel's stream from `rng` at every draw.
+    """A step made of blocks, each of which seeds its chain's random stream from `rng` at its first draw.
 
     So `rng`, the point and the attributes that each block lists as its `PROGRESS` decide what comes next.
     """
@@ -55,10 +55,6 @@ class BlockwiseStep(BlockedStep):
             block.written = None
             for name, value in values.items():
                 setattr(block, name, value)
-
-
-def reseed(stream: np.ndarray, rng: np.random.Generator) -> None:
-    stream[0] = rng.bit_generator.random_raw()
 
 
 def _same(first: np.ndarray, second: np.ndarray) -> bool:

@@ -11,23 +11,24 @@ from pymc.step_methods.compound import Competence
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from pytensor.graph.basic import Variable
 
+from latentia.core.aligning import best_match
 from latentia.core.checks import check_count
+from latentia.core.random import new_stream
 from latentia.latent.kernels.gibbs import recount, visit
 from latentia.latent.layout import table_shapes
 from latentia.latent.plan import make_plan
+from latentia.latent.posterior.chain import STARTS, StatesChain
 from latentia.latent.posterior.collapsed import (
     GREATEST_PSEUDOCOUNT,
     LEAST_PSEUDOCOUNT,
-    STARTS,
     STATE_DTYPE,
     Collapsed,
-    best_match,
 )
 from latentia.models.graph import Expressions, uses
 from latentia.models.inputs import is_random, known_value
 from latentia.models.latent_collapsed import STATE_OPS, LatentItemsRV, LatentStatesRV, states_source
 from latentia.models.latent_inputs import check_item_codes, check_states
-from latentia.samplers.blockwise import BlockwiseStep, Point, reseed
+from latentia.samplers.blockwise import BlockwiseStep, Point
 
 _log = logging.getLogger("pymc")
 
@@ -52,6 +53,11 @@ class LatentGibbs(BlockwiseStep):
         Short chains in each chain's search; 0 turns the search off.
     sweeps : int
         Sweeps over the rows for each draw. With `pm.sample`, pass ``latent_gibbs={"sweeps": 5}``.
+
+    References
+    ----------
+    Liu, J. S. (1994). The collapsed Gibbs sampler in Bayesian computations with applications to a gene
+    regulation problem. Journal of the American Statistical Association 89, 958-966.
     """
 
     name = "latent_gibbs"
@@ -105,7 +111,7 @@ class LatentGibbs(BlockwiseStep):
 class StatesBlock:
     """One `LatentStates`, the observed `LatentItems` below it, and whatever else reads it."""
 
-    PROGRESS = ("may_search", "searched")
+    PROGRESS = ("may_search", "searched", "position")
 
     def __init__(self, states: Variable, model: pm.Model, starts: int) -> None:
         op = states.owner.op
@@ -137,14 +143,14 @@ class StatesBlock:
         self.name, self.starts = model.rvs_to_values[states].name, starts
         self.collapsed = Collapsed(plan, shapes, np.hstack(codes))
         # Every chain numbers its states as this search does, so it must not depend on the chain.
-        self.reference = self.collapsed.search(starts, np.random.default_rng(0)) if starts else None
+        self.reference = self._search(new_stream(np.random.default_rng(0))) if starts else None
         # States with a prior of their own are proposed under a uniform one, which then leaves the density.
         uniform = pt.full(sum(map(np.prod, table_shapes(latents, []))), GREATEST_PSEUDOCOUNT)
         priors = [uniform if own_prior else states.owner.inputs[-1], *(rv.owner.inputs[-1] for rv in tables)]
         self.priors = Expressions(priors, model, transformed=True)
         self.offset = own_prior * n * float(np.log(plan.states).sum())
         self.is_numbered = own_prior and not is_random(states.owner.inputs[-1])
-        self.rest, self.stream = None, np.zeros(1, np.uint64)
+        self.rest = None
         if others := [states] * own_prior + list(
             dict.fromkeys(term for term in readers if term not in tables)
         ):
@@ -157,36 +163,45 @@ class StatesBlock:
     def reset(self, may_search: bool) -> None:
         self.may_search, self.searched = may_search, False
         self.written: bytes | None = None
+        self.position: int | None = None  # in the chain's random stream, once it has begun
 
     def step(self, point: Point, sweeps: int, rng: np.random.Generator) -> float:
         """Write new states into `point`, and return the log density of the states and all that reads them."""
-        collapsed, is_first = self.collapsed, self.written is None
-        reseed(self.stream, rng)
-        if is_first or self.priors.names:
+        collapsed, is_moved = self.collapsed, point[self.name].tobytes() != self.written
+        if self.written is None or self.priors.names:
             collapsed.set_prior(_usable(np.concatenate(self.priors(point))))
-        if point[self.name].tobytes() != self.written:
-            given = check_states(
-                self.name, np.column_stack([point[self.name]]), len(collapsed.codes), collapsed.plan
-            )
-            self.states = np.array(given, STATE_DTYPE, order="C")
-        if self.may_search and self.starts and (self.states == self.states[0]).all():
-            self._start(point, rng)
-        self.may_search = False
-        if self.priors.names or point[self.name].tobytes() != self.written:
-            self.counts = collapsed.count(self.states)
+        if is_moved or self.priors.names:
+            self.chain = self._chain_at(point, rng)
         rest = 0.0
         for _ in range(sweeps):
             if self.rest is None:
-                collapsed.update(self.states, self.counts, self.stream)
+                self.chain.sweep()
             else:
                 rest = self._metropolis_sweep(point, rng)
-        point[self.name] = self._as_in(point, self.states)
-        self.written = point[self.name].tobytes()
-        return collapsed.log_density(self.counts) + self.offset + rest
+        point[self.name] = self._as_in(point, self.chain.states)
+        self.written, self.position = point[self.name].tobytes(), int(self.chain.stream[0])
+        return self.chain.log_density() + self.offset + rest
 
-    def _start(self, point: Point, rng: np.random.Generator) -> None:
+    def _chain_at(self, point: Point, rng: np.random.Generator) -> StatesChain:
+        """A chain at the point's states or, if tuning begins with all rows alike, at the end of a search."""
+        collapsed, states = self.collapsed, point[self.name]
+        stream = new_stream(rng) if self.position is None else np.array([self.position], np.uint64)
+        if states.tobytes() != self.written:
+            states = check_states(self.name, np.column_stack([states]), len(collapsed.codes), collapsed.plan)
+        states = np.array(states, STATE_DTYPE, order="C").reshape(len(collapsed.codes), -1)
+        if self.may_search and self.starts and (states == states[0]).all():
+            found = self._numbered(point, self._search(stream))
+            if np.isfinite(self._rest(point, found)) or not np.isfinite(self._rest(point, states)):
+                states, self.searched = found, True
+        self.may_search = False
+        return StatesChain(collapsed, states, stream)
+
+    def _search(self, stream: np.ndarray) -> np.ndarray:
+        return StatesChain.searched(self.collapsed, stream, self.starts).states
+
+    def _numbered(self, point: Point, found: np.ndarray) -> np.ndarray:
+        """The states, numbered as in the other chains wherever the prior leaves that free."""
         collapsed = self.collapsed
-        found = collapsed.search(self.starts, rng)
         renumbered = found.copy()
         assert self.reference is not None
         for latent, size in enumerate(collapsed.plan.states):
@@ -198,10 +213,7 @@ class StatesBlock:
             collapsed.count(renumbered)
         )
         found = renumbered if loss < 1e-3 else found
-        if self.is_numbered:
-            found = self._best_numbering(point, found)
-        if np.isfinite(self._rest(point, found)) or not np.isfinite(self._rest(point, self.states)):
-            self.states, self.searched = found, True
+        return self._best_numbering(point, found) if self.is_numbered else found
 
     def _best_numbering(self, point: Point, states: np.ndarray) -> np.ndarray:
         """Swap pairs of states while the density gains, as no move of a single row could."""
@@ -228,10 +240,15 @@ class StatesBlock:
         )
 
     def _metropolis_sweep(self, point: Point, rng: np.random.Generator) -> float:
-        sweep, codes, states, counts = self.collapsed.sweep, self.collapsed.codes, self.states, self.counts
+        sweep, codes, states, counts = (
+            self.collapsed.sweep,
+            self.collapsed.codes,
+            self.chain.states,
+            self.chain.counts,
+        )
         scratch, kept, current = self.collapsed.scratch(), states.copy(), self._rest(point, states)
         for row, allowance in enumerate(rng.standard_exponential(len(states)).tolist()):
-            visit(sweep, codes, states, row, row + 1, True, counts, *scratch, self.stream)
+            visit(sweep, codes, states, row, row + 1, True, counts, *scratch, self.chain.stream)
             if states[row].tobytes() == kept[row].tobytes():
                 continue
             proposed = self._rest(point, states)

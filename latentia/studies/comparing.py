@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -247,10 +247,11 @@ def _loo(fit: LatentFit, rows: pd.Index, prior: float, seed: int) -> tuple[dict,
     """The scores, each respondent's part in the order of `rows`, and any doubts about them."""
     from arviz_stats import loo
 
+    from latentia.latent.options import SamplerOptions
     from latentia.latent.posterior.sampling import sample_checked
-    from latentia.latent.spec import BayesianFit
 
-    idata, diagnosis = sample_checked(fit, prior=prior, random_seed=seed, progressbar=False)
+    spec, options = replace(fit.spec, prior=prior), SamplerOptions(progressbar=False)
+    idata, diagnosis = sample_checked(spec, fit.network, options, np.random.default_rng(seed))
     result = loo(idata, pointwise=True)
     scores = {
         "elpd_loo": result.elpd,
@@ -261,7 +262,7 @@ def _loo(fit: LatentFit, rows: pd.Index, prior: float, seed: int) -> tuple[dict,
     doubts = [f"LOO rests on draws with a problem ({', '.join(diagnosis.problems)})."] * (not diagnosis.ok)
     if count := int((result.pareto_k > result.good_k).sum()):
         doubts.append(f"LOO is unreliable for {count:,} respondents (Pareto k); lt.cross_validate refits.")
-    order = np.argsort(rows.get_indexer(fit.data.rows)[BayesianFit(fit).respondents], kind="stable")
+    order = np.argsort(rows.get_indexer(fit.data.rows)[spec.responses.respondents], kind="stable")
     return {name: float(value) for name, value in scores.items()}, result.elpd_i.to_numpy()[order], doubts
 
 

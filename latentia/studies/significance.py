@@ -18,7 +18,7 @@ from latentia.core.checks import check_count
 from latentia.core.result import Result, Summary
 from latentia.data.encoding import Encoded, EncodingOptions, Kind
 from latentia.latent.em import fit_structure
-from latentia.latent.replicates import replicate, respondents
+from latentia.latent.replicates import replicate
 from latentia.latent.result import LatentFit
 from latentia.studies.running import Runner, draw_seeds
 from latentia.studies.same_data import check_latent_fits
@@ -204,7 +204,7 @@ def bootstrap_test(
             f"{larger.n_parameters}."
         )
     seeds = draw_seeds(random_seed, replicates)
-    task = partial(_replicate_ratio, smaller, larger, respondents(smaller), restarts)
+    task = partial(_replicate_ratio, smaller, larger, smaller.spec.responses.respondents, restarts)
     null = Runner(executor, cores, progressbar).run("Bootstrapping", [task] * replicates, seeds)
     note = f"The null has {smaller.n_parameters} parameters, and the alternative {larger.n_parameters}."
     observed = _ratio(smaller, larger)
@@ -220,9 +220,7 @@ def _replicate_ratio(
     smaller: LatentFit, larger: LatentFit, rows: np.ndarray, restarts: int, seed: int
 ) -> float:
     rng = np.random.default_rng(seed)
-    data = Encoded(
-        replicate(smaller, smaller.tables, rows, rng), pd.RangeIndex(len(rows)), smaller.data.encoding
-    )
+    data = Encoded(replicate(smaller, smaller.network, rng), pd.RangeIndex(len(rows)), smaller.data.encoding)
     labels, options = smaller.data.rows[rows], {"restarts": restarts, "tol": REPLICATE_TOLERANCE}
 
     def refit(fit: LatentFit) -> LatentFit:

@@ -21,7 +21,7 @@ def random_model(rng, most_parents=3):
     levels = rng.integers(1, 5, n_items)
     codes = rng.integers(levels, size=(rng.choice([3, 40, 600]), n_items)).astype(np.int8)
     codes[(rng.random(codes.shape) < 0.2) & (rng.random(n_items) < 0.6)] = -1
-    return plan, describe_leaves(codes, levels, [False] * n_items), codes
+    return plan, describe_leaves(codes, levels), codes
 
 
 def random_tables(engine, rng):
@@ -104,9 +104,7 @@ def test_em_never_lowers_the_likelihood(seed):
 
 def test_evidence_that_reverses_after_a_thousand_items_is_not_lost():
     codes = np.repeat([[0, 1]], [1000, 1001], axis=1).astype(np.int8)
-    engine = Engine(
-        make_plan([2], [()], [(0,)] * 2001), describe_leaves(codes, [2] * 2001, [False] * 2001), codes
-    )
+    engine = Engine(make_plan([2], [()], [(0,)] * 2001), describe_leaves(codes, [2] * 2001), codes)
     beliefs = engine.infer(
         engine.flatten([np.full(2, 0.5), *[np.array([[0.9, 0.1], [0.1, 0.9]])] * 2001]), [0]
     )
@@ -118,7 +116,7 @@ def test_a_star_of_many_latents_does_not_underflow():
     n, rng = 1500, np.random.default_rng(0)
     codes = rng.integers(4, size=(2, n)).astype(np.int8)
     plan = make_plan([2] * (n + 1), [(), *[(0,)] * n], [(latent + 1,) for latent in range(n)])
-    engine = Engine(plan, describe_leaves(codes, [4] * n, [False] * n), codes)
+    engine = Engine(plan, describe_leaves(codes, [4] * n), codes)
     tables = random_tables(engine, rng)
     logs = sum(np.log(tables[1 + j] @ tables[1 + n + j])[:, codes[:, j]] for j in range(n))
     expected = logsumexp(logs, b=tables[0][:, None], axis=0)

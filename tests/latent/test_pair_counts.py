@@ -5,7 +5,7 @@ from sklearn.metrics import mutual_info_score
 
 import latentia as lt
 from latentia.latent import pair_counts
-from latentia.latent.sample import prepare
+from latentia.latent.responses import Responses
 from latentia.latent.search.fitter import Fitter
 from latentia.latent.search.start import _item_dependence
 
@@ -21,7 +21,7 @@ def table():
 @pytest.mark.parametrize("cells", [1, 150, 10**6])
 def test_dependence_is_mutual_information_in_strips_of_any_width(table, monkeypatch, cells):
     monkeypatch.setattr(pair_counts, "CELLS_AT_ONCE", cells)
-    found = _item_dependence(Fitter(prepare(table, None, None, False)), LEVELS)
+    found = _item_dependence(Fitter(Responses.read(table)), LEVELS)
     for a, b in [(0, 1), (5, 1), (2, 3), (3, 6), (6, 5)]:
         both = table[[a, b]].dropna().astype(int)
         assert found[a, b] == pytest.approx(len(both) * mutual_info_score(both[a], both[b]), abs=1e-4)

@@ -16,10 +16,12 @@ import xarray as xr
 from scipy import stats
 
 import latentia as lt
+from latentia.latent.options import SamplerOptions
 from latentia.latent.posterior import nuts as latent_nuts
+from latentia.latent.posterior.names import Names
 from latentia.latent.posterior.nuts import Unconstrained, sample_nuts
-from latentia.latent.posterior.sampling import _relabel, _variables
-from latentia.latent.spec import BayesianFit
+from latentia.latent.posterior.relabelling import Relabeller
+from latentia.latent.posterior.trace import posterior_variables
 from tests import latent_reference as reference
 from tests.latent_reference import LOOP
 
@@ -99,12 +101,10 @@ def test_loo_matches_exact_refits():
 
 def test_gibbs_and_nuts_agree_on_a_real_set():
     fit = lt.fit_latent_class(lt.datasets.values(), 2, **SEEDED)
-    gibbs, bayes = fit.sample(**SEEDED)["posterior"], BayesianFit(fit)
-    parameters, _ = sample_nuts(
-        bayes, 1500, 300, 1, 1, np.random.default_rng(1), target_accept=0.8, quiet=True
-    )
-    _relabel(bayes, parameters, None, 1, False)
-    for name, (_, nuts) in _variables(bayes, parameters).items():
+    gibbs, spec = fit.sample(**SEEDED)["posterior"], fit.spec
+    parameters, _ = sample_nuts(spec, fit.network, SamplerOptions(1500, 1, 300), np.random.default_rng(1))
+    Relabeller(spec, fit.network).align(parameters)
+    for name, (_, nuts) in posterior_variables(spec, Names(spec), parameters).items():
         spread = gibbs[name].std(SAMPLE).values
         np.testing.assert_allclose(
             nuts.mean(axis=(0, 1)) / spread, gibbs[name].mean(SAMPLE) / spread, atol=0.2
@@ -118,7 +118,7 @@ def test_nuts_draws_a_skewed_posterior_that_is_known_exactly(monkeypatch, larges
     counts = np.array([[1, 1, 10], [2, 7, 3]])
     fit = lt.fit_latent_class(np.transpose([np.arange(3).repeat(line) for line in counts]), 1, **SEEDED)
     parameters, statistics = sample_nuts(
-        BayesianFit(fit), 10_000, 500, 2, 2, np.random.default_rng(1), target_accept=0.8, quiet=True
+        fit.spec, fit.network, SamplerOptions(10_000, 2, 500), np.random.default_rng(1)
     )
     quantiles = stats.beta.cdf(np.exp(parameters[..., 1:]), counts.ravel() + 1, 14 - counts.ravel())
     for below in (0.02, 0.25, 0.5, 0.75, 0.98):
@@ -154,11 +154,11 @@ def test_a_script_with_no_main_guard_samples_under_spawn(tmp_path):
 
 
 def test_nuts_runs_on_the_density_of_the_model(loop_fit):
-    bayes, rng = BayesianFit(loop_fit, 0.7), np.random.default_rng(1)
-    density, model = Unconstrained(bayes), bayes.model()
+    spec, rng = replace(loop_fit.spec, prior=0.7), np.random.default_rng(1)
+    density, model = Unconstrained(spec, loop_fit.network), loop_fit.build_model(prior=0.7)
     plain = pm.model.transform.conditioning.remove_value_transforms(model)
     free = rng.normal(size=len(density.start))
-    variables = _variables(bayes, density.parameters(free)[None, None])
+    variables = posterior_variables(spec, Names(spec), density.parameters(free)[None, None])
     point = {rv.name: variables[rv.name][1][0, 0] for rv in model.free_RVs}
     jacobian = sum(
         np.log(values).sum() for name, values in point.items() if name.startswith(("p_", "baseline_"))
@@ -176,18 +176,18 @@ def test_nuts_runs_on_the_density_of_the_model(loop_fit):
 
 
 def test_relabelling_undoes_any_switch_of_any_latent(loop_fit):
-    bayes = BayesianFit(loop_fit)
-    tables, logit = loop_fit.tables, bayes.fitted_logit
+    spec = loop_fit.spec
+    tables, logit = loop_fit.tables, spec.standardised(loop_fit.logit)
     draws = []
     for flipped in ("", "X", "Y", "XZ", "XYZ"):
-        axes = {node: (*LOOP.parents.get(node, ()), node) for node in bayes.nodes}
+        axes = {node: (*LOOP.parents.get(node, ()), node) for node in spec.nodes}
         own = [
             np.flip(tables[node], [a for a, z in enumerate(axes[node]) if z in flipped])
-            for node in bayes.nodes
+            for node in spec.nodes
         ]
-        draws.append(bayes.distinct[0].flatten(own, logit[:, ::-1] if "X" in flipped else logit))
+        draws.append(spec.engine.flatten(own, logit[:, ::-1] if "X" in flipped else logit))
     parameters = np.array([draws])
-    totals, _ = _relabel(bayes, parameters, None, 1, False)
+    totals, _ = Relabeller(spec, loop_fit.network).align(parameters)
     assert (parameters == draws[0]).all()
     np.testing.assert_allclose(totals, loop_fit.log_likelihood)
 

@@ -140,3 +140,14 @@ def test_the_model_that_was_sampled_can_be_had(uncompiled_graphs):
     assert remove_value_transforms(fit.model).compile_logp()(point) != pytest.approx(
         model.compile_logp()(point)
     )
+
+
+def test_labels_and_membership_are_the_roots_predictions(loops):
+    assert loops.labels.equals(loops.predict()) and loops.membership.equals(loops.predict_proba())
+
+
+def test_cores_change_nothing_and_are_checked(table):
+    one, two = (lt.fit_latent_class(table, 2, restarts=3, cores=n, random_seed=0) for n in (1, 2))
+    assert one.membership.equals(two.membership)
+    with pytest.raises(ValueError, match="cores"):
+        lt.fit_latent_class(table, 2, cores=0)

@@ -6,7 +6,8 @@ import pytest
 
 import latentia as lt
 from latentia.bicluster.figures import row_likeness
-from latentia.latent.replicates import pair_dependence, profile_draws
+from latentia.latent.posterior.trace import drawn_networks
+from latentia.latent.replicates import pair_dependence
 from latentia.plots.chains import windowed_spread
 
 SEEDED = {"random_seed": 1, "progressbar": False}
@@ -71,7 +72,8 @@ def test_the_latent_check_shows_what_one_class_misses():
         beyond[classes] = (observed > replicates.max(axis=0)).mean()
     assert beyond[1] > 0.8 and beyond[3] < 0.2
     expected = idata["posterior"]["p_$\\badA$"].mean(["chain", "draw"]).to_numpy().T
-    assert profile_draws(fit, idata, "class").mean(axis=0)[:2] == pytest.approx(expected, abs=0.02)
+    profiles = np.array([own.profiles("class") for own in drawn_networks(fit.spec, idata, 400)])
+    assert profiles.mean(axis=0)[:2] == pytest.approx(expected, abs=0.02)
     assert len(drawn(fit.plot_profiles(idata=idata, items=4))) == 4
     assert len(drawn(fit.plot_predictive(idata, random_seed=1))[0].get_yticks()) == 21
     with pytest.raises(ValueError, match="does not come from this fit"):

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -6,11 +7,10 @@ import pytest
 from scipy.special import logsumexp, softmax
 
 import latentia as lt
-from latentia.core.progress import progress_bar
+from latentia.latent.evidence import estimating
+from latentia.latent.evidence.estimating import pool
 from latentia.latent.evidence.particles import from_mode, from_prior
-from latentia.latent.spec import BayesianFit
-from latentia.studies import latent_evidence as module
-from latentia.studies.latent_evidence import latent_evidence, pool
+from latentia.studies.latent_evidence import latent_evidence
 from tests import latent_reference as reference
 from tests.latent_reference import CLASSES, LOOP
 
@@ -28,22 +28,24 @@ def exact(fit, prior=1.0):
 
 
 def estimate(method):
-    with progress_bar("", show=False) as bar:
-        return pool(module._finish([method(rng) for rng in np.random.default_rng(1).spawn(16)], 1, bar))
+    return pool(np.array([method(rng) for rng in np.random.default_rng(1).spawn(16)]))
 
 
 @pytest.mark.parametrize(("structure", "n", "prior"), [(CLASSES, 6, 1.0), (LOOP, 4, 0.3)])
 def test_each_start_matches_enumeration(structure, n, prior):
     fit = tiny_fit(structure, n)
-    truth, bayes = exact(fit, prior), BayesianFit(fit, prior)
-    estimates = [estimate(partial(start, bayes, 256)) for start in (from_mode, from_prior)]
+    truth, spec = exact(fit, prior), replace(fit.spec, prior=prior)
+    estimates = [
+        estimate(partial(from_mode, spec, fit.network, 256)),
+        estimate(partial(from_prior, spec, 256)),
+    ]
     for value, error in [*estimates, latent_evidence(fit, prior=prior, **SEEDED)]:
         assert abs(value - truth) < 3.5 * error < 0.3
 
 
 def test_all_labellings_count_when_labels_never_switch():
     fit = lt.fit_latent_class(np.repeat(np.eye(3, dtype=int), 2, axis=0).repeat(30, axis=1), 3, **SEEDED)
-    value, error = estimate(partial(from_mode, BayesianFit(fit), 16))
+    value, error = estimate(partial(from_mode, fit.spec, fit.network, 16))
     assert value == pytest.approx(exact(fit), abs=3.5 * error + 0.01)
 
 
@@ -75,7 +77,7 @@ def test_one_seed_gives_one_result_on_any_cores():
 
 
 def test_runs_that_disagree_are_reported(monkeypatch):
-    monkeypatch.setattr(module, "_finish", lambda *_: -10.0 * np.arange(16))
+    monkeypatch.setattr(estimating, "thread_map", lambda *_: -10.0 * np.arange(16))
     with pytest.warns(UserWarning, match="runs disagree"):
         latent_evidence(tiny_fit(CLASSES, 6), **SEEDED)
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import chi2, kstest
 
 import latentia as lt
-from latentia.latent.replicates import replicate, respondents
+from latentia.latent.replicates import replicate
 from latentia.studies.significance import shuffle_columns
 
 SEEDED = {"random_seed": 1, "progressbar": False}
@@ -49,7 +49,7 @@ def test_replicates_keep_the_gaps_and_the_covariates():
     table = lt.datasets.cheating().dropna().astype(float)
     table.iloc[::7, 0] = np.nan
     one, two = (lt.fit_latent_class(table, k, covariates=["GPA"], restarts=2, **SEEDED) for k in (1, 2))
-    codes = replicate(two, two.tables, respondents(two), np.random.default_rng(1))
+    codes = replicate(two, two.network, np.random.default_rng(1))
     assert ((codes < 0) == (two.data.codes < 0)).all()
     assert lt.bootstrap_test(one, two, 4, restarts=2, **SEEDED).p_value == 0.2
 

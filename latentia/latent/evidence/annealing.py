@@ -1,16 +1,22 @@
-"""Annealed importance sampling for fits whose tables cannot be summed out."""
+"""Annealed importance sampling for fits whose tables cannot be summed out.
+
+References
+----------
+Neal, R. M. (2001). Annealed importance sampling. Statistics and Computing 11, 125-139.
+"""
 
 import numpy as np
 from scipy.special import logsumexp
 
-from latentia.latent.evidence.particles import Run
+from latentia.core.cancellation import check_interrupt
 from latentia.latent.posterior.nuts import Whitened
 from latentia.latent.posterior.relabelling import Relabeller, keeps_labels, log_relabellings
 
+# More of each lowers the error, in more time.
 TEMPERATURES, LEAPFROGS, PILOT_STEPS = 60, 4, 60
 
 
-def from_laplace(target: Whitened, relabeller: Relabeller, size: int, rng: np.random.Generator) -> Run:
+def from_laplace(target: Whitened, relabeller: Relabeller, size: int, rng: np.random.Generator) -> float:
     """Anneal from the Laplace approximation to the posterior, by Hamiltonian moves.
 
     As in `from_mode`, only the ends that keep the fit's labels count, times the number of labellings.
@@ -20,7 +26,6 @@ def from_laplace(target: Whitened, relabeller: Relabeller, size: int, rng: np.ra
     for _ in range(PILOT_STEPS):
         state, acceptance = _hamiltonian_move(target, state, 1.0, step, rng)
         step *= np.exp(0.3 * (acceptance - 0.75))
-        yield
     log_weights = np.full(size, target.log_volume)
     for particle in range(size):
         white = rng.standard_normal(len(white))
@@ -29,11 +34,10 @@ def from_laplace(target: Whitened, relabeller: Relabeller, size: int, rng: np.ra
             log_weights[particle] += (state[1] + state[0] @ state[0] / 2) / TEMPERATURES
             if temperature < TEMPERATURES:
                 state, _ = _hamiltonian_move(target, state, temperature / TEMPERATURES, min(step, 0.6), rng)
-                yield
         parameters = target.density.parameters(target.free(state[0]))
         if not keeps_labels(relabeller.compare(parameters)[1], rng):
             log_weights[particle] = -np.inf
-    return float(logsumexp(log_weights) - np.log(size)) + log_relabellings(relabeller.bayes.plan.states)
+    return float(logsumexp(log_weights) - np.log(size)) + log_relabellings(relabeller.spec.plan.states)
 
 
 type State = tuple[np.ndarray, float, np.ndarray]  # a point, with the log posterior and its gradient there
@@ -50,6 +54,7 @@ def _hamiltonian_move(
     def force(state: State) -> np.ndarray:
         return power * state[2] - (1 - power) * state[0]
 
+    check_interrupt()
     momentum, step, end = rng.standard_normal(len(state[0])), step * rng.uniform(0.6, 1.2), state
     before = energy(state, momentum)
     for _ in range(LEAPFROGS):

@@ -2,60 +2,64 @@
 
 Respondents join in batches. A particle is an allocation of those who have joined, and its weight grows by
 their predictive probability. The product of the mean weights is an unbiased estimate of the evidence.
+
+References
+----------
+Chopin, N. (2002). A sequential particle filter method for static models. Biometrika 89, 539-552.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
+from latentia.core.cancellation import check_interrupt
 from latentia.core.random import new_stream
 from latentia.latent.kernels.gibbs import visit_particles
+from latentia.latent.network import Network
+from latentia.latent.posterior.chain import StatesChain
 from latentia.latent.posterior.collapsed import STATE_DTYPE, WORK_PER_CALL
 from latentia.latent.posterior.relabelling import keeps_labels, log_relabellings
-from latentia.latent.spec import BayesianFit
+from latentia.latent.spec import LatentSpec
 
-type Run = Generator[None, None, float]  # It pauses after each piece of work, and returns its log estimate.
-
+# Particles move each time the respondents have grown by this factor. More moves lower the error, in more time.
 GROWTH, MOST_SWEEPS = 1.1, 20
-BATCHES, BURN_IN = 100, 100
+BATCHES = 100  # Smaller batches keep the weights more even, but each costs a sweep.
+BURN_IN, AVERAGED = 80, 20  # sweeps to find a mode; a poor one costs precision, never bias
 
 
-def from_prior(bayes: BayesianFit, size: int, rng: np.random.Generator) -> Run:
+def from_prior(spec: LatentSpec, size: int, rng: np.random.Generator) -> float:
     """Start with nobody. Any mode can be reached, but one that the first respondents disfavour is lost."""
-    particles, n = Particles(bayes, size, rng), bayes.n_respondents
+    particles, n = Particles(spec, size, rng), len(spec.codes)
     moved_at = 0
     while (seen := particles.seen) < n:
         if particles.are_uneven or seen >= max(2, GROWTH * moved_at):
-            yield from particles.move(min(MOST_SWEEPS, round(2 * (n / seen) ** 0.5)))
+            particles.move(min(MOST_SWEEPS, round(2 * (n / seen) ** 0.5)))
             moved_at = seen
-        yield from particles.admit(min(n, seen + 1 + seen // 200))
+        particles.admit(min(n, seen + 1 + seen // 200))
     return particles.log_evidence()
 
 
-def from_mode(bayes: BayesianFit, size: int, rng: np.random.Generator) -> Run:
+def from_mode(spec: LatentSpec, fitted: Network, size: int, rng: np.random.Generator) -> float:
     """Let the expected counts at a mode stand in for those who have yet to join.
 
     The particles then keep to one labelling. So the run counts only the allocations that match the mode best
     as they are labelled, and multiplies by the number of labellings. That is unbiased whether or not labels
     switch.
     """
-    particles, collapsed, n = Particles(bayes, size, rng), bayes.collapsed, bayes.n_respondents
-    states = yield from collapsed.challenge(bayes.flat_start, particles.stream)
-    counts, mode = collapsed.count(states), np.zeros(bayes.flat.size)
-    for sweep in range(BURN_IN):
-        collapsed.update(states, counts, particles.stream)
-        mode += counts[collapsed.entries] * (sweep >= 0.8 * BURN_IN)
-        yield
-    mode, engine, codes = np.log(bayes.flat.normalised(mode)), bayes.distinct[0], bayes.codes[particles.order]
+    particles, n = Particles(spec, size, rng), len(spec.codes)
+    chain = StatesChain.near(spec.collapsed, fitted.smoothed(n).flat, particles.stream)
+    chain.run(1, BURN_IN)
+    mode = np.log(spec.flat.normalised(chain.run(AVERAGED, 1).sum(axis=0)))
+    engine, codes = spec.engine, spec.codes[particles.order]
     everyone = engine.on(codes, np.ones(n))
     particles.shift(everyone.expected_counts(mode)[1])
     for batch in np.array_split(codes, min(n, BATCHES)):
-        yield from particles.move(1)
+        particles.move(1)
         particles.shift(-engine.on(batch, np.ones(len(batch))).expected_counts(mode)[1])
-        yield from particles.admit(particles.seen + len(batch))
-    pivots = everyone.infer(mode, range(len(bayes.latents))).latents
+        particles.admit(particles.seen + len(batch))
+    pivots = everyone.infer(mode, range(len(spec.plan.states))).latents
     is_counted = [keeps_labels(_agreements(pivots, states), rng) for states in particles.states]
-    return particles.log_evidence(np.array(is_counted)) + log_relabellings(bayes.plan.states)
+    return particles.log_evidence(np.array(is_counted)) + log_relabellings(spec.plan.states)
 
 
 def _agreements(pivots: Sequence[np.ndarray], states: np.ndarray) -> list[np.ndarray]:
@@ -68,11 +72,11 @@ def _agreements(pivots: Sequence[np.ndarray], states: np.ndarray) -> list[np.nda
 class Particles:
     """Weighted allocations of the first `seen` respondents, in a random order."""
 
-    def __init__(self, bayes: BayesianFit, size: int, rng: np.random.Generator) -> None:
-        self.collapsed = collapsed = bayes.collapsed
-        self.rng, self.stream, self.order = rng, new_stream(rng), rng.permutation(bayes.n_respondents)
+    def __init__(self, spec: LatentSpec, size: int, rng: np.random.Generator) -> None:
+        self.collapsed = collapsed = spec.collapsed
+        self.rng, self.stream, self.order = rng, new_stream(rng), rng.permutation(len(spec.codes))
         self.codes, self.scratch, self.seen = collapsed.codes[self.order], collapsed.scratch(), 0
-        self.states = np.zeros((size, len(self.codes), len(bayes.latents)), STATE_DTYPE)
+        self.states = np.zeros((size, len(self.codes), len(spec.plan.states)), STATE_DTYPE)
         self.counts, self.log_weights = np.tile(collapsed.empty, (size, 1)), np.zeros(size)
 
     @property
@@ -84,11 +88,11 @@ class Particles:
         share = (self._weights() * is_counted).mean()
         return float(self.log_weights.max() + np.log(share)) if share else -np.inf
 
-    def admit(self, end: int) -> Generator[None]:
-        yield from self._visit(self.seen, end, False)
+    def admit(self, end: int) -> None:
+        self._visit(self.seen, end, False)
         self.seen = end
 
-    def move(self, sweeps: int) -> Generator[None]:
+    def move(self, sweeps: int) -> None:
         """Gibbs sweeps, after systematic resampling if the weights call for it."""
         if self.are_uneven:
             edges, size = self._weights().cumsum(), len(self.states)
@@ -96,7 +100,7 @@ class Particles:
             self.states, self.counts = self.states[chosen], self.counts[chosen]
             self.log_weights[:] = self.log_evidence()
         for _ in range(sweeps):
-            yield from self._visit(0, self.seen, True)
+            self._visit(0, self.seen, True)
 
     def shift(self, pseudocounts: np.ndarray) -> None:
         """Multiply the target by the tables raised to these powers."""
@@ -112,7 +116,7 @@ class Particles:
     def _weights(self) -> np.ndarray:
         return np.exp(self.log_weights - self.log_weights.max())
 
-    def _visit(self, first: int, end: int, is_counted: bool) -> Generator[None]:
+    def _visit(self, first: int, end: int, is_counted: bool) -> None:
         block = max(1, WORK_PER_CALL // (self.collapsed.work * len(self.states)))
         for start in range(first, end, block):
             rows = start, min(start + block, end), is_counted
@@ -120,4 +124,4 @@ class Particles:
                 self.collapsed.sweep, self.codes, self.states, *rows, self.counts, *self.scratch, self.stream,
                 self.log_weights,
             )  # fmt: skip
-            yield
+            check_interrupt()

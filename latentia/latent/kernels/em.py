@@ -1,138 +1,66 @@
 """EM on log tables, accelerated by SQUAREM, the squared extrapolation of two EM steps.
 
-An ordered leaf is log-linear, so a step taken in logarithms keeps it ordered.
+References
+----------
+Varadhan, R. and Roland, C. (2008). Simple and globally convergent methods for accelerating the convergence of any
+EM algorithm. Scandinavian Journal of Statistics 35, 335-353.
 """
 
+from collections.abc import Callable
+from typing import Any
+
+import numba
 import numpy as np
 
 from latentia.core.compile import kernel
-from latentia.core.vector_math import exp, log
+from latentia.latent.items import FAMILIES
 from latentia.latent.kernels.inference import expectation
-from latentia.latent.kernels.items import LOG_FLOOR
 from latentia.latent.kernels.program import Exports, Program, Rows
 
-ORDERED_CYCLES = 2
-DAMPING = 1e-7  # Stops a slope that separates its states perfectly from growing for no gain.
 ROUNDING = 4e-15  # Relative changes of the log likelihood below this are noise.
-LONGEST_LEAP = 2.0  # In one log probability. EM is slow to bring back one that was thrown towards zero.
 
 
-@kernel
-def _normalise(parameters: np.ndarray, first: int, levels: int) -> None:
-    largest, total = parameters[first], 0.0
-    for entry in range(first, first + levels):
-        largest = max(largest, parameters[entry])
-    for entry in range(first, first + levels):
-        total += exp(parameters[entry] - largest)
-    shift = largest + log(total)
-    for entry in range(first, first + levels):
-        parameters[entry] -= shift
+def _by_family(operation: str, number: int = 0) -> Callable[..., None]:
+    """A kernel that runs this operation of a table's own family, among the `FAMILIES` from `number` on."""
+    own = getattr(FAMILIES[number], operation)
+    if number == len(FAMILIES) - 1:
+        return own
+    later = _by_family(operation, number + 1)
+
+    def dispatch(table: Any, parameters: np.ndarray, other: np.ndarray) -> None:
+        if table.family == number:
+            own(table, parameters, other)
+        else:
+            later(table, parameters, other)
+
+    dispatch.__qualname__ = f"{operation}_from_family_{number}"  # Cached callers link it by this name.
+    return numba.njit(dispatch, inline="always")
+
+
+_project, _maximise, _shorten = map(_by_family, ("project", "maximise", "shorten"))
 
 
 @kernel
 def make_proper(tables: np.ndarray, parameters: np.ndarray) -> None:
-    """Normalise every row, having moved each ordered table to the nearest one of its form (least squares)."""
+    """Move each table to the nearest one of its family."""
     for table in tables:
-        first, configurations, levels = table.start, table.configurations, table.levels
-        if table.is_ordered:
-            slopes, intercepts = np.zeros(configurations), np.zeros(levels)
-            middle, spread = (levels - 1) / 2, levels * (levels * levels - 1) / 12
-            for s in range(configurations):
-                for level in range(levels):
-                    slopes[s] += parameters[first + s * levels + level] * (level - middle) / spread
-                for level in range(levels):
-                    intercepts[level] += (
-                        parameters[first + s * levels + level] - slopes[s] * level
-                    ) / configurations
-            for s in range(configurations):
-                for level in range(levels):
-                    parameters[first + s * levels + level] = intercepts[level] + slopes[s] * level
-        for s in range(configurations):
-            _normalise(parameters, first + s * levels, levels)
-
-
-@kernel
-def _maximise_ordered(
-    parameters: np.ndarray, counts: np.ndarray, first: int, configurations: int, levels: int
-) -> None:
-    """Climb within log p(l | s) = intercept[l] + slope[s] l + constant[s]."""
-    table, totals = np.zeros((configurations, levels)), np.zeros(configurations)
-    for s in range(configurations):
-        for level in range(levels):
-            table[s, level] = exp(parameters[first + s * levels + level])
-            totals[s] += counts[first + s * levels + level]
-    for _ in range(ORDERED_CYCLES):
-        for level in range(levels):
-            seen = expected = 1e-12
-            for s in range(configurations):
-                seen += counts[first + s * levels + level]
-                expected += totals[s] * table[s, level]
-            shift = log(seen / expected)
-            for s in range(configurations):
-                parameters[first + s * levels + level] += shift
-                table[s, level] *= seen / expected
-        for s in range(configurations):
-            row, mass, mean, square, gap = first + s * levels, 0.0, 0.0, 0.0, 0.0
-            for level in range(levels):
-                mass += table[s, level]
-                mean += table[s, level] * level
-            for level in range(levels):
-                square += table[s, level] * (level - mean / mass) ** 2
-                gap += counts[row + level] * (level - mean / mass)
-            newton = gap / (totals[s] * square / mass + DAMPING)
-            # A tilt t changes the variance by at most exp(|t| range), so this shortened step always climbs.
-            tilt = np.sign(newton) * log(1 + abs(newton) * (levels - 1)) / (levels - 1)
-            ratio, factor, mass = exp(tilt), 1.0, 0.0
-            for level in range(levels):
-                table[s, level] *= factor
-                mass += table[s, level]
-                factor *= ratio
-            log_mass = log(mass)
-            for level in range(levels):
-                table[s, level] *= 1 / mass
-                parameters[row + level] += tilt * level - log_mass
+        _project(table, parameters, parameters)
 
 
 @kernel
 def maximisation(
     tables: np.ndarray, before: np.ndarray, counts: np.ndarray, total_weight: float, after: np.ndarray
 ) -> None:
-    """One M step. A parent configuration that no row reaches keeps its probabilities."""
+    """One M step, of the tables and of any coefficients."""
     end = 0
     for entry in range(len(before)):
         after[entry] = before[entry]
     for table in tables:
-        first, configurations, levels = table.start, table.configurations, table.levels
-        end = first + configurations * levels
-        if table.is_ordered:
-            _maximise_ordered(after, counts, first, configurations, levels)
-            continue
-        for row in range(first, end, levels):
-            total = 0.0
-            for entry in range(row, row + levels):
-                total += counts[entry]
-            if total > 1e-200:
-                for entry in range(row, row + levels):
-                    after[entry] = max(log(counts[entry] / total), LOG_FLOOR)
+        _maximise(table, after, counts)
+        end = table.start + table.configurations * table.levels
     # The design is orthonormal, so half the total weight bounds the logit's curvature.
     for entry in range(end, len(before)):
         after[entry] += 2 * counts[entry] / total_weight
-
-
-@kernel
-def _shorten(tables: np.ndarray, origin: np.ndarray, leap: np.ndarray) -> None:
-    """Bound a leap: entry by entry, or for an ordered table as a whole, which keeps its form."""
-    for table in tables:
-        first, end = table.start, table.start + table.configurations * table.levels
-        longest = LONGEST_LEAP * table.levels
-        for entry in range(first, end if table.is_ordered else first):
-            longest = max(longest, abs(leap[entry] - origin[entry]))
-        for entry in range(first, end):
-            change = leap[entry] - origin[entry]
-            if table.is_ordered:
-                leap[entry] = origin[entry] + change * LONGEST_LEAP * table.levels / longest
-            else:
-                leap[entry] = origin[entry] + max(-LONGEST_LEAP, min(change, LONGEST_LEAP))
 
 
 @kernel
@@ -173,7 +101,8 @@ def climb(
             leap[entry] = (
                 parameters[entry] + 2 * step * change + step * step * (twice[entry] - once[entry] - change)
             )
-        _shorten(tables, twice, leap)
+        for table in tables:
+            _shorten(table, leap, twice)
         make_proper(tables, leap)
         leaped = expectation(program, rows, leap, leap_counts, no_exports)
         used += 2

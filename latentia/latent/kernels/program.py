@@ -34,7 +34,7 @@ class TableRecord(NamedTuple):
     start: int
     configurations: int  # of its parents
     levels: int
-    is_ordered: int
+    family: int  # its place in `items.FAMILIES`
 
 
 class Member(NamedTuple):

@@ -1,13 +1,11 @@
 """A plan bound to rows and Dirichlet priors: the model with its tables summed out."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import linear_sum_assignment
 
-from latentia.core.random import new_stream
 from latentia.latent.flat_tables import FlatTables
 from latentia.latent.kernels.gibbs import recount, run_chain, visit
 from latentia.latent.layout import lay_out_sweep
@@ -15,9 +13,6 @@ from latentia.latent.plan import Plan
 
 STATE_DTYPE = np.int16
 WORK_PER_CALL = 100_000_000  # About a tenth of a second, so that Ctrl-C is heard.
-STARTS, FIRST_ROUND = 16, 8  # A search takes 512 sweeps.
-LARGEST_CHALLENGED = 5_000_000  # work of one sweep
-CLEAR_LEAD = 5.0  # nats
 LEAST_PSEUDOCOUNT, GREATEST_PSEUDOCOUNT = 1e-6, 1e9  # Beyond these, a count and its pseudocount do not add.
 
 
@@ -125,51 +120,14 @@ class Collapsed:
         return WORK_PER_CALL // (self.work * len(self.codes) + len(self.entries))
 
     def states_given(self, tables: np.ndarray, stream: np.ndarray) -> tuple[np.ndarray, float]:
-        """States drawn given flat tables, and the log likelihood. No row can move pseudocounts so large."""
+        """Draw the states from p(states | items, flat `tables`), and return them with the log likelihood.
+
+        At a concentration of 1e14, the Dirichlet predictive equals `tables`.
+        """
         counts, states = self.empty.copy(), self.blank_states()
         counts[self.entries] = 1e14 * tables + 1e4
         counts[self.totals] = self.flat.sums(counts[self.entries])
         return states, self.update(states, counts, stream, fresh=True)
-
-    def search(self, starts: int, rng: np.random.Generator) -> np.ndarray:
-        """The states that win a knockout of short chains, each begun by seating the rows one at a time."""
-        *_, states = self._knockout(starts, new_stream(rng))
-        return states
-
-    def challenge(self, tables: np.ndarray, stream: np.ndarray) -> Generator[None, None, np.ndarray]:
-        """States near flat `tables`, unless a search finds a mode that is clearly heavier. It pauses often.
-
-        On a wide table, the maximum likelihood can lie hundreds of nats below the posterior's best mode.
-        """
-        states = self.states_given(tables, stream)[0]
-        if self.work * len(states) > LARGEST_CHALLENGED:
-            return states
-        counts, rival = self.count(states), states
-        self.run(states, counts, stream, 1, 2 * FIRST_ROUND)
-        for leader in self._knockout(STARTS, stream):
-            rival = leader
-            yield
-        lead = self._mass(self.count(rival), stream) - self._mass(counts, stream)
-        return rival if lead > CLEAR_LEAD else states
-
-    def _knockout(self, starts: int, stream: np.ndarray) -> Iterator[np.ndarray]:
-        """The leader so far, after each short chain."""
-        sweeps, chains = FIRST_ROUND, [(self.blank_states(), self.empty.copy()) for _ in range(starts)]
-        for states, counts in chains:
-            self.update(states, counts, stream, fresh=True)
-        while len(chains) > 1:
-            for states, counts in chains:
-                self.run(states, counts, stream, 1, sweeps)
-                yield chains[0][0]
-            scores = [-self._mass(counts, stream) for _, counts in chains]
-            chains, sweeps = [chains[best] for best in np.argsort(scores)[: len(chains) // 2]], 2 * sweeps
-        yield chains[0][0]
-
-    def _mass(self, counts: np.ndarray, stream: np.ndarray) -> float:
-        """Roughly the log mass of a mode: the density of one draw says little without the states' entropy."""
-        tables = self.flat.normalised(counts[self.entries])
-        complete = (counts[self.entries] - self.prior) @ np.log(tables)
-        return self.log_density(counts) - complete + self.states_given(tables, stream)[1]
 
 
 def check_pseudocounts(prior: Any, name: str = "prior") -> np.ndarray:
@@ -183,8 +141,3 @@ def check_pseudocounts(prior: Any, name: str = "prior") -> np.ndarray:
             f"got {values[bad][0]:g}."
         )
     return values
-
-
-def best_match(agreement: np.ndarray) -> np.ndarray:
-    """For each row of a square matrix, the column that it gets in the matching of greatest total."""
-    return linear_sum_assignment(agreement, maximize=True)[1]

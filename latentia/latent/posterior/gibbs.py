@@ -1,100 +1,80 @@
-"""Collapsed Gibbs chains for a fit whose priors are all conjugate."""
+"""Tuned collapsed Gibbs chains, for a model whose priors are all conjugate."""
 
-from collections.abc import Callable, Generator
-from functools import partial
+from collections.abc import Callable
 
 import numpy as np
 
 from latentia.core.progress import progress_bar
 from latentia.core.random import new_stream
 from latentia.core.threads import thread_map
-from latentia.latent.posterior.collapsed import STARTS, Collapsed
-from latentia.latent.spec import BayesianFit
+from latentia.latent.network import Network
+from latentia.latent.options import SamplerOptions
+from latentia.latent.posterior.chain import StatesChain
+from latentia.latent.posterior.collapsed import Collapsed
+from latentia.latent.spec import LatentSpec
 
-MOST_SWEEPS, WORK_PER_DRAW = 50, 4_000_000  # Thinning stops at about four milliseconds a draw.
-LARGEST_BLOCK = 250
-WATCHED_COUNTS = 500
-SETTLED_DOUBT = 0.05
-
-
-class Chain:
-    def __init__(self, collapsed: Collapsed, tables: np.ndarray | None, rng: np.random.Generator) -> None:
-        """It starts near flat `tables`, or without them wherever a search ends."""
-        self.collapsed, self.rng, self.stream = collapsed, rng, new_stream(rng)
-        if tables is None:
-            self.states = collapsed.search(STARTS, rng)
-        else:
-            self.states = _outcome(collapsed.challenge(tables, self.stream))
-        self.counts = collapsed.count(self.states)
-
-    def watched_counts(self, **schedule: int) -> np.ndarray:
-        return self.collapsed.run(self.states, self.counts, self.stream, **schedule)[:, :WATCHED_COUNTS]
-
-    def log_tables(self, **schedule: int) -> np.ndarray:
-        counts = self.collapsed.run(self.states, self.counts, self.stream, **schedule)
-        return self.collapsed.flat.log_dirichlet(counts, self.rng)
+MOST_SWEEPS, WORK_PER_DRAW = 50, 4_000_000  # Thinning raises the ESS, but stops at about 4 ms a draw.
+SWEEPS_PER_AUTOCORRELATION_TIME = 0.7  # More would add little ESS for their time.
+LARGEST_BLOCK = 250  # draws; longer blocks save calls, but move the progress bar less often
+WATCHED_COUNTS = 500  # Tuning reads only so many counts, the latents' first, to bound its memory.
+SETTLED_DOUBT = (
+    0.05  # Passing over more of the doubt would make sweeps cheaper, but mix the chain more slowly.
+)
 
 
 def sample_gibbs(
-    bayes: BayesianFit,
-    draws: int,
-    tune: int,
-    sweeps: int | None,
-    init: str,
-    rngs: list[np.random.Generator],
-    cores: int,
-    progressbar: bool,
+    spec: LatentSpec, fitted: Network, options: SamplerOptions, rng: np.random.Generator
 ) -> tuple[np.ndarray, int]:
-    """Chains x draws x log tables, drawn given the states of a collapsed chain, and the sweeps per draw."""
-    is_settled = _settled(bayes)
-    codes = np.concatenate([bayes.codes[is_settled], bayes.codes[~is_settled]])
-    collapsed = Collapsed(bayes.plan, bayes.flat.shapes, codes, bayes.prior)
-    with progress_bar("Gibbs sampling", show=progressbar, total=tune + draws) as bar:
-        chains = [Chain(collapsed, bayes.flat_start if init == "fit" else None, rng) for rng in rngs]
+    """Chains x draws x log tables, each drawn given a chain's states, and the sweeps that each draw took."""
+    start, rngs, tune = fitted.smoothed(spec.responses.size).flat, rng.spawn(options.chains), options.tune
+    is_settled = _settled(spec, start)
+    codes, settled = spec.codes[np.argsort(~is_settled, kind="stable")], int(is_settled.sum())
+    collapsed = Collapsed(spec.plan, spec.flat.shapes, codes, spec.prior)
 
-        def run(keep: Callable[..., np.ndarray], width: int, length: int, sweeps: int) -> np.ndarray:
-            kept = np.empty((len(chains), length, width))
-            # The rounds are short, so that Ctrl-C is heard between them.
-            block = int(np.clip(collapsed.sweeps_per_call // sweeps, 1, LARGEST_BLOCK))
-            for first in range(0, length, block):
-                size = min(block, length - first)
-                advance = partial(keep, draws=size, sweeps=sweeps, settled=int(is_settled.sum()))
-                kept[:, first : first + size] = thread_map(advance, chains, cores)
-                bar.advance(size)
-            return kept
+    def begin(stream: np.ndarray) -> StatesChain:
+        if options.init == "fit":
+            return StatesChain.near(collapsed, start, stream)
+        return StatesChain.searched(collapsed, stream)
 
-        watched = min(WATCHED_COUNTS, bayes.flat.size)
-        pilot = run(Chain.watched_counts, watched, tune // 2, 1)
-        most = most_sweeps(bayes)
-        sweeps = sweeps or int(np.clip(round(0.7 * _autocorrelation_time(pilot)), 1, most))
-        run(Chain.watched_counts, watched, tune - tune // 2, -(-sweeps // 3))
-        return run(Chain.log_tables, bayes.flat.size, draws, sweeps), sweeps
+    def watched(counts: np.ndarray, _: np.random.Generator) -> np.ndarray:
+        return counts[:, :WATCHED_COUNTS]
+
+    def run(keep: Callable[..., np.ndarray], width: int, length: int, sweeps: int) -> np.ndarray:
+        kept = np.empty((len(chains), length, width))
+        block = int(np.clip(collapsed.sweeps_per_call // sweeps, 1, LARGEST_BLOCK))
+
+        def fill(number: int) -> None:
+            for part in np.split(kept[number], range(block, length, block)):
+                part[:] = keep(chains[number].run(len(part), sweeps, settled), rngs[number])
+                bar.advance(len(part))
+
+        thread_map(fill, range(len(chains)))
+        return kept
+
+    with progress_bar(
+        "Gibbs sampling", show=options.progressbar, total=len(rngs) * (tune + options.draws)
+    ) as bar:
+        chains, width = thread_map(begin, map(new_stream, rngs)), min(WATCHED_COUNTS, spec.flat.size)
+        wanted = SWEEPS_PER_AUTOCORRELATION_TIME * _autocorrelation_time(run(watched, width, tune // 2, 1))
+        sweeps = options.sweeps or int(np.clip(round(wanted), 1, most_sweeps(spec)))
+        run(watched, width, tune - tune // 2, -(-sweeps // 3))
+        return run(spec.flat.log_dirichlet, spec.flat.size, options.draws, sweeps), sweeps
 
 
-def most_sweeps(bayes: BayesianFit) -> int:
-    return int(np.clip(WORK_PER_DRAW // (bayes.collapsed.work * bayes.n_respondents), 1, MOST_SWEEPS))
+def most_sweeps(spec: LatentSpec) -> int:
+    return int(np.clip(WORK_PER_DRAW // (spec.collapsed.work * len(spec.codes)), 1, MOST_SWEEPS))
 
 
-def _settled(bayes: BayesianFit) -> np.ndarray:
-    """The respondents of whom the fit is surest, who together hold little of the doubt about the states.
+def _settled(spec: LatentSpec, tables: np.ndarray) -> np.ndarray:
+    """The respondents of whom flat `tables` are surest, who together hold little of the doubt about the states.
 
     Most sweeps pass them over. The choice is made before sampling, so the chain is still exact.
     """
-    engine, kinds = bayes.distinct
-    posteriors = engine.infer(np.log(bayes.flat_start), range(len(bayes.latents))).latents
-    doubt = np.sum([1 - (posterior**2).sum(axis=0) for posterior in posteriors], axis=0)[
-        kinds[bayes.respondents]
-    ]
+    posteriors = spec.engine.infer(np.log(tables), range(len(spec.plan.states))).latents
+    doubt = np.sum([1 - (posterior**2).sum(axis=0) for posterior in posteriors], axis=0)
+    doubt = doubt[spec.responses.pattern_of_respondent]
     surest = np.sort(doubt)
     return doubt < surest[np.searchsorted(surest.cumsum()[:-1], SETTLED_DOUBT * surest.sum())]
-
-
-def _outcome[T](work: Generator[None, None, T]) -> T:
-    try:
-        while True:
-            next(work)
-    except StopIteration as stop:
-        return stop.value
 
 
 def _autocorrelation_time(counts: np.ndarray) -> float:

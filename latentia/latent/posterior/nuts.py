@@ -1,102 +1,69 @@
 """NUTS for a fit with covariates or ordered leaves, whose priors are not conjugate.
 
-It runs on the density of `BayesianFit.model`, but takes its gradient from the engine: a graph with several
+It runs on the density of the spec's PyMC model, but takes its gradient from the engine: a graph with several
 variables for each item would take minutes to compile.
+
+References
+----------
+Hoffman, M. D. and Gelman, A. (2014). The No-U-Turn sampler. Journal of Machine Learning Research 15, 1593-1623.
 """
 
 import numpy as np
 import xarray as xr
 from scipy import sparse
-from scipy.linalg import helmert
 from scipy.optimize import minimize
-from scipy.special import gammaln, softmax
 
 from latentia.core.cancellation import check_interrupt
 from latentia.core.progress import Bar, progress_bar
 from latentia.core.random import new_stream
 from latentia.core.threads import thread_map
-from latentia.latent.flat_tables import FlatTables
 from latentia.latent.kernels.density import Density, log_posterior
 from latentia.latent.kernels.nuts import STATISTICS, transition
-from latentia.latent.kernels.program import Exports
-from latentia.latent.spec import LOGIT_SCALE, BayesianFit
+from latentia.latent.kernels.program import NO_EXPORTS
+from latentia.latent.network import Network
+from latentia.latent.options import SamplerOptions
+from latentia.latent.priors import FreeVector
+from latentia.latent.spec import LOGIT_PRIOR, LatentSpec
 
 LARGEST_DENSE = 600  # Past this many parameters, a dense metric costs more than the gradient does.
-LEAST_CURVATURE = 0.25
+LEAST_CURVATURE = 0.25  # A lower floor follows flat directions further, but the first steps then overshoot.
 WINDOWS = (0.05, 0.2, 0.45, 0.85)  # Between these shares of the tuning, each coordinate's spread is measured.
 LAPLACE_DRAWS = 10  # the weight of the Laplace approximation's own spread in each such measure
 
 
-def baseline_and_slopes(log_table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The parameters behind an ordered leaf's table, [..., parent configuration, level]."""
-    slopes = (log_table[..., -1] - log_table[..., 0]) / (log_table.shape[-1] - 1)
-    return softmax(log_table.mean(axis=-2), axis=-1), slopes - slopes.mean(axis=-1, keepdims=True)
-
-
 class Unconstrained:
-    """The log posterior as a function of one free vector.
+    """The log posterior as a function of one `FreeVector`, which begins near `fitted`."""
 
-    A linear map takes the vector to the logits of the tables, of the ordered leaves' baselines, and to the
-    root's coefficients. With its Jacobian, a Dirichlet prior on softmax(logits) is pseudocounts x logs.
-    """
+    def __init__(self, spec: LatentSpec, fitted: Network) -> None:
+        self.engine, self.size, free = spec.engine, spec.flat.size, FreeVector(spec.flat)
+        places, start = spec.flat.split(np.arange(self.size)), fitted.smoothed(spec.responses.size).tables
+        for node, parameters in spec.parameters.items():
+            entries, priors = places[node].reshape(-1, places[node].shape[-1]), [p.prior for p in parameters]
+            spec.families[node].parametrise(
+                free, priors, entries, start[spec.nodes[node]].reshape(entries.shape)
+            )
+        logit, n_logits = spec.standardised(fitted.logit), free.bounds[-1]
+        for entries, effects in zip(np.arange(logit.size).reshape(logit.shape), logit, strict=True):
+            free.add_zero_sum(LOGIT_PRIOR, n_logits + entries, np.ones(1), effects.clip(-5, 5))
 
-    def __init__(self, bayes: BayesianFit) -> None:
-        self.engine, self.size = bayes.distinct[0], bayes.flat.size
-        shapes = [*bayes.flat.shapes, *(bayes.flat.shapes[node][-1:] for node in bayes.ordered)]
-        self.flat = FlatTables(shapes)
-        places = self.flat.split(np.arange(self.flat.size))
-        baselines = dict(zip(bayes.ordered, places[len(bayes.nodes) :], strict=True))
-        self.pseudocounts = np.zeros(self.flat.size)
-        columns: list[tuple[np.ndarray, np.ndarray, float, float]] = []  # entries, effects, start, precision
-
-        def add_dirichlet(row: np.ndarray, copies: np.ndarray, probabilities: np.ndarray) -> None:
-            self.pseudocounts[row] = bayes.prior
-            odds = np.log(probabilities / probabilities.max())
-            for level in np.delete(np.arange(len(row)), probabilities.argmax()):
-                columns.append((copies[:, level], np.ones(len(copies)), odds[level], 0.0))
-
-        def add_zero_sum(entries: np.ndarray, scores: np.ndarray, start: np.ndarray, scale: float) -> None:
-            for contrast in helmert(len(start)):
-                columns.append(
-                    (entries.ravel(), np.outer(contrast, scores).ravel(), contrast @ start, scale**-2)
-                )
-
-        for node in range(bayes.design is not None, len(bayes.nodes)):
-            levels = shapes[node][-1]
-            rows, table = places[node].reshape(-1, levels), bayes.start[bayes.nodes[node]].reshape(-1, levels)
-            if node in baselines:
-                baseline, slopes = baseline_and_slopes(np.log(table))
-                add_dirichlet(baselines[node], np.vstack([rows, baselines[node]]), baseline)
-                add_zero_sum(rows, np.arange(levels) - (levels - 1) / 2, slopes, bayes.slope_scale(node))
-            else:
-                for row, probabilities in zip(rows, table, strict=True):
-                    add_dirichlet(row, row[None], probabilities)
-        logit = bayes.fitted_logit
-        for entries, start in zip(np.arange(logit.size).reshape(logit.shape), logit, strict=True):
-            add_zero_sum(self.flat.size + entries, np.ones(1), start.clip(-5, 5), LOGIT_SCALE)
-
-        entries_of, effects, starts, precisions = zip(*columns, strict=True)
+        entries_of, effects, starts, precisions = zip(*free.columns, strict=True)
         layout = np.concatenate(effects), np.concatenate(entries_of), np.cumsum([0, *map(len, effects)])
-        self.backward = sparse.csr_array(layout, shape=(len(columns), self.flat.size + logit.size))
-        self.start, self.precision = np.array(starts), np.array(precisions)
-        lengths = self.flat.lengths[self.pseudocounts[self.flat.starts] > 0]
-        constant = np.log(self.precision[self.precision > 0] / (2 * np.pi)).sum() / 2
-        constant += (gammaln(lengths * bayes.prior) - lengths * gammaln(bayes.prior)).sum()
-        self.n_parameters = self.size + logit.size
+        self.backward = sparse.csr_array(layout, shape=(len(starts), n_logits + logit.size))
+        self.start, self.n_parameters = np.array(starts), self.size + logit.size
         self.kernel_form = Density(
             program=self.engine.program,
             rows=self.engine.rows,
-            exports=Exports(np.empty(0), np.empty(0, np.int64), np.empty((0, 0)), np.empty((0, 0))),
-            centre=np.zeros(len(columns)),
-            scales=np.ones((1, len(columns))),
+            exports=NO_EXPORTS,
+            centre=np.zeros(len(starts)),
+            scales=np.ones((1, len(starts))),
             pointers=self.backward.indptr.astype(np.int64),
             entries=self.backward.indices.astype(np.int64),
             effects=self.backward.data,
-            bounds=np.append(self.flat.starts, self.flat.size).astype(np.int64),
+            bounds=np.array(free.bounds, np.int64),
             size=self.size,
-            pseudocounts=self.pseudocounts,
-            precision=self.precision,
-            constant=float(constant),
+            pseudocounts=free.pseudocounts,
+            precision=np.array(precisions),
+            constant=float(free.log_constant),
         )
 
     def evaluate(self, form: Density, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
@@ -114,9 +81,9 @@ class Unconstrained:
     def laplace(self) -> tuple[np.ndarray, np.ndarray]:
         """The mode next to the fit, and a matrix or vector of scales that makes the posterior round."""
         counts = np.full(self.backward.shape[1], self.engine.rows.weights.sum() / 4)
-        counts[: self.flat.size] = self.pseudocounts
+        counts[: self.kernel_form.bounds[-1]] = self.kernel_form.pseudocounts
         counts[: self.size] += self.engine.expected_counts(self.parameters(self.start))[1][: self.size]
-        scales = (self.backward.power(2) @ counts + self.precision) ** -0.5
+        scales = (self.backward.power(2) @ counts + self.kernel_form.precision) ** -0.5
 
         def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
             value, gradient = self(scales * scaled)
@@ -159,39 +126,32 @@ class Whitened:
 
 
 def sample_nuts(
-    bayes: BayesianFit,
-    draws: int,
-    tune: int,
-    chains: int,
-    cores: int,
-    rng: np.random.Generator,
-    *,
-    target_accept: float,
-    quiet: bool,
+    spec: LatentSpec, fitted: Network, options: SamplerOptions, rng: np.random.Generator
 ) -> tuple[np.ndarray, xr.Dataset]:
     """Chains x draws x the engine's parameters, and the sampler's statistics."""
-    target = Whitened(Unconstrained(bayes))
-    parameters = np.empty((chains, draws, target.density.n_parameters))
-    with progress_bar("Sampling", show=not quiet, total=chains * (tune + draws)) as bar:
+    target, chains = Whitened(Unconstrained(spec, fitted)), options.chains
+    parameters = np.empty((chains, options.draws, target.density.n_parameters))
+    with progress_bar(
+        "Sampling", show=options.progressbar, total=chains * (options.tune + options.draws)
+    ) as bar:
         tasks = zip(parameters, rng.spawn(chains), strict=True)
-        records = np.array(
-            thread_map(lambda task: _chain(target, *task, tune, target_accept, bar), tasks, cores)
-        )
+        records = np.array(thread_map(lambda task: _chain(target, *task, options, bar), tasks))
     types = {"tree_depth": np.int64, "n_steps": np.int64, "diverging": bool}
     statistics = {
         name: (("chain", "draw"), records[..., place].astype(types.get(name, float)))
         for place, name in enumerate((*STATISTICS, "step_size"))
     }
-    return parameters, xr.Dataset(statistics)
+    return parameters, xr.Dataset(statistics, attrs={"sampler": "nuts"})
 
 
 def _chain(
-    target: Whitened, out: np.ndarray, rng: np.random.Generator, tune: int, target_accept: float, bar: Bar
+    target: Whitened, out: np.ndarray, rng: np.random.Generator, options: SamplerOptions, bar: Bar
 ) -> np.ndarray:
     """Fill `out` with draws of the parameters, and return their statistics.
 
     The step is tuned by dual averaging, with the constants of Hoffman and Gelman (2014, section 3.2).
     """
+    tune, target_accept = options.tune, options.target_accept
     point, stream = rng.standard_normal(len(target.mode)), new_stream(rng)
     log_density, gradient, parameters = target.density.evaluate(target.kernel_form, point)
     log_step = settled = first = np.log(0.5 * len(point) ** -0.25)

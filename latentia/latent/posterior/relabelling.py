@@ -1,29 +1,42 @@
-"""Number the states of every draw as the fit numbers them."""
+"""Number the states of every draw as the fit numbers them.
+
+References
+----------
+Papastamoulis, P. and Iliopoulos, G. (2010). An artificial allocations based solution to the label switching
+problem in Bayesian analysis of mixtures of distributions. Journal of Computational and Graphical Statistics 19,
+313-331.
+"""
 
 from collections.abc import Sequence
 from math import lgamma
 
 import numpy as np
 
+from latentia.core.aligning import best_match
+from latentia.core.cancellation import check_interrupt
+from latentia.core.progress import progress_bar
+from latentia.core.threads import thread_map
 from latentia.latent.engine import Beliefs
-from latentia.latent.posterior.collapsed import best_match
-from latentia.latent.spec import BayesianFit
+from latentia.latent.network import Network, reorder_states
+from latentia.latent.spec import LatentSpec
+
+REMEMBERED_ENTRIES = 10_000_000  # of permutations, which are dear to work out but take memory to keep
 
 
 class Relabeller:
     """Match each latent's states to the fit's by the respondents that they share, one latent at a time.
 
-    It is the ECR algorithm (Papastamoulis and Iliopoulos, 2010) with the fit as the pivot, and with each
-    respondent's state probabilities in place of a drawn state.
+    It is the ECR algorithm with the fit as the pivot, and with each respondent's state probabilities in place of
+    a drawn state.
     """
 
-    def __init__(self, bayes: BayesianFit) -> None:
-        self.bayes, (self.engine, self.kinds) = bayes, bayes.distinct
-        self.latents = range(len(bayes.latents))
-        fitted = self.engine.flatten([bayes.fit.tables[node] for node in bayes.nodes], bayes.fitted_logit)
-        weights = self.engine.rows.weights
-        self.pivots = [posterior * weights for posterior in self.engine.infer(fitted, self.latents).latents]
-        self.places = np.arange(len(fitted))
+    def __init__(self, spec: LatentSpec, fitted: Network) -> None:
+        self.spec, self.engine, self.latents = spec, spec.engine, range(len(spec.plan.states))
+        pivot = self.engine.flatten([fitted.flat], spec.standardised(fitted.logit))
+        self.pivots = [
+            own * self.engine.rows.weights for own in self.engine.infer(pivot, self.latents).latents
+        ]
+        self.places = np.arange(len(pivot))
         self._known: dict[bytes, np.ndarray] = {}
 
     def compare(self, parameters: np.ndarray) -> tuple[Beliefs, list[np.ndarray]]:
@@ -34,46 +47,47 @@ class Relabeller:
         ]
 
     def align(
-        self, parameters: np.ndarray, log_likelihood: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Relabel draws x parameters in place, and fill in draws x respondents of `log_likelihood`.
+        self, parameters: np.ndarray, pointwise: np.ndarray | None = None, progressbar: bool = False
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Relabel chains x draws x parameters in place, and fill in each respondent's `pointwise` log likelihood.
 
-        Returns each draw's total log likelihood, and the sum over the draws of the state probabilities: the
-        states of all latents x distinct rows.
+        Returns each draw's log likelihood, and each latent's mean probabilities as chains x rows x states.
         """
-        totals, membership = np.empty(len(parameters)), [np.zeros_like(pivot) for pivot in self.pivots]
-        kinds = self.kinds[self.bayes.respondents]
-        for draw, vector in enumerate(parameters):
-            beliefs, agreements = self.compare(vector)
-            totals[draw] = np.einsum("i,i", beliefs.log_prob, self.engine.rows.weights)
-            if log_likelihood is not None:
-                log_likelihood[draw] = beliefs.log_prob[kinds]
-            orders = [best_match(agreement) for agreement in agreements]
-            for order, posterior, total in zip(orders, beliefs.latents, membership, strict=True):
-                total += posterior[order]
-            vector[:] = vector[self._sources(orders)]
-        return totals, np.concatenate(membership)
+        (chains, draws, _), responses = parameters.shape, self.spec.responses
+        totals, sums = np.empty((chains, draws)), [np.zeros((chains, *pivot.shape)) for pivot in self.pivots]
+
+        def align_chain(chain: int) -> None:
+            for draw, vector in enumerate(parameters[chain]):
+                check_interrupt()
+                beliefs, agreements = self.compare(vector)
+                totals[chain, draw] = np.einsum("i,i", beliefs.log_prob, self.engine.rows.weights)
+                if pointwise is not None:
+                    pointwise[chain, draw] = beliefs.log_prob[responses.pattern_of_respondent]
+                orders = [best_match(agreement) for agreement in agreements]
+                for order, posterior, total in zip(orders, beliefs.latents, sums, strict=True):
+                    total[chain] += posterior[order]
+                vector[:] = vector[self._sources(orders)]
+                bar.advance()
+
+        with progress_bar("Relabelling", show=progressbar, total=chains * draws) as bar:
+            thread_map(align_chain, range(chains))
+        return totals, [total.swapaxes(1, 2)[:, responses.patterns[1]] / draws for total in sums]
 
     def _sources(self, orders: list[np.ndarray]) -> np.ndarray:
         """Where each parameter comes from, once every table that touches a latent follows its new order."""
         key = np.concatenate(orders).tobytes()
         if (sources := self._known.get(key)) is None:
-            size, parts = self.bayes.flat.size, []
-            for node, table in enumerate(self.bayes.flat.split(self.places[:size])):
-                for axis, latent in enumerate((*self.bayes.families[node], node)):
-                    table = table.take(orders[latent], axis) if latent < len(orders) else table
-                parts.append(table.ravel())
-            parts.append(self.places[size:].reshape(-1, len(orders[0]))[:, orders[0]].ravel())
-            sources = np.concatenate(parts)
-            if len(self._known) * len(sources) < 10_000_000:
+            tables, logit = np.split(self.places, [self.spec.flat.size])
+            parts = reorder_states(self.spec.plan, self.spec.flat.split(tables), orders)
+            sources = np.concatenate([*parts, logit.reshape(-1, len(orders[0]))[:, orders[0]]], axis=None)
+            if len(self._known) * len(sources) < REMEMBERED_ENTRIES:
                 self._known[key] = sources
         return sources
 
 
 def keeps_labels(agreements: Sequence[np.ndarray], rng: np.random.Generator) -> bool:
     """Whether each latent is best matched as it stands. Ties fall at random: one labelling always is."""
-    orders = (best_match(agreement + 1e-7 * rng.random(agreement.shape)) for agreement in agreements)
-    return all((order == np.arange(len(order))).all() for order in orders)
+    return all((best_match(agreement, rng) == np.arange(len(agreement))).all() for agreement in agreements)
 
 
 def log_relabellings(states: Sequence[int]) -> float:

@@ -13,9 +13,10 @@ from math import prod
 import numpy as np
 from scipy.special import xlogy
 
+from latentia.latent.items import CATEGORICAL, ItemFamily
 from latentia.latent.kernels.program import TableRecord, records
 from latentia.latent.kernels.search import fit_table
-from latentia.latent.layout import free_parameters
+from latentia.latent.layout import table_record
 from latentia.latent.pair_counts import block_dependence
 from latentia.latent.search.fitter import BoundModel
 from latentia.latent.search.messages import Messages
@@ -186,22 +187,18 @@ class Rewirer:
         """The node's best joint table with parents of which this is the `belief`, and its score."""
         shape, weights = belief.shape[:-1], self.sample.frequencies
         belief = np.ascontiguousarray(belief.reshape(-1, len(weights)))
-        layout = records(TableRecord, [TableRecord(0, len(belief), len(seen), self._is_ordered(node))])
+        layout = records(TableRecord, [table_record(0, len(belief), len(seen), self._family(node))])
         table = np.full(len(belief) * len(seen), -np.log(len(seen)))
         value = fit_table(belief, np.ascontiguousarray(seen), weights, layout, table, TABLE_ITERATIONS)
         sizes = (belief * weights).sum(axis=1, keepdims=True) / weights.sum() + 1e-12
         joint = (np.exp(table).reshape(len(belief), -1) * sizes).reshape(*shape, -1)
         return joint, value - self._cost(node, len(belief), len(seen))
 
-    def _is_ordered(self, node: Node) -> bool:
-        return (
-            node.is_item
-            and self.sample.leaves[node.number].ordered
-            and self.sample.leaves[node.number].levels > 2
-        )
+    def _family(self, node: Node) -> ItemFamily:
+        return self.sample.leaves[node.number].family if node.is_item else CATEGORICAL
 
     def _cost(self, node: Node, configurations: int, levels: int) -> float:
-        return self.messages.fitter.penalty * free_parameters(configurations, levels, self._is_ordered(node))
+        return self.messages.fitter.penalty * self._family(node).dimension(configurations, levels)
 
 
 def _outer(factors: Sequence[np.ndarray]) -> np.ndarray:

@@ -10,9 +10,9 @@ import numpy as np
 from latentia.core.cancellation import check_interrupt
 from latentia.latent.engine import Engine, Run
 from latentia.latent.flat_tables import FlatTables
-from latentia.latent.layout import free_parameters
+from latentia.latent.items import FAMILIES
 from latentia.latent.plan import StructureTooLargeError
-from latentia.latent.sample import Sample
+from latentia.latent.responses import Responses
 from latentia.latent.search.model import UnrootedModel
 
 # EM stops at a gain of so many nats. Less ranks close candidates more truly, and takes longer.
@@ -33,7 +33,7 @@ class Perturbation(NamedTuple):
 class Fitter:
     """Fits models to one sample and scores them by BIC, until the `deadline` on the monotonic clock."""
 
-    def __init__(self, sample: Sample, deadline: float = np.inf) -> None:
+    def __init__(self, sample: Responses, deadline: float = np.inf) -> None:
         self.sample, self.deadline, self.size = sample, deadline, sample.size
         self.penalty = float(np.log(self.size)) / 2  # for each parameter
         self.tolerance = max(SEARCH_TOLERANCE, TOLERANCE_PER_RESPONDENT * self.size)
@@ -97,8 +97,8 @@ class BoundModel:
         evidence = {self.number[latent]: likelihood for latent, likelihood in model.soft.items()}
         self.engine = Engine(model.plan(), leaves, sample.codes, sample.frequencies, soft=evidence)
         self.flat = FlatTables(self.engine.shapes)
-        tables = self.engine.program.tables[["configurations", "levels", "is_ordered"]]
-        self.dimension = sum(free_parameters(*table) for table in tables.tolist())
+        tables = self.engine.program.tables[["configurations", "levels", "family"]]
+        self.dimension = sum(FAMILIES[family].dimension(*shape) for *shape, family in tables.tolist())
         self.cost = fitter.penalty * self.dimension
 
     @property

@@ -15,14 +15,16 @@ from latentia.core.checks import check_positive
 from latentia.core.limits import check_search_levels
 from latentia.core.progress import progress_bar
 from latentia.core.threads import using_cores
+from latentia.data.encoding import EncodingOptions
 from latentia.latent.em import as_fit
 from latentia.latent.engine import Run
 from latentia.latent.network import mutual_information
+from latentia.latent.responses import Responses
 from latentia.latent.result import LatentFit
-from latentia.latent.sample import prepare
 from latentia.latent.search.fitter import Fitter
 from latentia.latent.search.model import UnrootedModel, conditional
 from latentia.latent.search.schedule import SearchOptions, StructureSearch
+from latentia.latent.spec import LatentSpec
 from latentia.latent.structure import Structure
 
 
@@ -90,8 +92,12 @@ def learn_structure(
     options = SearchOptions(max_parents, start, effort, tol)
     if time_limit is not None:
         check_positive("time_limit", time_limit)
-    sample = prepare(
-        table, weights, None, ordered, sampling_weights, levels=levels, kind=kind, missing=missing
+    sample = Responses.read(
+        table,
+        EncodingOptions(levels, kind, missing),
+        weights=weights,
+        sampling_weights=sampling_weights,
+        ordered=ordered,
     )
     if sample.size < 2:
         raise ValueError(f"A search needs at least two respondents, but the rows count {sample.size:g}.")
@@ -111,7 +117,9 @@ def learn_structure(
     run = engine.advance(Run.at(engine.flatten(tables)), tol, max_passes=1)
     run.converged = search.converged
     path = pd.DataFrame(search.path).rename_axis("step")
-    return replace(as_fit(sample, structure, engine, [run]), search_path=path, finished=search.finished)
+    return replace(
+        as_fit(LatentSpec(sample, structure), engine, [run]), search_path=path, finished=search.finished
+    )
 
 
 def _named(model: UnrootedModel, columns: pd.Index) -> tuple[Structure, list[np.ndarray]]:

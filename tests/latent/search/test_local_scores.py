@@ -5,7 +5,7 @@ from itertools import chain
 import numpy as np
 import pytest
 
-from latentia.latent.sample import prepare
+from latentia.latent.responses import Responses
 from latentia.latent.search import moves, start
 from latentia.latent.search.arrows import Rewirer
 from latentia.latent.search.fitter import BoundModel, Fitter
@@ -18,7 +18,7 @@ def messages():
     rng = np.random.default_rng(0)
     table = draw(random_tree(24, rng), 500, rng)
     table = table.mask(rng.random(table.shape) < 0.1)
-    fitter = Fitter(prepare(table, rng.integers(1, 4, 500), None, False))
+    fitter = Fitter(Responses.read(table, weights=rng.integers(1, 4, 500)))
     return Messages(fitter, start.islands(fitter, 3, rng))
 
 

@@ -1,4 +1,10 @@
-"""How well a latent model fits, and whether its classes can be taken at face value."""
+"""Whether a latent model's classes can be told apart.
+
+References
+----------
+Allman, E. S., Matias, C. and Rhodes, J. A. (2009). Identifiability of parameters in latent structure models with
+many observed variables. Annals of Statistics 37, 3099-3132.
+"""
 
 from collections.abc import Collection, Mapping
 from itertools import combinations
@@ -7,23 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from latentia.data.encoding import Encoding
-from latentia.latent.engine import distinct_rows
 from latentia.latent.network import Network
 from latentia.latent.structure import Structure
-from latentia.latent.unrestricted import unrestricted_log_likelihood
 
-SAME_PROFILE = 0.01
-LARGEST_RANK_CHECK = 800
-
-
-def g_squared(network: Network, codes: np.ndarray, weights: np.ndarray) -> float:
-    """Twice the log likelihood ratio of one unrestricted table to the model, averaged over any covariates."""
-    firsts, kinds = distinct_rows(np.where(network.levels > 1, codes, np.int8(0)))
-    counts = np.bincount(kinds, weights)
-    codes, counts = codes[firsts[counts > 0]], counts[counts > 0]
-    unrestricted = unrestricted_log_likelihood(codes, counts, network.levels)
-    return float(np.maximum(0.0, 2 * (unrestricted - counts @ network.infer(codes).log_prob)))
+SAME_PROFILE = 0.01  # A wider margin would catch twins that EM has not quite merged, but also real classes.
+LARGEST_RANK_CHECK = 800  # parameters; the check costs the cube of them
 
 
 def duplicates(network: Network, latent: Any, empty: Collection[int]) -> list[tuple[int, int]]:
@@ -61,9 +55,3 @@ def _meets_kruskal(classes: int, levels: Mapping[Any, int]) -> bool:
     for n_levels in sorted(levels.values(), reverse=True):
         patterns[patterns.index(min(patterns))] = min(classes, min(patterns) * n_levels)
     return classes == 1 or sum(patterns) >= 2 * classes + 2
-
-
-def check_same_encoding(given: Encoding, fitted: Encoding) -> None:
-    same_values = given.categories == fitted.categories and np.array_equal(given.edges, fitted.edges)
-    if not (same_values and given.columns.equals(fitted.columns)):
-        raise ValueError("These rows were encoded differently from the fitted ones. Pass their raw values.")

@@ -1,0 +1,190 @@
+"""A latent model's maximum likelihood estimate, and the statistics that follow from it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import entr
+
+from latentia.core.wording import some
+from latentia.data.encoding import Encoded
+from latentia.data.respondents import Covariates
+from latentia.latent.identification import duplicates, is_identified
+from latentia.latent.network import Network, mutual_information
+from latentia.latent.responses import Responses
+from latentia.latent.restarts import SAME_OPTIMUM
+from latentia.latent.spec import LatentSpec
+from latentia.latent.structure import Structure
+from latentia.latent.unrestricted import g_squared, unrestricted_dimension
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LatentEstimate:
+    """What a `LatentFit` holds and saves; see there for the fields. The checks and the summary read only this."""
+
+    structure: Structure
+    tables: Mapping[Any, np.ndarray]
+    log_likelihood: float
+    data: Encoded
+    weights: np.ndarray | None
+    ordered: tuple[Any, ...]
+    covariates: Covariates | None
+    logit: np.ndarray | None
+    restart_log_likelihoods: np.ndarray
+    converged: bool
+    search_path: pd.DataFrame | None = None
+    finished: bool = True
+    sampling_weights: np.ndarray | None = None
+    separation: tuple[str, ...] = ()
+
+    @cached_property
+    def spec(self) -> LatentSpec:
+        """The model that was fitted, with the default prior."""
+        responses = Responses(self.data, self.weights, self.sampling_weights, self.covariates, self.ordered)
+        return LatentSpec(responses, self.structure)
+
+    @cached_property
+    def network(self) -> Network:
+        """The model at the estimate."""
+        return self.spec.network(self.tables, self.logit)
+
+    @property
+    def levels(self) -> dict[Any, int]:
+        """The number of levels of each item."""
+        return dict(zip(self.data.columns.tolist(), self.data.encoding.n_levels.tolist(), strict=True))
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """What each row counts for: 1, its weight or its scaled sampling weight; 0 if it has no answer."""
+        return self.spec.responses.row_frequencies
+
+    @property
+    def n_observations(self) -> float:
+        """The number of respondents: the rows that have an answer, or the sum of their `weights`."""
+        return self.spec.responses.size
+
+    @property
+    def n_parameters(self) -> int:
+        """The standard dimension, with the coefficients of any covariates."""
+        slopes = 0 if self.logit is None else (self.logit.shape[0] - 1) * (self.logit.shape[1] - 1)
+        return self.structure.dimension(self.levels, self.ordered) + slopes
+
+    @property
+    def aic(self) -> float:
+        """-2 log L + 2 d: lower is better."""
+        return -2 * self.log_likelihood + 2 * self.n_parameters
+
+    @property
+    def bic(self) -> float:
+        """-2 log L + d ln N: lower is better."""
+        return float(-2 * self.log_likelihood + self.n_parameters * np.log(self.n_observations))
+
+    @cached_property
+    def g_squared(self) -> float:
+        """The deviance from one unrestricted table of the items, with any covariates averaged over.
+
+        It is NaN where the missing cells can be filled in too many ways for that table to be fitted.
+        """
+        return g_squared(self.network, self.data.codes, self.frequencies)
+
+    @cached_property
+    def degrees_of_freedom(self) -> float:
+        """Those of `g_squared`. The covariates' slopes do not count: they add nothing to the items' table."""
+        observed = self.data.codes[self.frequencies > 0] >= 0
+        unrestricted = unrestricted_dimension(observed, self.data.encoding.n_levels)
+        return unrestricted - self.structure.dimension(self.levels, self.ordered)
+
+    @property
+    def entropy(self) -> float:
+        """The root's relative entropy: 1 if every row's class is certain, 0 if all are equally likely."""
+        return self.entropies[self.structure.root]
+
+    @property
+    def recurrences(self) -> int:
+        """How many runs of EM ended within 0.01 of the best log likelihood."""
+        return int((self.restart_log_likelihoods >= self.log_likelihood - SAME_OPTIMUM).sum())
+
+    @property
+    def coefficients(self) -> pd.DataFrame | None:
+        """Each term's effect on the log odds of each state of the root against state 0."""
+        if self.covariates is None:
+            return None
+        terms = pd.Index(self.covariates.terms, name="term")
+        return pd.DataFrame(self.logit, terms, self._states(self.structure.root))
+
+    @cached_property
+    def identified(self) -> bool | None:
+        """Whether the items' distribution fixes the tables, up to labels. None if too large to check."""
+        return is_identified(self.structure, self.levels, self.ordered)
+
+    def class_sizes(self, latent: Any = None) -> pd.Series:
+        """The share of each state."""
+        latent = self._latent(latent)
+        return pd.Series(self.network.marginals[latent], self._states(latent), name="size")
+
+    def empty_classes(self, latent: Any = None) -> list[int]:
+        """The states that hold less than half a respondent."""
+        return np.flatnonzero(self.class_sizes(latent) * self.n_observations < 0.5).tolist()
+
+    def duplicate_classes(self, latent: Any = None) -> list[tuple[int, int]]:
+        """The pairs of states that give every child of the latent the same probabilities, to 0.01."""
+        return duplicates(self.network, self._latent(latent), self.empty_classes(latent))
+
+    def profiles(self, latent: Any = None) -> pd.DataFrame:
+        """The probability of each level of each item (rows) in each state of the latent (columns)."""
+        latent = self._latent(latent)
+        encoding, columns = self.data.encoding, range(len(self.data.columns))
+        names = [name for column in columns for name in encoding.level_names(column)]
+        level_codes, levels = pd.factorize(pd.Index(names, dtype=object, tupleize_cols=False))
+        codes = [np.repeat(columns, encoding.n_levels), level_codes]
+        index = pd.MultiIndex([encoding.columns.to_flat_index(), levels], codes, names=["item", "level"])
+        return pd.DataFrame(self.network.profiles(latent), index, self._states(latent))
+
+    def defining_items(self, latent: Any = None) -> pd.Series:
+        """Each item's mutual information with the latent, in nats, the greatest first."""
+        information = self.network.item_information(self._latent(latent))
+        series = pd.Series(information, self.data.columns, name="mutual information")
+        return series.sort_values(ascending=False, kind="stable")
+
+    def edges(self) -> pd.DataFrame:
+        """Every arrow, with the mutual information between its ends, in nats."""
+        arrows = [
+            (parent, child, mutual_information(self.network.edge(parent, child)))
+            for parent in self.structure.latents
+            for child in self.structure.children[parent]
+        ]
+        frame = pd.DataFrame(arrows, columns=["parent", "child", "mutual information"], dtype=object)
+        return frame.astype({"mutual information": float})
+
+    @cached_property
+    def entropies(self) -> dict[Any, float]:
+        """The relative `entropy` of every latent."""
+        latents = self.structure.latents
+        posteriors = self.network.infer(self.data.codes, self._design, latents).latents
+        doubts = [entr(own).sum(axis=0) @ self.frequencies / self.n_observations for own in posteriors]
+        return {
+            latent: float(1 - doubt / np.log(n)) if (n := self.structure.states[latent]) > 1 else 1.0
+            for latent, doubt in zip(latents, doubts, strict=True)
+        }
+
+    def telling_items(self, most: int) -> np.ndarray:
+        """The ascending positions of up to `most` items that vary, those that say most of the root."""
+        ranked = self.data.columns.get_indexer(self.defining_items().index)
+        return np.sort(ranked[self.data.encoding.n_levels[ranked] > 1][:most])
+
+    @property
+    def _design(self) -> np.ndarray | None:
+        return self.covariates.design if self.covariates else None
+
+    def _latent(self, latent: Any) -> Any:
+        if latent is not None and latent not in self.structure.states:
+            raise ValueError(
+                f"There is no latent {latent!r}. The latents are {some(self.structure.latents, 12)}."
+            )
+        return self.structure.root if latent is None else latent
+
+    def _states(self, latent: Any) -> pd.Index:
+        return pd.RangeIndex(self.structure.states[latent], name=latent)

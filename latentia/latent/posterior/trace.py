@@ -1,0 +1,117 @@
+"""Draws of a latent model's parameters, as a DataTree for ArviZ."""
+
+import numpy as np
+import xarray as xr
+from scipy.special import softmax
+
+from latentia.core.limits import check_trace
+from latentia.data.weights import has_answer
+from latentia.diagnostics.roles import Roles
+from latentia.latent.network import Network
+from latentia.latent.options import SamplerOptions
+from latentia.latent.posterior.names import ITEM, RESPONDENT, ROW, TERM, Names
+from latentia.latent.posterior.relabelling import Relabeller
+from latentia.latent.spec import LatentSpec
+
+SAMPLE = ("chain", "draw")
+
+
+def check_trace_size(spec: LatentSpec, options: SamplerOptions) -> None:
+    per_number = 8.0 * options.chains * options.draws
+    check_trace(per_number * spec.flat.size)
+    try:
+        check_trace(per_number * (spec.flat.size + options.log_likelihood * spec.responses.size))
+    except ValueError as error:
+        raise ValueError(f"{error} Or pass log_likelihood=False: only LOO needs it.") from None
+
+
+def build_trace(
+    spec: LatentSpec, fitted: Network, options: SamplerOptions, parameters: np.ndarray, statistics: xr.Dataset
+) -> xr.DataTree:
+    """The trace of chains x draws x `parameters`, which are used up, with the states numbered as in `fitted`."""
+    names, rows, (chains, draws, _) = Names(spec), spec.responses.respondents, parameters.shape
+    pointwise = np.empty((chains, draws, len(rows))) if options.log_likelihood else None
+    totals, membership = Relabeller(spec, fitted).align(parameters, pointwise, options.progressbar)
+    if "lp" not in statistics:
+        prior = spec.collapsed.prior
+        statistics["lp"] = SAMPLE, totals + parameters @ (prior - 1) - spec.flat.log_beta(prior)
+    statistics["total_log_likelihood"] = SAMPLE, totals
+    by_chain, answered = xr.Dataset(), has_answer(spec.responses.data)[:, None]
+    for name, dim, probabilities in zip(names.membership, names.latent, membership, strict=True):
+        by_chain[name] = ("chain", ROW, dim), np.where(answered, probabilities, np.nan)
+    groups = {
+        "posterior": xr.Dataset(posterior_variables(spec, names, parameters)),
+        "sample_stats": statistics,
+        "observed_data": xr.Dataset({"y": ((RESPONDENT, ITEM), spec.codes)}),
+        "constant_data": xr.Dataset({ROW: (RESPONDENT, names.rows[rows])}),
+        "membership": by_chain.mean("chain"),
+        "chain_membership": by_chain,
+    }
+    if pointwise is not None:
+        groups["log_likelihood"] = xr.Dataset({"y": ((*SAMPLE, RESPONDENT), pointwise)})
+    coords = {"chain": np.arange(chains), "draw": np.arange(draws), ROW: names.rows, **names.coords}
+    settings = {"tuning_steps": options.tune, "prior": spec.prior, "init": options.init}
+    settings |= {"inference_library": "latentia", "sample_dims": list(SAMPLE), **statistics.attrs}
+    for name, group in groups.items():
+        groups[name] = group.assign_coords({dim: coords[str(dim)] for dim in group.dims})
+        groups[name].attrs = dict(settings) if "draw" in group.dims else {}
+    return Roles(memberships=list(names.membership)).record(xr.DataTree.from_dict(groups))
+
+
+def posterior_variables(
+    spec: LatentSpec, names: Names, parameters: np.ndarray
+) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
+    """Each variable's dimensions and draws. This turns the log tables into tables, in place."""
+    sample_shape, tables = parameters.shape[:2], spec.flat.split(parameters[..., : spec.flat.size])
+    effects: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
+    for node, table in enumerate(tables):
+        for prefix, values in (
+            spec.families[node].read(table.reshape(*sample_shape, -1, table.shape[-1])).items()
+        ):
+            name, dims = names.parameters[node][prefix]
+            effects[name] = dims, values
+        np.exp(table, out=table)
+    if spec.standardising is not None:
+        logit, rows = (
+            parameters[..., spec.flat.size :].reshape(*sample_shape, -1, spec.plan.states[0]),
+            spec.engine.rows,
+        )
+        effects["coefficients"] = (
+            (TERM, names.contrast),
+            spec.standardising @ (logit[..., 1:] - logit[..., :1]),
+        )
+        effects["logit"] = (TERM, names.latent[0]), logit
+        for at in np.ndindex(sample_shape):
+            tables[0][at] = softmax(logit[at].T @ rows.design, axis=0) @ rows.weights / len(spec.codes)
+
+    sizes = [tables[0]]
+    for latent, (parent,) in enumerate(spec.plan.latent_parents[1:], 1):
+        sizes.append(np.einsum("cdp,cdpk->cdk", sizes[parent], tables[latent]))
+    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {
+        name: ((dim,), values) for name, dim, values in zip(names.size, names.latent, sizes, strict=True)
+    }
+    for node, table in enumerate(tables[1:], 1):
+        if table.shape[-1] > 1:
+            variables[names.table[node]] = names.table_dims[node], table
+    return {name: ((*SAMPLE, *dims), values) for name, (dims, values) in (variables | effects).items()}
+
+
+def drawn_networks(spec: LatentSpec, idata: xr.DataTree, count: int) -> list[Network]:
+    """The tables of up to `count` evenly spaced draws of a trace."""
+    if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
+        raise TypeError(f"idata must be what fit.sample() returned; got {type(idata).__name__}.")
+    posterior, arrays = idata["posterior"].to_dataset(), {}
+    total = posterior.sizes["chain"] * posterior.sizes["draw"]
+    chosen = np.unique(np.arange(count) * total // count)
+    for node, name, shape in zip(
+        spec.nodes, Names(spec.check_posterior()).table, spec.flat.shapes, strict=True
+    ):
+        if shape[-1] == 1:
+            arrays[node] = np.ones((len(chosen), *shape))
+        elif name not in posterior or posterior[name].shape[2:] != shape:
+            raise ValueError(f"idata does not come from this fit: it has no {name!r} of shape {shape}.")
+        else:
+            arrays[node] = posterior[name].to_numpy().reshape(total, *shape)[chosen]
+    return [
+        spec.network({node: array[draw] for node, array in arrays.items()}) for draw in range(len(chosen))
+    ]

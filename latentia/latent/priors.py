@@ -1,0 +1,67 @@
+"""The priors of a latent model's parameters, and the free vector in which NUTS moves them."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.linalg import helmert
+from scipy.special import gammaln
+
+from latentia.latent.flat_tables import FlatTables
+
+
+class Dirichlet(NamedTuple):
+    """On each distribution along a parameter's last axis."""
+
+    concentration: float
+
+
+class ZeroSumNormal(NamedTuple):
+    """On effects that sum to zero along the last axis, so that no state is a reference."""
+
+    scale: float
+
+
+class Parameter(NamedTuple):
+    """A random variable of one node, named ``<prefix>_<node>``. One that spans the table is the table itself."""
+
+    prefix: str
+    spans: Literal["table", "levels", "configurations"]
+    prior: Dirichlet | ZeroSumNormal
+
+
+class FreeVector:
+    """A linear map from unconstrained coordinates to logits, built up parameter by parameter.
+
+    The logits are those of the tables, then of any further distributions, then the root's coefficients. With its
+    Jacobian, a Dirichlet prior on softmax(logits) is concentration x log probabilities.
+    """
+
+    def __init__(self, tables: FlatTables) -> None:
+        self.bounds: list[int] = [*tables.starts.tolist(), tables.size]  # of the distributions
+        self.pseudocounts, self.log_constant = np.zeros(tables.size), 0.0
+        self.columns: list[
+            tuple[np.ndarray, np.ndarray, float, float]
+        ] = []  # entries, effects, start, precision
+
+    def new_distribution(self, levels: int) -> np.ndarray:
+        """The entries of one more distribution, which is no row of a table."""
+        self.bounds.append(self.bounds[-1] + levels)
+        self.pseudocounts = np.pad(self.pseudocounts, (0, levels))
+        return np.arange(*self.bounds[-2:])
+
+    def add_dirichlet(self, prior: Dirichlet, rows: np.ndarray, start: np.ndarray) -> None:
+        """Log odds against the likeliest level of `start`. They enter all `rows`; the last has the prior."""
+        levels, alpha = len(start), prior.concentration
+        self.pseudocounts[rows[-1]] = alpha
+        self.log_constant += gammaln(levels * alpha) - levels * gammaln(alpha)
+        for level in np.delete(np.arange(levels), start.argmax()):
+            self.columns.append((rows[:, level], np.ones(len(rows)), np.log(start[level] / start.max()), 0.0))
+
+    def add_zero_sum(
+        self, prior: ZeroSumNormal, entries: np.ndarray, scores: np.ndarray, start: np.ndarray
+    ) -> None:
+        """Helmert contrasts of effects. Effect s adds itself times `scores` to ``entries[s]``."""
+        for contrast in helmert(len(start)):
+            self.log_constant -= np.log(np.sqrt(2 * np.pi) * prior.scale)
+            effects = np.outer(contrast, scores).ravel()
+            self.columns.append((entries.ravel(), effects, contrast @ start, prior.scale**-2))

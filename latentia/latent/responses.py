@@ -1,0 +1,176 @@
+"""The respondents of a latent model: their answers, weights and covariates, reduced to distinct patterns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import solve_triangular
+
+from latentia.core.limits import check_cells
+from latentia.core.wording import some
+from latentia.data.encoding import Encoded, EncodingOptions
+from latentia.data.respondents import Covariates, encode_covariates, take_out
+from latentia.data.weights import are_counts, are_whole, check_weights, has_answer, row_frequencies
+from latentia.latent.engine import Engine, describe_leaves, distinct_rows
+from latentia.latent.items import ItemFamily, families_of
+from latentia.latent.layout import Leaf
+from latentia.latent.plan import Plan
+
+
+@dataclass(frozen=True, eq=False)
+class Responses:
+    """The part of a `LatentSpec` that a structure search keeps fixed. See `LatentFit` for the fields.
+
+    A *row* is a line of the user's table, and may stand for any number of *respondents*. Rows with the same answers
+    and covariates share a *pattern*. EM runs on the patterns that carry weight: their `codes`, `frequencies` and
+    `design`.
+    """
+
+    data: Encoded
+    weights: np.ndarray | None = None
+    sampling_weights: np.ndarray | None = None
+    covariates: Covariates | None = None
+    ordered: tuple[Any, ...] = ()
+
+    @classmethod
+    def read(
+        cls,
+        table: Any,
+        encoding: EncodingOptions | None = None,
+        *,
+        weights: Any = None,
+        sampling_weights: Any = None,
+        covariates: Any = None,
+        ordered: Any = False,
+    ) -> "Responses":
+        """Encode and check the arguments of `fit_latent_class`."""
+        encoding = encoding or EncodingOptions()
+        table, weights, sampling_weights, covariates = take_out(
+            table, weights, sampling_weights, covariates, encoding.missing
+        )
+        data = encoding.encode(table)
+        if not (answered := has_answer(data)).any():
+            raise ValueError("Every cell of the table is missing.")
+        responses = cls(
+            data,
+            check_weights(weights, data.rows, "weights", answered),
+            check_weights(sampling_weights, data.rows, "sampling_weights", answered),
+            encode_covariates(covariates, data.rows, answered),
+            tuple(data.columns[_ordered_columns(ordered, data)].tolist()),
+        )
+        if responses.weights is not None:
+            firsts, pattern_of_row = responses.patterns
+            listed = answered[firsts]
+            patterns = np.hstack([matrix[firsts[listed]] for matrix in responses._matrices])
+            if not are_counts(responses.weights, patterns, np.bincount(pattern_of_row)[listed]):
+                return replace(responses, weights=None, sampling_weights=responses.weights)
+        return responses
+
+    @cached_property
+    def families(self) -> list[ItemFamily]:
+        return families_of(self.data.columns.tolist(), self.ordered)
+
+    @cached_property
+    def row_frequencies(self) -> np.ndarray:
+        return row_frequencies(has_answer(self.data), self.weights, self.sampling_weights)
+
+    @cached_property
+    def size(self) -> float:
+        """The number of respondents."""
+        return round(float(self.row_frequencies.sum()), 6)
+
+    def whole_counts(self, purpose: str) -> np.ndarray:
+        """The respondents in each row, for a `purpose` that treats them as a simple random sample."""
+        if self.sampling_weights is not None:
+            raise ValueError(
+                f"{purpose} cannot allow for sampling weights, and would overstate what the sample shows. It needs "
+                "a fit without them, or with weights that are whole counts of respondents."
+            )
+        if not are_whole(self.row_frequencies):
+            raise ValueError(f"{purpose} needs weights that are whole counts of respondents, not fractions.")
+        return self.row_frequencies.round().astype(np.int64)
+
+    @cached_property
+    def respondents(self) -> np.ndarray:
+        """The row that each respondent comes from."""
+        counts = self.whole_counts("A test on replicated tables")
+        check_cells(int(counts.sum()), len(self.data.columns))
+        return np.repeat(np.arange(len(counts)), counts)
+
+    @cached_property
+    def patterns(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first row of each pattern, and the pattern of each row."""
+        return distinct_rows(*self._matrices)
+
+    @cached_property
+    def pattern_of_respondent(self) -> np.ndarray:
+        return self.patterns[1][self.respondents]
+
+    @cached_property
+    def frequencies(self) -> np.ndarray:
+        return np.bincount(self.patterns[1], self.row_frequencies)[self.patterns[1][self._counted_rows]]
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        rows = self._counted_rows
+        return self.data.codes if len(rows) == len(self.data.codes) else self.data.codes[rows]
+
+    @cached_property
+    def leaves(self) -> list[Leaf]:
+        return describe_leaves(self.codes, self.data.encoding.n_levels.tolist(), self.families)
+
+    @cached_property
+    def whitening(self) -> np.ndarray:
+        """The matrix that makes the covariates' design orthonormal, so that EM is blind to their units."""
+        assert self.covariates is not None
+        terms, shares = self.covariates.terms, self.frequencies / self.frequencies.sum()
+        weighted = self.covariates.design[self._counted_rows] * np.sqrt(shares)[:, None]
+        triangle = np.linalg.qr(weighted, mode="r")
+        fresh = np.pad(np.abs(triangle.diagonal()), (0, len(terms) - len(triangle)))
+        if (redundant := fresh <= 1e-10 * np.linalg.norm(weighted, axis=0)).any():
+            raise ValueError(
+                f"The covariate {terms[redundant.argmax()]!r} is constant, or follows from those before it. "
+                "Leave it out; an intercept is always included."
+            )
+        return solve_triangular(triangle, np.eye(len(terms)))
+
+    @cached_property
+    def design(self) -> np.ndarray | None:
+        return self.covariates.design[self._counted_rows] @ self.whitening if self.covariates else None
+
+    def engine(self, plan: Plan) -> Engine:
+        """For EM."""
+        return Engine(plan, self.leaves, self.codes, self.frequencies, design=self.design)
+
+    @property
+    def _matrices(self) -> list[np.ndarray]:
+        return [self.data.codes, *([self.covariates.design] if self.covariates else [])]
+
+    @cached_property
+    def _counted_rows(self) -> np.ndarray:
+        """The first row of each pattern that carries weight."""
+        return self.patterns[0][np.bincount(self.patterns[1], self.row_frequencies) > 0]
+
+
+def _ordered_columns(ordered: Any, data: Encoded) -> np.ndarray:
+    encoding = data.encoding
+    if ordered is None or isinstance(ordered, bool | np.bool_):
+        if ordered and not encoding.ordered.any():
+            raise ValueError(
+                "ordered=True found no ordered categorical and no binned measurement in the table. For "
+                "numeric codes, name the columns: ordered=table.columns."
+            )
+        return encoding.ordered & bool(ordered)
+    names = list(ordered) if pd.api.types.is_list_like(ordered) else [ordered]
+    if absent := [name for name in names if name not in data.columns]:
+        raise ValueError(f"ordered names columns that the table lacks: {some(absent)}.")
+    chosen = data.columns.isin(names)
+    for position in np.flatnonzero(chosen & ~encoding.ordered & (encoding.n_levels > 2)).tolist():
+        if any(isinstance(level, str) for level in encoding.level_names(position)):
+            raise ValueError(
+                f"The order of the levels of {some(data.columns[[position]])} is unknown. Make it an ordered "
+                "categorical: pd.Categorical(column, categories=[...], ordered=True)."
+            )
+    return chosen

@@ -1,0 +1,48 @@
+"""From a `LatentSpec` to its PyMC model."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+
+from latentia.latent.posterior.names import ITEM, RESPONDENT, TERM, Names
+from latentia.latent.priors import Dirichlet, ZeroSumNormal
+from latentia.latent.spec import LOGIT_PRIOR, LatentSpec
+from latentia.models.latent_marginal import LatentStructure
+
+
+def build_model(spec: LatentSpec) -> pm.Model:
+    """The model with its states summed out. Its variables are those of the trace of `LatentFit.sample`."""
+    names, tables = Names(spec.check_posterior()), {}
+
+    def declare(prior: Dirichlet | ZeroSumNormal, name: str, dims: tuple[str, ...]) -> Any:
+        if isinstance(prior, ZeroSumNormal):
+            return pm.ZeroSumNormal(name, prior.scale, dims=dims)
+        return pm.Dirichlet(
+            name, np.full([len(names.coords[d]) for d in dims], prior.concentration), dims=dims
+        )
+
+    with pm.Model(coords=names.coords, model=None) as model:
+        for node, shape in enumerate(spec.flat.shapes):
+            name, dims = names.table[node], names.table_dims[node]
+            if node == 0 and spec.design is not None:
+                logit = declare(LOGIT_PRIOR, "logit", (TERM, *dims))
+                against_first = spec.standardising @ (logit - logit[:, 0][:, None])
+                pm.Deterministic("coefficients", against_first[:, 1:], dims=(TERM, names.contrast))
+                table = pt.special.softmax(spec.design[spec.responses.respondents] @ logit, axis=-1)
+                pm.Deterministic(name, table.mean(axis=0), dims=dims)
+            elif shape[-1] == 1:
+                table = pt.as_tensor(np.ones(shape))
+            else:
+                variables = [
+                    declare(p.prior, *names.parameters[node][p.prefix]) for p in spec.parameters[node]
+                ]
+                table = spec.families[node].tensor(variables, shape)
+                if name not in model.named_vars:
+                    table = pm.Deterministic(name, table, dims=dims)
+            tables[spec.nodes[node]] = table
+        observed = pd.DataFrame(spec.codes, columns=spec.responses.data.columns)
+        LatentStructure("y", spec.structure, tables, observed=observed, dims=(RESPONDENT, ITEM))
+    return model

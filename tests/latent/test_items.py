@@ -1,0 +1,44 @@
+"""What every item family must satisfy."""
+
+import numpy as np
+import pytest
+
+from latentia.latent.items import FAMILIES
+from latentia.latent.kernels.em import make_proper, maximisation
+from latentia.latent.kernels.program import TableRecord, records
+from latentia.latent.layout import table_record
+
+SHAPE = (3, 4)
+pytestmark = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: type(family).__name__)
+
+
+def member(family, rng):
+    table = family.generic_table(*SHAPE, rng)
+    return table / table.sum(axis=1, keepdims=True)
+
+
+def test_projection_leaves_a_member_as_it_is(family):
+    logs = np.log(member(family, np.random.default_rng(1))).ravel()
+    projected = logs + 3
+    make_proper(records(TableRecord, [table_record(0, *SHAPE, family)]), projected)
+    np.testing.assert_allclose(projected, logs, atol=1e-9)
+
+
+def test_the_m_step_climbs_to_where_the_free_scores_vanish(family):
+    rng, layout = np.random.default_rng(1), records(TableRecord, [table_record(0, *SHAPE, family)])
+    logs, counts = np.log(member(family, rng)), rng.uniform(5, 50, SHAPE)
+    for _ in range(200):
+        before = (counts * logs).sum()
+        maximisation(layout, logs.ravel(), counts.ravel(), 1.0, logs.ravel())
+        assert (counts * logs).sum() > before - 1e-8
+    scores = family.free_scores((counts - counts.sum(axis=1, keepdims=True) * np.exp(logs))[None])
+    np.testing.assert_allclose(scores, np.zeros((1, family.dimension(*SHAPE))), atol=1e-5)
+
+
+def test_the_tensor_rebuilds_the_table_from_what_is_read_of_it(family, uncompiled_graphs):
+    import pytensor.tensor as pt
+
+    table = member(family, np.random.default_rng(1))
+    values = family.read(np.log(table))
+    variables = [pt.as_tensor(values.get(own.prefix, table)) for own in family.parameters(SHAPE[1], 1.0)]
+    np.testing.assert_allclose(family.tensor(variables, SHAPE).eval(), table)

@@ -9,13 +9,20 @@ import pandas as pd
 from latentia.core.checks import check_choice, check_count
 from latentia.core.limits import MAX_LEVELS, check_cells
 from latentia.data.items import item_columns
+from latentia.data.missing_codes import FarCodes
 from latentia.data.table import as_missing, as_table
 
 Method = Literal["quantile", "width", "kmeans"]
 
 
 def discretize(
-    table: Any, levels: int = 3, method: Method = "quantile", *, axis: Literal[0, 1] = 0, missing: Any = None
+    table: Any,
+    levels: int = 3,
+    method: Method = "quantile",
+    *,
+    axis: Literal[0, 1] = 0,
+    missing: Any = None,
+    kind: Literal["measurements"] | None = None,
 ) -> pd.DataFrame:
     """Replace each measurement by the number of its bin, from 0.
 
@@ -30,6 +37,8 @@ def discretize(
         0 cuts each column by itself, 1 each row.
     missing : value or list, optional
         Values that stand for a missing cell, such as -1.
+    kind : "measurements", optional
+        Cut every column of numbers, even if it looks like an id or has a far value such as 99.
 
     Returns
     -------
@@ -46,8 +55,14 @@ def discretize(
     if axis not in (0, 1):
         raise ValueError(f"axis must be 0 (cut each column) or 1 (cut each row); got {axis!r}.")
     missing = as_missing(missing)
-    source = item_columns(as_table(table), missing)
+    source, far = as_table(table), FarCodes()
     check_cells(*source.shape)
+    numbers = source.columns[source.numeric]
+    kinds = {} if kind is None else dict.fromkeys(numbers, check_choice("kind", kind, "measurements"))
+    source = item_columns(source, missing, kinds)
+    for positions, block in source.blocks(missing=missing) if kind is None else ():
+        far.add(np.sort(block, axis=1), positions)
+    far.check(source, np.ones(len(source.columns), dtype=bool), missing)
     source = source if axis == 0 else source.transpose()
     codes = np.empty(source.shape, dtype=np.int8)
     for positions, block in source.blocks(missing=missing):

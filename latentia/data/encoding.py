@@ -214,31 +214,14 @@ def encode(
         _check_levels(source.columns, position, len(present))
         categories[position] = _categories(column, present)
         ordered[position] = isinstance(column.dtype, pd.CategoricalDtype) and bool(column.dtype.ordered)
-        if guessed[position] and column.dtype == "str" and all(v.lstrip("-").isdecimal() for v in present):
-            far.add(np.sort(column[column.isin(present)].to_numpy(float))[None], np.array([position]))
-    _check_far_codes(far, source, measured, missing)
+        if guessed[position] and not any(np.isnan(parse_number(str(value))) for value in present):
+            numbers = column[column.isin(present)].map({value: parse_number(str(value)) for value in present})
+            far.add(np.sort(numbers.to_numpy(float))[None], np.array([position]))
+    far.check(source, measured, missing)
     if pooled:
         categories = _pool(categories)
     left_out = tuple(whole.columns[~whole.columns.isin(source.columns)].tolist())
     return Encoding(source.columns, tuple(categories), edges, ordered, missing, left_out).apply(source)
-
-
-def _check_far_codes(far: FarCodes, source: Table, measured: np.ndarray, missing: tuple[Any, ...]) -> None:
-    codes, positions = far.found(source, missing)
-    if not positions:
-        return
-    labels, values = source.columns[positions].tolist(), _plain_numbers(codes)
-    kinds = ["measurements" if measured[position] else "codes" for position in positions]
-    is_uniform = len(set(measured[source.numeric])) == 1 and source.numeric[positions].all()
-    kind = kinds[0] if is_uniform else dict(zip(labels, kinds, strict=True))
-    raise input_error(
-        f"The table has {some(values, 20)} far from the other values of {some(labels)}, like a code for no "
-        "answer. Pass ",
-        Argument("missing", [*missing, *values]),
-        ", which holds for every column, or blank those cells. If they are real values, pass ",
-        Argument("kind", kind),
-        ".",
-    )
 
 
 def _check_kind(kind: Kind | Mapping[Hashable, Kind] | None, columns: pd.Index) -> None:

@@ -13,6 +13,10 @@ from latentia.data.cells import MOST_CODES, looks_numeric
 type Verdict = Literal["id", "doubtful", "ranks"]
 
 _SAYS_ID = re.compile(r"(.*[ _.-])?id|id[ _.-].*|(?-i:.*[a-z]I[Dd])", re.I)
+_SAYS_UNIT = re.compile(
+    r"(subject|patient|participant|respondent|person|student|sample|case)|.*(\b|_)(no|nr|num|number)\.?", re.I
+)
+_YEARS = range(1800, 2200)
 _LEADING_ZERO = re.compile(r"^ *0\d+ *$", re.M)
 _PLAIN_NUMBERS = re.compile(r"(-?\d+([.,]\d+)?\n?)*+")
 _DATE = re.compile(r"\s*(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){1,2})([ T,]+\d\d?:\d\d.*)?\s*")
@@ -21,6 +25,11 @@ _DATE = re.compile(r"\s*(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){1,2}
 def says_id(label: Hashable) -> bool:
     """Whether the label has the word "id". That settles only what the cells leave open."""
     return isinstance(label, str) and bool(_SAYS_ID.fullmatch(label))
+
+
+def may_say_id(label: Hashable) -> bool:
+    """Whether the label would suit an id, as "subject" does, though a measurement may have it too."""
+    return says_id(label) or bool(_SAYS_UNIT.fullmatch(str(label)))
 
 
 def are_names(values: list[Any]) -> bool:
@@ -37,7 +46,7 @@ def stands_apart(name: str, others: list[str]) -> bool:
     if not re.search(r"\d", name) and all(re.search(r"\d", other) for other in others):
         return True
     opening = _opening(name)
-    return all(_opening(other) != opening for other in others)
+    return not looks_numeric(name) and all(_opening(other) != opening for other in others)
 
 
 def _opening(name: str) -> list[str]:
@@ -55,10 +64,18 @@ def is_identifier(label: Hashable, column: pd.Series) -> bool:
     many, hardly_recur = n_distinct > MOST_CODES, n_distinct >= 0.9 * n_cells
     if says_id(label):
         return hardly_recur or many
-    if column.dtype.kind in "iuf" or not are_names(sample := distinct[:1000].tolist()):
+    # Ids are dealt out, to as many rows each or to neighbouring rows. Codes and measurements fall anyhow.
+    found, unit = found[found >= 0], _SAYS_UNIT.fullmatch(str(label))
+    dealt = many and (np.ptp(np.bincount(found)) == 0 or bool((np.diff(found) >= 0).all()))
+    if column.dtype.kind in "iuf":
+        if not (unit and dealt):
+            return False
+        least, most = distinct.min(), distinct.max()
+        return not unit[1] or most - least < 2 * n_distinct or len(f"{least:.0f}") == len(f"{most:.0f}")
+    if not are_names(sample := distinct[:1000].tolist()):
         return False
-    # p1, p1, p2, p2, ... are the patients in a table of visits.
-    numbered = 5 * n_distinct >= n_cells and len({str(name).rstrip("0123456789") for name in sample}) == 1
+    is_likely = bool(unit) or (dealt and 5 * n_distinct >= n_cells)  # p1, p1, p2, p2, ... are visits
+    numbered = is_likely and len({str(name).rstrip("0123456789") for name in sample}) == 1
     return (many and (hardly_recur or numbered)) or n_distinct == len(column) > 5
 
 
@@ -87,7 +104,9 @@ def serial_numbers(columns: Mapping[int, np.ndarray], n_columns: int) -> dict[in
     if len(verdicts) > max(1, n_columns / 2):  # then this is what the table's measurements are like
         return {}
     ranks = [p for p, verdict in verdicts.items() if verdict == "ranks"]
-    return {p: "id" if [p] == ranks else v for p, v in verdicts.items() if p not in ranks or [p] == ranks}
+    if len(ranks) == 1 and np.nanmin(columns[ranks[0]]) == 0:  # ranks start at 1, so these are shuffled rows
+        verdicts[ranks[0]] = "id"
+    return {p: verdict for p, verdict in verdicts.items() if p not in ranks or [p] == ranks}
 
 
 def _verdict(values: np.ndarray, n_columns: int) -> Verdict | None:
@@ -102,14 +121,16 @@ def _verdict(values: np.ndarray, n_columns: int) -> Verdict | None:
     is_long = least >= 1e8 and len(f"{least:.0f}") == len(f"{most:.0f}")
     if is_long and most < 1.01 * least:
         return "id"
-    if (steps == steps[0]).all():
-        return "id" if abs(steps[0]) == 1 else "doubtful"
     # Measurements that lie this close together would tie, as birthdays do. Ids are kept from it.
     stretches = np.array_split(ordered, max(1, len(ordered) // 50))
     expected = sum(len(part) * (len(part) - 1) / 2 / (part[-1] - part[0] + 1) for part in stretches)
     chance = n_columns * pdtr(n_ties, expected)
-    if not is_sorted and not n_ties and most - least + 1 == len(values) and least in (0, 1):
+    is_run = not n_ties and most - least + 1 == len(values)
+    if is_run and not is_sorted and least in (0, 1):
         return "ranks"
-    if chance < 1e-4 or (is_sorted and chance < 1e-2):
-        return "id"
-    return "doubtful" if is_sorted or is_long or chance < 1e-2 else None
+    if is_run or chance < (1e-2 if is_sorted else 1e-4):
+        return "doubtful" if least in _YEARS and most in _YEARS else "id"
+    # Ids rise, by small steps or evenly over their range. The bound is Kolmogorov's, at 1 in 100.
+    unevenness = np.abs((ordered - least) / (most - least) - np.linspace(0, 1, len(values))).max()
+    is_measured = np.median(np.abs(steps)) > 10 and (steps[0] < 0 or len(values) * unevenness**2 > 2.65)
+    return "doubtful" if (is_sorted and not is_measured) or is_long or chance < 1e-2 else None

@@ -9,7 +9,7 @@ import pandas as pd
 from latentia.core.limits import MAX_LEVELS
 from latentia.core.wording import Argument, Message, input_error, some
 from latentia.data.cells import StrayCell, as_numbers
-from latentia.data.identifiers import is_annotation, is_identifier, may_be_serial, says_id, serial_numbers
+from latentia.data.identifiers import is_annotation, is_identifier, may_be_serial, may_say_id, serial_numbers
 from latentia.data.table import Table
 
 
@@ -27,7 +27,7 @@ def item_columns(
     kinds = kinds or {}
     is_id = np.array(
         [
-            (not numeric or says_id(label))
+            (not numeric or may_say_id(label))
             and label not in kinds
             and (is_identifier(label, source.column(p)) or (not numeric and is_annotation(source.column(p))))
             for p, (label, numeric) in enumerate(zip(source.columns, source.numeric, strict=True))

@@ -9,9 +9,7 @@ from latentia.core.wording import Argument, input_error, some
 from latentia.data.encoding import Encoded
 from latentia.data.respondents import by_row
 
-# Raising the count, or lowering the share, lets more population weights pass as counts; the reverse refuses
-# more frequency tables that were summed over a column.
-RARE_COUNT, RARE_SHARE = 5, 0.05
+SMALL_COUNT = 3  # More lets rounded survey weights pass as counts; less refuses more tables of rare patterns.
 SURE_REPEATS = 5  # Where this many pairs of equal rows are expected, fewer than 1 sample in 100 has none.
 
 
@@ -56,28 +54,32 @@ def are_whole(weights: np.ndarray) -> bool:
     return np.allclose(weights, weights.round(), rtol=0, atol=1e-6)
 
 
-def are_counts(weights: np.ndarray, patterns: np.ndarray, repeats: np.ndarray) -> bool:
+def are_counts(weights: np.ndarray, table: Any, data: Encoded, design: np.ndarray | None) -> bool:
     """Whether `weights` are a frequency table's counts, and not sampling weights. Raises if that is in doubt.
 
-    Counts are whole numbers, and a table of them lists every pattern equally often, but for the patterns
-    that nobody gave. Where some counts are 0, others are small. So large weights on rows that come unevenly,
-    as respondents do, are not counts.
-
-    `patterns` holds the distinct rows, and `repeats` says how often each is listed.
+    A frequency table lists its patterns equally often. If they are too sparse to tell it from a list of
+    respondents, most were given by one or two. Rows that come unevenly are respondents, unless all count little.
     """
-    listed = weights[weights > 0]
+    cells = [data.codes, *([] if design is None else [design])]
+    if (measured := np.flatnonzero(data.encoding.measured)).size and not isinstance(table, Encoded):
+        cells.append(data.encoding.take(measured).measurements(table)[0])  # binning makes distinct rows equal
+    rows = pd.DataFrame(np.hstack(cells)[has_answer(data)])
+    repeats, listed = np.bincount(rows.groupby(list(rows), dropna=False).ngroup()), weights[weights > 0]
+    is_even = np.ptp(repeats) == 0
+    is_tabulated = is_even and _is_dense(rows.drop_duplicates().to_numpy())
     if are_whole(listed):
-        if (listed <= RARE_COUNT).mean() >= RARE_SHARE or _is_tabulated(patterns, repeats):
+        if is_tabulated or (np.median(listed) if is_even else listed.mean()) <= SMALL_COUNT:
             return True
+        cause = "most patterns are absent though few are rare" if is_even else "equal rows recur"
         raise input_error(
             f"weights count respondents, but these would make {listed.sum():,.0f} of {len(listed):,} rows, and "
-            "do not look like a frequency table's counts: the rows do not list each pattern of answers once, "
-            "and hardly any is rare. If each row is one respondent, pass them as ",
+            f"{cause}, unlike in a frequency table. If each row is one respondent, pass them as ",
             Argument("sampling_weights"),
-            ". If they are counts, add up those of equal rows and list the absent patterns with a count of 0, or "
-            "repeat each row by its count.",
+            ". If they are counts, ",
+            "" if is_even else "add up those of equal rows, or ",
+            "repeat each row by its count: table.loc[table.index.repeat(counts)].reset_index(drop=True).",
         )
-    if listed.sum() < 2 or _is_tabulated(patterns, repeats):
+    if listed.sum() < 2 or is_tabulated:
         raise input_error(
             f"weights count respondents, but are fractions that add up to {listed.sum():.6g}. If they are "
             "shares or weighted totals of patterns, scale them to the size of the sample and round them. If "
@@ -88,12 +90,9 @@ def are_counts(weights: np.ndarray, patterns: np.ndarray, repeats: np.ndarray) -
     return False
 
 
-def _is_tabulated(patterns: np.ndarray, repeats: np.ndarray) -> bool:
-    """Whether all patterns are listed equally often, and are too many for respondents to do that by chance."""
-    if repeats.min() < repeats.max():
-        return False
+def _is_dense(patterns: np.ndarray) -> bool:
+    """Whether so many respondents would have repeated each other: five times, or a tenth of them if they are few."""
     shares = [np.unique(column, return_counts=True)[1] / len(patterns) for column in patterns.T]
-    log_cells = np.log([len(share) for share in shares]).sum()
     chance_of_match = np.exp(np.log([share @ share for share in shares]).sum())
     expected_repeats = len(patterns) * (len(patterns) - 1) / 2 * chance_of_match
-    return bool(np.isclose(log_cells, np.log(len(patterns))) or expected_repeats >= SURE_REPEATS)
+    return bool(expected_repeats >= min(SURE_REPEATS, len(patterns) / 20))

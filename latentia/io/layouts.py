@@ -81,7 +81,10 @@ def delimited_layout(head: list[str], sep: str | None, header: bool | None) -> L
             ".",
         )
     if header is None and _looks_like_data(names, used, body):
+        is_gapped = rows[0] is not top and rows[0].extent > 1
         raise input_error(
+            f"Line {rows[0].line} leaves columns without a name; if it is the header, name them. "
+            * is_gapped,
             f"Line {top.line} looks like data, not like column names. Pass ",
             Argument("header", False),
             " if the file has no header, or ",
@@ -156,8 +159,8 @@ def _reads_as_header(row: Record, body: list[Record]) -> bool:
 
 def _is_split_header(upper: Record, lower: Record, body: list[Record]) -> bool:
     """Whether it takes both lines to name the columns, as when one question spans several statements."""
-    is_short = len(upper.cells) < len(lower.cells)
-    if lower.line > upper.last_line + 1 or (bool(lower.cells[0]) if is_short else all(upper.cells[1:])):
+    is_title = lower.line > upper.last_line + 1 or bool(lower.cells[0])
+    if is_title if len(upper.cells) < len(lower.cells) else all(upper.cells[1:]):
         return False
     used = [p for p in range(1, len(lower.cells)) if any(_cells(body, p))]
     gaps_above, gaps_below = ({p for p in used if not any(row.cells[p : p + 1])} for row in (upper, lower))

@@ -24,7 +24,7 @@ from latentia.data.cells import (
     parse_number,
     tidy,
 )
-from latentia.data.identifiers import are_names, is_identifier, may_be_serial, says_id, serial_numbers
+from latentia.data.identifiers import are_names, is_identifier, says_id, serial_numbers
 from latentia.data.table import as_missing
 from latentia.io.formats import read_cls, stated_layout, without_annotations
 from latentia.io.layouts import Layout, delimited_layout
@@ -47,7 +47,7 @@ def read_table(
     decimal: Literal[".", ","] | None = None,
     missing: Any = None,
     categorical: str | Iterable[str] = (),
-    drop: str | Iterable[str] = (),
+    drop: str | Iterable[str] | Literal[False] = (),
     sheet: str | int | None = None,
     encoding: str = "utf-8-sig",
 ) -> pd.DataFrame:
@@ -75,8 +75,8 @@ def read_table(
         More values that stand for a missing cell, such as -1 or "refused".
     categorical : str or list of str
         Columns to take as categories exactly as typed, even if they look like numbers.
-    drop : str or list of str
-        Names of columns to leave out.
+    drop : str, list of str or False
+        Names of columns to leave out, or False to keep even those that look like the places of genes.
     sheet : str or int, optional
         The name or position of a workbook's sheet. By default the one that holds a table.
     encoding : str
@@ -121,13 +121,13 @@ def read_table(
                 return read_cls("".join(lines))
         layout = stated_layout(head, suffix) or without_annotations(delimited_layout(head, sep, header))
         # A column that is to be dropped is taken as typed, so that nothing in it can be refused.
-        as_typed = (*as_missing(categorical), *as_missing(drop))
+        dropped = [] if drop is False else list(as_missing(drop))
+        as_typed = (*as_missing(categorical), *dropped)
         table = _read_rows(
             source, head, layout, index_col, mark, as_missing(missing), as_typed, as_missing(keep_lines)
         )
-        if dropped := list(as_missing(drop)):
-            table = table.drop(columns=dropped, errors="ignore")
-        check_positions(table)
+        if drop is not False:
+            check_positions(table := table.drop(columns=dropped, errors="ignore") if dropped else table)
     except UnicodeError as error:
         raise input_error(
             f"{path.name}: The file is not {encoding.removesuffix('-sig').upper()} text. Pass its encoding: ",
@@ -173,7 +173,7 @@ def _read_rows(
     frame = body.parse(sample, verbatim, decimal or ".", missing)
     if index is None and index_col is None:
         index = _id_position(frame, names, [p for p in candidates if p not in as_typed])
-        index = _serial_position(frame) if index is None else index
+        index = _serial_position(frame, names) if index is None else index
     labels = None if index is None else frame.pop(index)
     if frame.columns.empty:
         raise input_error(
@@ -259,13 +259,18 @@ def _filled(column: pd.Series) -> list[str]:
     return [text for text in map(str, column.dropna()) if tidy(text) not in MISSING | {"-"}]
 
 
-def _serial_position(frame: pd.DataFrame) -> int | None:
-    """The first column that numbers the rows. One that stands far to the right is left to the analysis."""
+def _serial_position(frame: pd.DataFrame, names: dict[int, str]) -> int | None:
+    """The first column, if it numbers the rows. One that stands further right is left to the analysis."""
+    first = frame.columns[0]
+    if (
+        frame.shape[1] == 1
+        or (column := frame[first]).dtype.kind not in "iuf"
+        or not column.dropna().is_unique
+    ):
+        return None
     front = frame.iloc[:, :20].select_dtypes("number")
-    front = front.loc[:, may_be_serial(front.iloc[:200].to_numpy(float).T)]
-    verdicts = serial_numbers({p: column.to_numpy(float) for p, column in front.items()}, frame.shape[1])
-    ids = (p for p, verdict in verdicts.items() if verdict == "id" and front[p].dropna().is_unique)
-    return next(ids, None) if frame.shape[1] > 1 else None
+    verdicts = serial_numbers({p: values.to_numpy(float) for p, values in front.items()}, frame.shape[1])
+    return first if verdicts.get(first) == "id" or is_identifier(names[first], column) else None
 
 
 def _factored(column: pd.Series) -> pd.Series:

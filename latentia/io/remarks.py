@@ -1,6 +1,6 @@
 """Refuse remarks on a table that would pass for data: totals, notes, units, another header, positions.
 
-Rows of remarks stand at the top or the foot, so the rows there are judged by their cells against the rest.
+Totals may stand anywhere. Other remarks stand at the top or the foot, and are judged against the rest.
 """
 
 import re
@@ -37,19 +37,20 @@ def check_remarks(
     numbers[np.isinf(numbers)] = np.nan
     rows = np.arange(len(frame))
 
-    odd = {*_repeated_headers(body, words, frame.shape[1]), *_odd_words(list(words.values()))}
+    odd = {*_repeated_headers(body, words, frame.shape[1]), *_odd_words(list(words.values()), frame)}
+    blank = frame.iloc[:, :_COLUMNS].isna().to_numpy()
+    is_bare = blank.sum(axis=1) >= max(1, blank.shape[1] // 2)
     sums = _power_sums(numbers)
     for step in (1, -1):
         names = [] if labels is None else [str(name).strip() for name in labels.iloc[::step].iloc[:1000]]
         odd.update(rows[::step][: _n_summaries(numbers[:, ::step], sums, names)].tolist())
+        odd.update(rows[::step][_totals(numbers[:, ::step], is_bare[::step])].tolist())
     if all(map(_DASHES.fullmatch, body.filled_rows(0, 1)[0].cells)) and frame.iloc[0].isna().all():
         odd.add(0)
-    odd.update(_footnotes(frame, labels))
-    if not odd:
-        return
-    filled = (row for row in body.rows() if row.extent)
-    found = [row for place, row in enumerate(filled) if place in odd and row.line not in kept]
-    if found:
+    if labels is not None and blank[-1].all():
+        odd.update(_footnotes(frame, labels))
+    filled = (row for row in body.rows() if row.extent) if odd else ()
+    if found := [row for place, row in enumerate(filled) if place in odd and row.line not in kept]:
         lines = [line for row in found for line in range(row.line, row.last_line + 1)]
         starts = some([next(filter(None, row.cells))[:30] for row in found], _EDGE)
         subject = f"Line {lines[0]} is" if len(lines) == 1 else f"Lines {', '.join(map(str, lines))} are"
@@ -67,35 +68,32 @@ def check_positions(frame: pd.DataFrame) -> None:
     """Refuse the places of genes or peaks, which read counters write before the counts: chr1, 1200, 1850."""
     front = [column for _, column in frame.iloc[:, :_COLUMNS].items()]
     for place, (chromosome, start, end) in enumerate(zip(front, front[1:], front[2:], strict=False)):
-        if len(frame) <= MOST_CODES or start.dtype.kind + end.dtype.kind != "ii":
+        if len(frame) <= MOST_CODES or chromosome.dtype != "str" or start.dtype.kind + end.dtype.kind != "ii":
             continue
-        length = end - start
-        if length.min() <= 0 or not 10 < length.median() < start.std() / 100:
+        if (length := end - start).min() <= 0 or not 10 < length.median() < start.std() / 100:
             continue
-        notes = [chromosome, start, end]
-        notes += [
-            c
-            for c in front[place + 3 :]
-            if c.dtype == "str" or (c.dtype.kind == "i" and (c - length).isin([0, 1]).all())
-        ]
-        if chromosome.dtype == "str" and notes[-1].name != frame.columns[-1]:
+        further = (c.name for c in front[place + 3 :] if c.dtype == "str" or (c - length).isin([0, 1]).all())
+        notes = [chromosome.name, start.name, end.name, *further]
+        rest = frame.iloc[:, place:].drop(columns=notes).select_dtypes("number")
+        # Read counts are whole numbers, too large for codes, that vary by more than half their mean.
+        is_spread = rest.max().mean() > MOST_CODES and 2 * rest.std().mean() > rest.mean().mean()
+        if is_spread and ((rest >= 0) & (rest % 1 == 0)).all(axis=None):
             raise input_error(
                 f"The columns {start.name!r} and {end.name!r} hold the two ends of a stretch, such as a gene's "
                 "place, and not values like the rest. Pass ",
-                Argument("drop", [note.name for note in notes]),
+                Argument("drop", notes),
                 ", adding any other annotation, or ",
-                Argument("categorical", [start.name, end.name]),
-                " to keep them as typed.",
+                Argument("drop", False),
+                " to keep them.",
             )
 
 
 def _repeated_headers(body: Body, words: dict[int, pd.Categorical], width: int) -> list[int]:
     names = [body.layout.names[position] for position in words]
-    if len(words) < max(2, width) or any(
-        name not in column.categories for name, column in zip(names, words.values(), strict=True)
-    ):
+    pairs = list(zip(names, words.values(), strict=True))
+    if len(words) < max(2, width) or any(name not in column.categories for name, column in pairs):
         return []
-    repeats = np.all([column == name for name, column in zip(names, words.values(), strict=True)], axis=0)
+    repeats = np.all([column == name for name, column in pairs], axis=0)
     if repeats.any() and len(set(names)) < len(names):
         raise input_error(
             "The first line repeats its names and recurs as a row, like data. Pass ",
@@ -105,11 +103,9 @@ def _repeated_headers(body: Body, words: dict[int, pd.Categorical], width: int) 
     return np.flatnonzero(repeats).tolist()
 
 
-def _odd_words(columns: list[pd.Categorical]) -> list[int]:
+def _odd_words(columns: list[pd.Categorical], frame: pd.DataFrame) -> list[int]:
     """The rows at either end that mostly give answers of their own, in columns where answers recur."""
-    if not columns:
-        return []
-    rows = np.arange(len(columns[0]))
+    rows = np.arange(len(frame))
     ends = np.array([rows[:_EDGE], rows[::-1][:_EDGE]])
     n_filled, n_own, chance = np.zeros(ends.shape), np.zeros(ends.shape), np.ones(ends.shape)
     for column in columns:
@@ -121,18 +117,39 @@ def _odd_words(columns: list[pd.Categorical]) -> list[int]:
             # The chance of an answer that no other row gives is about the share of such answers.
             chance[own] *= np.count_nonzero(counts == 1) / counts.sum()
     is_odd = (2 * n_own > n_filled) & (n_own > 1) & (chance < 100 * _CHANCE)
+    seen = frame.iloc[ends.ravel()].notna().to_numpy()
+    is_alone = (seen.sum(axis=1) <= 1) & ~seen[:, [dtype.kind in "iuf" for dtype in frame.dtypes]].any(axis=1)
+    is_odd |= (n_own == 1) & is_alone.reshape(ends.shape) & (frame.shape[1] > 1)
     return ends[is_odd & np.logical_and.accumulate(is_odd | (n_filled == 0), axis=1)].tolist()
 
 
-def _footnotes(frame: pd.DataFrame, labels: pd.Series | None) -> list[int]:
-    """The last rows, if they have only a first cell, with a phrase that is longer than any above it."""
-    first, rest = (frame.iloc[:, 0], frame.iloc[-_EDGE:, 1:]) if labels is None else (labels, frame[-_EDGE:])
-    if rest.empty or rest.iloc[:, :_COLUMNS].iloc[-1].notna().any():
-        return []
-    start = len(frame) - int(np.logical_and.accumulate(rest.isna().all(axis=1).to_numpy()[::-1]).sum())
-    longest = max((len(tidy(str(cell))) for cell in first.iloc[:start].unique()), default=np.inf)
-    cells = {row: tidy(str(first.iloc[row])) for row in range(start, len(frame))}
-    return [row for row, cell in cells.items() if " " in cell and len(cell) > longest + 1]
+def _footnotes(frame: pd.DataFrame, labels: pd.Series) -> list[int]:
+    """The last rows, if they have only a name, which is a long phrase or is built unlike those above."""
+    start = len(frame) - int(frame[-_EDGE:].isna().to_numpy().all(axis=1)[::-1].cumprod().sum())
+    names = [tidy(str(name)) for name in labels]
+    above, foot = names[:start], dict(enumerate(names[start:], start))
+    longest = max(map(len, above), default=np.inf)
+    phrases = [row for row, name in foot.items() if " " in name and len(name) > longest + 1]
+    return phrases + [row for row, name in foot.items() if start > MOST_CODES and stands_apart(name, above)]
+
+
+def _totals(numbers: np.ndarray, is_bare: np.ndarray) -> list[int]:
+    """The rows whose numbers add up the rows before them: all of those, or those since the last such row."""
+    blank, cells = np.isnan(numbers), np.nan_to_num(numbers)
+    before, found, start = cells.cumsum(axis=1) - cells, list[int](), 0
+    while True:
+        own, sums = cells[:, start:], before[:, start:]
+        misses = (np.abs(sums - own - past) for past in (sums[:, :1], cells[:, found].sum(axis=1)[:, None]))
+        fits = np.any([(blank[:, start:] | (miss <= 1e-6 * abs(own))).all(axis=0) for miss in misses], axis=0)
+        for row in (start + np.flatnonzero(fits & own.any(axis=0))).tolist():
+            filled = cells[~blank[:, row]]
+            n_terms, value = np.count_nonzero(filled[:, :row], axis=1).max(), filled[:, row, None]
+            is_large = max(n_terms, value.max()) > MOST_CODES  # a few small codes add up by chance
+            if n_terms > 2 and is_large and (is_bare[row] or (filled >= value).mean(axis=1).prod() < _CHANCE):
+                found, start = [*found, row], row + 1
+                break
+        else:
+            return found
 
 
 def _power_sums(numbers: np.ndarray) -> np.ndarray:
@@ -157,9 +174,9 @@ def _n_summaries(numbers: np.ndarray, sums: np.ndarray, names: list[str]) -> int
         # A row that is named unlike the data goes with a summary beyond it, as Min does with Mean.
         if any(_is_summary(row, rest, rest_sums, is_apart) for row in ends.T[0 if is_apart else -1 :]):
             return size
-    if n_apart and len(numbers) and n_rows > 100:  # a read counter's tallies dwarf 99 genes in 100
+    if n_apart and len(numbers):  # a read counter's tallies dwarf 99 genes in 100; fewer genes say less
         tops = np.quantile(np.abs(np.nan_to_num(numbers[:, n_apart:])), 0.99, axis=1, keepdims=True)
-        if ((numbers[:, :n_apart] > 2 * tops).mean(axis=0) > 0.5).any():
+        if ((numbers[:, :n_apart] > max(2, 200 / n_rows) * tops).mean(axis=0) > 0.5).any():
             return n_apart
     return 0
 
@@ -174,6 +191,10 @@ def _is_summary(row: np.ndarray, rest: np.ndarray, sums: np.ndarray, is_apart: b
     is_foreign &= (is_foreign.sum() > 1) & (count > MOST_CODES)
     decimals = next((n for n in range(7) if (np.abs(row.round(n) - row)[judged] < 1e-9).all()), 6)
     rounding = 0.51 / 10**decimals
+    if is_apart and judged.sum() > 1 and count.max() > MOST_CODES:  # a row of data may be extreme too
+        ranked = np.nanquantile(rest[judged], [0, 0.5, 1], axis=1)
+        if (np.abs(row[judged] - ranked) <= rounding / 2).all(axis=1).any():
+            return True
     for statistic in (total, total / count, np.sqrt(scatter / (count - 1)), np.sqrt(scatter / count), count):
         fits = judged & (is_foreign | (np.abs(row - statistic) <= rounding))
         if not fits.any() or fits.sum() < 0.75 * judged.sum():

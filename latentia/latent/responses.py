@@ -60,12 +60,9 @@ class Responses:
             encode_covariates(covariates, data.rows, answered),
             tuple(data.columns[_ordered_columns(ordered, data)].tolist()),
         )
-        if responses.weights is not None:
-            firsts, pattern_of_row = responses.patterns
-            listed = answered[firsts]
-            patterns = np.hstack([matrix[firsts[listed]] for matrix in responses._matrices])
-            if not are_counts(responses.weights, patterns, np.bincount(pattern_of_row)[listed]):
-                return replace(responses, weights=None, sampling_weights=responses.weights)
+        design = responses.covariates.design if responses.covariates else None
+        if responses.weights is not None and not are_counts(responses.weights, table, data, design):
+            return replace(responses, weights=None, sampling_weights=responses.weights)
         return responses
 
     @cached_property

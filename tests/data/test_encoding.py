@@ -186,7 +186,9 @@ def test_an_id_column_is_never_an_item(name, values):
     assert list(encode(table, kind={name: "codes"}).columns) == ["a", name]
 
 
-@pytest.mark.parametrize("values", [900 + np.arange(40) ** 3, np.arange(40) * 5, np.arange(40) // 2])
+@pytest.mark.parametrize(
+    "values", [9000 + np.arange(40) * 70 + np.arange(40) % 7, np.arange(40) * 5, np.arange(40) // 2]
+)
 def test_numbers_that_may_be_ids_or_a_sorted_measurement_are_refused(values):
     table = pd.DataFrame({"a": [0, 1] * 20, "x": values})
     with pytest.raises(ValueError, match=re.escape("kind={'x': 'measurements'}")):

@@ -15,6 +15,12 @@ from latentia.data.encoding import encode
         (range(1, 6), [99]),
         (range(1, 6), [8, 9]),
         (range(1, 3), [7, 9]),
+        (range(1, 6), [7, 8, 9]),
+        (range(1, 6), [-9, -1]),
+        (range(1, 6), [94, 99]),
+        (range(11), [55, 77, 88, 99]),
+        ([1, 2, 3, 5], [255]),
+        *((range(1, 6), [code]) for code in (90, 900, -90, 32767)),
         (range(11), [98, 99]),
         (range(1, 8), [-9, -8, 999]),
         (range(18, 90), [999]),
@@ -35,7 +41,7 @@ def test_far_codes_are_named_with_both_remedies(values, codes, pooled):
     assert encode(coded, kind=kind, pooled=pooled).codes.min() == 0
 
 
-@pytest.mark.parametrize("dtype", [int, "Int64", "str"])
+@pytest.mark.parametrize("dtype", [int, "Int64", "str", "category"])
 def test_one_far_code_beside_a_scale_is_enough(dtype):
     table = pd.DataFrame({"a": [*[1, 2, 3, 4, 5] * 20, 99], "b": 1}).astype(dtype)
     with pytest.raises(ValueError, match=r"99 far from the other values of 'a'"):
@@ -53,6 +59,9 @@ def test_one_far_code_beside_a_scale_is_enough(dtype):
         [*range(20, 60), 16_000, 16_000] * 2,
         [*range(100, 140), 0, 0] * 2,
         [-1, 1] * 20,
+        [-2, -1, 1, 2] * 20,
+        [1, 2, 3, 4, 6, 7] * 20,
+        [*[0, 1, 2] * 20, 31, 45, 70, 150],
         [25, 31, 96, 28],
     ],
 )
@@ -80,3 +89,26 @@ def test_refusals_in_a_survey_stop_the_fit_until_they_are_named(shared_data, nam
 def test_real_tables_keep_all_their_columns(shared_data, folder):
     for path in (shared_data / folder).glob("*.csv.gz"):
         assert encode(lt.read_table(path)).encoding.left_out == (), path.name
+
+
+def test_categories_of_digits_are_named_as_they_are_spelled():
+    table = pd.DataFrame({"a": ["1", "2", "3", "99"] * 20}, dtype="category")
+    with pytest.raises(ValueError, match=re.escape("missing=[99, '99']")):
+        encode(table)
+    assert encode(table, missing=[99, "99"]).encoding.categories == (("1", "2", "3"),)
+
+
+def test_wide_scales_do_not_excuse_a_code_in_a_short_one():
+    table = pd.DataFrame(np.random.default_rng(0).integers(101, size=(300, 8))).assign(
+        q=[1, 2, 3, 4, 5, 99] * 50
+    )
+    with pytest.raises(ValueError, match="99 far from the other values of 'q',"):
+        encode(table)
+
+
+def test_discretize_stops_at_far_codes_too():
+    table = {"age": [*range(18, 80), 999, 999] * 2}
+    with pytest.raises(ValueError, match=r"missing=\[999\].*kind='measurements'"):
+        lt.discretize(table)
+    assert lt.discretize(table, missing=999)["age"].isna().sum() == 4
+    assert lt.discretize(table, kind="measurements")["age"].iloc[-1] == 2

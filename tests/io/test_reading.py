@@ -207,7 +207,8 @@ def test_an_empty_cell_after_a_bare_carriage_return_keeps_its_place(read, text):
 
 
 @pytest.mark.parametrize(
-    "top", ["Nr,Sex,Do you like,", "Nr,Sex,Do you like", "Survey\n\nNr,Sex,Do you like,"]
+    "top",
+    ["Nr,Sex,Do you like,", "Nr,Sex,Do you like", "Survey\n\nNr,Sex,Do you like,", "Nr,Sex,Do you like,\n"],
 )
 def test_a_header_on_two_lines_names_each_column_by_both(read, top):
     table = read(f"{top}\n,,tea,milk\n" + "".join(f"{n},M,yes,no\n" for n in range(20)))
@@ -270,6 +271,7 @@ def test_an_ambiguous_file_names_the_argument_that_settles_it(read, text, messag
         ("", "empty"),
         ("\n \n", "empty"),
         ("a,b\n", "no rows"),
+        ("a,b,,\n" + "x,y,x,y\ny,x,y,x\n" * 9, "Line 1 leaves columns without a name"),
         ("a,,c\n1,2,3\n4,5,6\n", "Column 2 has values but no name"),
         ("a,b,\nx,1,2\ny,3,4\n", "one cell more"),
         ("a,b\n1,2\x003\n", "Line 2 has a NUL"),

@@ -1,4 +1,5 @@
 import re
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -90,7 +91,53 @@ def test_positions_before_the_counts_are_named(path):
     with pytest.raises(ValueError, match=re.escape(f"drop={list(notes)}")):
         lt.read_table(path)
     pd.testing.assert_frame_equal(lt.read_table(path, drop=list(notes)), table)
-    assert lt.read_table(path, categorical=["von", "bis"]).shape == (150, 11)
+    assert lt.read_table(path, drop=False)["von"].tolist() == start.tolist()
+
+
+def test_times_or_salaries_beside_answers_are_no_positions(path):
+    start = np.random.default_rng(0).integers(16 * 10**8, 17 * 10**8, 150)
+    times = pd.DataFrame({"site": ["A", "B"] * 75, "start": start, "end": start + 200 + np.arange(150)})
+    times.join(pd.DataFrame(TABLES["codes"]).add_prefix("q")).assign(age=np.arange(150) % 60 + 18).to_csv(
+        path, index=False
+    )
+    assert lt.read_table(path).shape == (150, 10)
+
+
+@pytest.mark.parametrize("foot", ["Total,,,112", ",,,112", "Summe,,,"])
+def test_a_bare_last_row_under_words_is_named(path, foot):
+    table = pd.DataFrame(product("ny", repeat=3), columns=list("abc")).assign(n=[40, 5, 6, 7, 4, 8, 9, 33])
+    path.write_text(table.to_csv(index=False) + foot)
+    assert_refused(path, [10], table)
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_subtotals_are_named_with_their_total(path, kind):
+    table = named(TABLES[kind])
+    parts = [rows for part in (table[:60], table[60:]) for rows in (part, part.agg(["sum"]))]
+    pd.concat([*parts, table.agg(["sum"])]).round(2).to_csv(path)
+    assert_refused(path, [62, 153, 154], table)
+
+
+@pytest.mark.parametrize("kind", TABLES)
+@pytest.mark.parametrize("statistic", ["median", "min", "max"])
+def test_a_named_median_or_extreme_is_a_summary(path, kind, statistic):
+    table = named(TABLES[kind])
+    pd.concat([table, table.agg([statistic])]).to_csv(path)
+    assert_refused(path, [152], table)
+
+
+def test_tallies_under_few_genes_are_named(path):
+    table = named(TABLES["counts"][:30])
+    pd.concat([table, pd.DataFrame([np.arange(6) + 90_000], ["__no_feature"], table.columns)]).to_csv(path)
+    assert_refused(path, [32], table)
+
+
+def test_sparse_answers_do_not_add_up_by_chance(path):
+    rng = np.random.default_rng(0)
+    for _ in range(40):
+        table = pd.DataFrame(rng.poisson(1.5, (60, 3))).mask(rng.random((60, 3)) < 0.3).dropna(how="all")
+        table.add_prefix("q").to_csv(path, index=False)
+        assert len(lt.read_table(path)) == len(table)
 
 
 def test_read_counters_files_give_the_clean_counts(shared_data):

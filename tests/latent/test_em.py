@@ -183,6 +183,6 @@ def test_items_with_one_level_are_named(table):
     assert "say nothing: 'box'" in " ".join(fit(ticks).summary().notes)
 
 
-def test_the_model_of_too_many_respondents_is_refused(table):
+def test_the_model_of_too_many_respondents_is_refused():
     with pytest.raises(ValueError, match="over the limit"):
-        _ = fit(table, 1, weights=np.tile([1, 1e9], 200)).model
+        _ = fit([[0, 0], [0, 1], [1, 0], [1, 1]], 1, weights=[1, 1e11] * 2).model

@@ -66,7 +66,10 @@ def test_real_frequency_tables_are_counts(shared_data):
         for name in ("hannover", "coleman", "gss82", "carcinoma", "election")
     ]
     for table in tables:
-        for part in (table, table.iloc[:, 1:]):  # without a column, patterns are listed several times
+        fewer = (
+            table.iloc[:, 1:].groupby(list(table.columns[1:].drop("n")), dropna=False, as_index=False).sum()
+        )
+        for part in (table, fewer):
             answered = part.drop(columns="n").notna().any(axis=1)
             assert classes(part, 1, weights="n").n_observations == part["n"] @ answered
     students = tabulated(lt.datasets.cheating().dropna())

@@ -73,7 +73,7 @@ def test_fractional_weights_leave_bic_alone():
         (lambda: classes(MEASURED[1:]), "only one has the rows 'r0'"),
         (lambda: classes(MEASURED.iloc[:, 1:]), "only one has the columns 'c0'"),
         (lambda: classes(MEASURED.assign(c3=MEASURED["c4"])), "cells of 'c3' differ"),
-        (lambda: classes(MEASURED, weights=np.arange(50)), "weights differ"),
+        (lambda: classes(MEASURED, weights=np.arange(50) % 3), "weights differ"),
         (lambda: lt.find_biclusters(MEASURED, starts=8, **SEEDED), "only with latent fits"),
     ],
 )

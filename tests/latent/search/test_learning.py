@@ -90,7 +90,7 @@ def test_awkward_tables_give_a_true_score(seed):
         1, 5, shape[1]
     )
     codes[1:][rng.random(shape)[1:] < 0.2] = -1
-    weights, max_parents = rng.integers(1, 5, len(codes)), int(rng.integers(1, 4))
+    weights, max_parents = rng.integers(1, 4, len(codes)), int(rng.integers(1, 4))
     fit = lt.learn_structure(codes, max_parents, weights=weights, missing=-1, effort=1, random_seed=0)
     assert fit.search_path["score"].iloc[-1] == pytest.approx(-fit.bic / 2, abs=1e-5)
     assert fit.bic <= lt.fit_latent_class(codes, 1, weights=weights, missing=-1).bic + 1e-5

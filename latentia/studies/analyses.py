@@ -24,11 +24,19 @@ class Fit(Protocol):
     def data(self) -> Encoded:
         """The table that was fitted."""
 
-    def predict(self, table: Any = None) -> pd.Series:
+    @property
+    def labels(self) -> pd.Series:
         """Each row's group, or -1."""
 
-    def predict_proba(self, table: Any = None) -> pd.DataFrame:
+    @property
+    def membership(self) -> pd.DataFrame:
         """Rows x groups probabilities."""
+
+    def predict(self, table: Any = None) -> pd.Series:
+        """`labels`, for new rows."""
+
+    def predict_proba(self, table: Any = None) -> pd.DataFrame:
+        """`membership`, for new rows."""
 
 
 @dataclass(frozen=True, eq=False)

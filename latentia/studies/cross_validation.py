@@ -217,7 +217,7 @@ def _groups_or_none(fit: Fit, test: Any) -> tuple[np.ndarray, np.ndarray]:
     """The training and test rows' probabilities, with a last column for being in no group."""
     train, new = (
         np.column_stack([chances, (1 - chances.sum(axis=1)).clip(0)])
-        for chances in (fit.predict_proba(), fit.predict_proba(test))
+        for chances in (fit.membership, fit.predict_proba(test))
     )
     return train, new
 

@@ -177,4 +177,4 @@ def _resample(baseline: Any, answered: np.ndarray, prior: float, seed: int) -> O
 
 def _outcome(fit: Fit) -> Outcome:
     """The rows' groups and, where groups have columns too, their masks."""
-    return fit.predict(), getattr(fit, "biclusters_", None)
+    return fit.labels, getattr(fit, "biclusters_", None)

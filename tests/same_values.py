@@ -6,8 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from latentia.core.wording import Message
+
 
 def assert_same(left, right):
+    left, right = (
+        str(one) if isinstance(one, Message) else one for one in (left, right)
+    )  # saved as its text
     assert type(left) is type(right), (left, right)
     if is_dataclass(left):
         for field in fields(left):

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.linalg import solve_triangular
 
 from latentia.core.limits import check_cells
-from latentia.core.wording import some
+from latentia.core.wording import Argument, input_error, some
 from latentia.data.encoding import Encoded, EncodingOptions
 from latentia.data.respondents import Covariates, encode_covariates, take_out
 from latentia.data.weights import are_counts, are_whole, check_weights, has_answer, row_frequencies
@@ -162,12 +162,12 @@ def _ordered_columns(ordered: Any, data: Encoded) -> np.ndarray:
         return encoding.ordered & bool(ordered)
     names = list(ordered) if pd.api.types.is_list_like(ordered) else [ordered]
     if absent := [name for name in names if name not in data.columns]:
-        raise ValueError(f"ordered names columns that the table lacks: {some(absent)}.")
+        raise input_error(Argument("ordered"), f" names columns that the table lacks: {some(absent)}.")
     chosen = data.columns.isin(names)
     for position in np.flatnonzero(chosen & ~encoding.ordered & (encoding.n_levels > 2)).tolist():
         if any(isinstance(level, str) for level in encoding.level_names(position)):
             raise ValueError(
-                f"The order of the levels of {some(data.columns[[position]])} is unknown. Make it an ordered "
-                "categorical: pd.Categorical(column, categories=[...], ordered=True)."
+                f"The order of the levels of {some(data.columns[[position]])} is unknown. Write them as numbers "
+                "or, in Python, as an ordered categorical: pd.Categorical(column, categories=[...], ordered=True)."
             )
     return chosen

@@ -12,7 +12,7 @@ from latentia.latent.estimate import LatentEstimate
 from latentia.latent.pairs import answered_counts, pair_misfit
 
 FALSE_ALARMS = 0.01  # for each check, on data that follow the model; fewer would miss more real misfit
-MOST_PAIRED_ITEMS = 200  # The pairs cost the square of this.
+MOST_PAIRED_ITEMS = 200  # The pairs cost the square of this, and items beyond it go unchecked.
 PAIRS_NAMED = 3
 # The mean deviance of a Poisson count is at most this, whatever the count's own mean. So G2 divided by it does
 # not run above chi-square, however sparse the table.

@@ -22,6 +22,7 @@ from latentia.latent.structure import Structure, check_structure
 from latentia.models.inputs import check_keywords, is_random, known_value, original, warn_of_stock_step
 from latentia.models.latent_inputs import (
     PlannedRV,
+    call_planned_op,
     check_item_codes,
     check_states,
     flat_prior,
@@ -129,6 +130,8 @@ class LatentStates(Discrete):
     ...     y = lt.LatentItems("y", states, structure, observed=[[0, 0, 1], [1, 1, -1], [1, 1, 0]])
     """
 
+    rv_op = staticmethod(call_planned_op)
+
     @classmethod
     def dist(
         cls, structure: Structure, n: Any = None, *, prior: Any = 1.0, shape: Any = None, **kwargs: Any
@@ -154,10 +157,6 @@ class LatentStates(Discrete):
         template = pt.zeros((n, len(whole.states)), dtype=op.dtype)
         return super().dist([template, flat_prior(prior, structure.latents, op.shapes)], op=op, **kwargs)
 
-    @classmethod
-    def rv_op(cls, *parameters: Any, op: PlannedRV, **kwargs: Any) -> TensorVariable:
-        return op.build(*parameters, **kwargs)
-
 
 class LatentItems(Discrete):
     r"""The items of a structure given its latent states, with their tables summed out under Dirichlet priors.
@@ -182,6 +181,8 @@ class LatentItems(Discrete):
         [parent states..., level]. An item that is not named gets 1.
     """
 
+    rv_op = staticmethod(call_planned_op)
+
     def __new__(
         cls,
         name: str,
@@ -198,17 +199,8 @@ class LatentItems(Discrete):
         if observed is not None:
             codes = check_item_codes(observed, items, levels)
             observed = observed if isinstance(observed, Variable) else codes
-        return super().__new__(
-            cls,
-            name,
-            states,
-            structure,
-            levels=levels,
-            items=items,
-            template=observed,
-            observed=observed,
-            **kwargs,
-        )
+        given = {"levels": levels, "items": items, "template": observed, "observed": observed}
+        return super().__new__(cls, name, states, structure, **given, **kwargs)
 
     @classmethod
     def dist(
@@ -242,18 +234,9 @@ class LatentItems(Discrete):
             raise ValueError("states was declared with other latents than those of this structure.")
         return super().dist([states, template, flat_prior(prior, items, op.item_shapes)], op=op, **kwargs)
 
-    @classmethod
-    def rv_op(cls, *parameters: Any, op: PlannedRV, **kwargs: Any) -> TensorVariable:
-        return op.build(*parameters, **kwargs)
-
 
 LatentStates.register(LatentStatesRV)
 LatentItems.register(LatentItemsRV)
-
-
-@_support_point.register(LatentStatesRV)
-def _states_support_point(op: LatentStatesRV, rv: TensorVariable, *inputs: Any) -> TensorVariable:
-    return pt.zeros_like(rv)
 
 
 @_support_point.register(LatentItemsRV)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
+from pymc.distributions.distribution import _support_point
 from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
@@ -41,10 +42,6 @@ class PlannedRV(RandomVariable):
         """Of each latent's table, and then of each item's."""
         return table_shapes(self.plan, [Leaf(*leaf) for leaf in enumerate(self.levels)])
 
-    def build(self, *parameters: Any, rng: Any = None, **kwargs: Any) -> TensorVariable:
-        rng = pt.random.shared_rng(seed=None) if rng is None else rng
-        return self(*parameters, rng=rng, return_next_rng=True, **kwargs)[1]
-
     def batch_shape(self, parameters: Sequence[np.ndarray], size: Any) -> tuple[int, ...]:
         batches = [np.shape(value)[:-rank] for value, rank in zip(parameters, self.ndims_params, strict=True)]
         return np.broadcast_shapes(*batches) if size is None else tuple(size)
@@ -63,6 +60,17 @@ class PlannedRV(RandomVariable):
 
     def draw(self, rng: np.random.Generator, *parameters: np.ndarray) -> np.ndarray:
         raise NotImplementedError
+
+
+@_support_point.register(PlannedRV)
+def _first_states(op: PlannedRV, rv: TensorVariable, *inputs: Any) -> TensorVariable:
+    return pt.zeros_like(rv)
+
+
+def call_planned_op(*parameters: Any, op: PlannedRV, rng: Any = None, **kwargs: Any) -> TensorVariable:
+    """The `rv_op` of a distribution whose `dist` makes an Op for its structure, and passes it on."""
+    rng = pt.random.shared_rng(seed=None) if rng is None else rng
+    return op(*parameters, rng=rng, return_next_rng=True, **kwargs)[1]
 
 
 def item_order(structure: Structure, observed: Any = None) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
-from pymc.distributions.distribution import Discrete, _support_point
+from pymc.distributions.distribution import Discrete
 from pymc.distributions.shape_utils import convert_shape
 from pymc.logprob.abstract import _logprob
 from pytensor.gradient import disconnected_grad
@@ -23,10 +23,10 @@ from latentia.latent.flat_tables import draw_levels
 from latentia.latent.plan import Plan
 from latentia.latent.structure import Structure
 from latentia.models.inputs import check_keywords, known_value
-from latentia.models.latent_inputs import PlannedRV, check_item_codes, item_order
+from latentia.models.latent_inputs import PlannedRV, call_planned_op, check_item_codes, item_order
 
 TINY = 1e-300  # Stands in for a probability of zero, whose logarithm would make every gradient NaN.
-SUM_TOLERANCE = 1e-6
+SUM_TOLERANCE = 1e-6  # Less would refuse tables in single precision; more would let a mistake through.
 
 type Factor = tuple[TensorVariable, tuple[int, ...]]  # logarithms, rows (or 1) x the states of these latents
 
@@ -102,6 +102,8 @@ class LatentStructure(Discrete):
     ...     y = lt.LatentStructure("y", structure, tables, observed=[[0, 0, 1], [1, 1, -1], [1, 1, 0]])
     """
 
+    rv_op = staticmethod(call_planned_op)
+
     def __new__(
         cls,
         name: str,
@@ -157,10 +159,6 @@ class LatentStructure(Discrete):
         template = np.zeros(len(items), np.int8) if template is None else template
         return super().dist([template, _weight_column(weights, n), *stacks.values()], op=op, **kwargs)
 
-    @classmethod
-    def rv_op(cls, *parameters: Any, op: PlannedRV, **kwargs: Any) -> TensorVariable:
-        return op.build(*parameters, **kwargs)
-
 
 LatentStructure.register(LatentStructureRV)
 
@@ -209,11 +207,6 @@ def _weight_column(weights: Any, n: int | None) -> TensorVariable:
 
 def _is_proper(table: Any) -> Any:
     return (table >= 0).all() & (abs(table.sum(axis=-1) - 1) < SUM_TOLERANCE).all()
-
-
-@_support_point.register(LatentStructureRV)
-def _structure_support_point(op: LatentStructureRV, rv: TensorVariable, *inputs: Any) -> TensorVariable:
-    return pt.zeros_like(rv)
 
 
 @_logprob.register(LatentStructureRV)

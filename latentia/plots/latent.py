@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
-from latentia.plots.style import LEVEL_COLOURMAP, as_text, group_colour, new_figure
+from latentia.plots.style import LEVEL_COLOURMAP, as_text, group_colour, level_keys, new_figure, panel_grid
 
 PANELS_PER_ROW = 6
-MOST_LEGEND_ENTRIES = 12
+MOST_LEGEND_ENTRIES = 12  # With more, neighbouring shades look alike, so the bars are labelled instead.
 
 
 def plot_profiles(items: Sequence[tuple[Any, Sequence[Any], np.ndarray]], sizes: pd.Series) -> Figure:
@@ -23,7 +22,7 @@ def plot_profiles(items: Sequence[tuple[Any, Sequence[Any], np.ndarray]], sizes:
     n_columns = min(len(sizes), PANELS_PER_ROW)
     n_rows = -(-len(sizes) // n_columns)
     figure = new_figure(1.6 + 2.1 * max(n_columns, 2), 0.5 + n_rows * (0.9 + 0.24 * len(items)))
-    panels = figure.subplots(n_rows, n_columns, squeeze=False, sharey=True).ravel()
+    panels = panel_grid(figure, len(sizes), PANELS_PER_ROW, sharey=True)
     first_levels = list(items[0][1])
     shared = len(first_levels) <= MOST_LEGEND_ENTRIES and all(list(item[1]) == first_levels for item in items)
 
@@ -33,7 +32,7 @@ def plot_profiles(items: Sequence[tuple[Any, Sequence[Any], np.ndarray]], sizes:
     widths = np.vstack([table for _, _, table in items])
     lefts = np.vstack([table.cumsum(axis=0) - table for _, _, table in items])
     colours = colormaps[LEVEL_COLOURMAP](shades)
-    for state, axes in enumerate(panels[: len(sizes)]):
+    for state, axes in enumerate(panels):
         axes.barh(lines, widths[:, state], left=lefts[:, state], color=colours, height=0.85)
         for line, name, left, width, shade in zip(
             lines, names, lefts[:, state], widths[:, state], shades, strict=True
@@ -47,15 +46,11 @@ def plot_profiles(items: Sequence[tuple[Any, Sequence[Any], np.ndarray]], sizes:
         axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"], fontsize=7)
         axes.set(xlim=(0, 1), xlabel="probability")
         axes.tick_params(axis="y", labelsize=8, length=0)
-    for axes in panels[len(sizes) :]:
-        axes.set_axis_off()
     panels[0].set_yticks(range(len(items)), [as_text(name) for name, _, _ in items])
     panels[0].set_ylim(len(items) - 0.5, -0.5)
     if shared:
-        keys = [Patch(color=colour) for colour in colours[: len(first_levels)]]
-        figure.legend(
-            keys, names[: len(keys)], loc="outside lower center", ncols=6, frameon=False, fontsize=8
-        )
+        keys = level_keys(first_levels, MOST_LEGEND_ENTRIES)
+        figure.legend(handles=keys, loc="outside lower center", ncols=6, frameon=False, fontsize=8)
     return figure
 
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from latentia.plots.style import as_text, group_colour, new_figure
 
-MOST_LINES = 300
+MOST_LINES = 300  # More would name more items, in a figure too tall to read.
 BEND = 0.4
 LINE_HEIGHT, COLUMN_WIDTH, WIDEST_EDGE = 0.2, 1.05, 5.0
 

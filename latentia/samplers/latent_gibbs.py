@@ -125,11 +125,8 @@ class StatesBlock:
         readers = [term for term, _ in uses(states, model)]
         tables = [term for term in readers if readers.count(term) == 1 and _are_items_of(term, states, model)]
         n = int(known_value(states.shape[0]))
-        codes, shapes, item_parents = (
-            [np.empty((n, 0), np.int8)],
-            table_shapes(latents, []),
-            latents.item_parents,
-        )
+        codes, shapes = [np.empty((n, 0), np.int8)], table_shapes(latents, [])
+        item_parents = latents.item_parents
         for table in tables:
             items = table.owner.op
             codes.append(check_item_codes(model.rvs_to_values[table], range(len(items.levels)), items.levels))
@@ -201,35 +198,31 @@ class StatesBlock:
 
     def _numbered(self, point: Point, found: np.ndarray) -> np.ndarray:
         """The states, numbered as in the other chains wherever the prior leaves that free."""
-        collapsed = self.collapsed
         renumbered = found.copy()
         assert self.reference is not None
-        for latent, size in enumerate(collapsed.plan.states):
+        for latent, size in enumerate(self.collapsed.plan.states):
             agreement = np.zeros((size, size))
             np.add.at(agreement, (found[:, latent], self.reference[:, latent]), 1)
             renumbered[:, latent] = best_match(agreement)[found[:, latent]]
         # A prior that tells the states apart has already numbered them.
-        loss = collapsed.log_density(collapsed.count(found)) - collapsed.log_density(
-            collapsed.count(renumbered)
-        )
+        loss = self._log_joint(found) - self._log_joint(renumbered)
         found = renumbered if loss < 1e-3 else found
         return self._best_numbering(point, found) if self.is_numbered else found
 
     def _best_numbering(self, point: Point, states: np.ndarray) -> np.ndarray:
         """Swap pairs of states while the density gains, as no move of a single row could."""
-
-        def density(states: np.ndarray) -> float:
-            return self.collapsed.log_density(self.collapsed.count(states)) + self._rest(point, states)
-
         while True:
             rivals = [states]
             for latent, size in enumerate(self.collapsed.plan.states):
                 for first, second in combinations(range(size), 2):
                     rivals.append(swapped := states.copy())
                     swapped[np.isin(states[:, latent], (first, second)), latent] ^= first ^ second
-            if (best := max(rivals, key=density)) is states:
+            if (best := max(rivals, key=lambda own: self._log_joint(own) + self._rest(point, own))) is states:
                 return states
             states = best
+
+    def _log_joint(self, states: np.ndarray) -> float:
+        return self.collapsed.log_density(self.collapsed.count(states))
 
     def _as_in(self, point: Point, states: np.ndarray) -> np.ndarray:
         return states.astype(point[self.name].dtype).reshape(point[self.name].shape)

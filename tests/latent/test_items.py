@@ -1,5 +1,7 @@
 """What every item family must satisfy."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -42,3 +44,7 @@ def test_the_tensor_rebuilds_the_table_from_what_is_read_of_it(family, uncompile
     values = family.read(np.log(table))
     variables = [pt.as_tensor(values.get(own.prefix, table)) for own in family.parameters(SHAPE[1], 1.0)]
     np.testing.assert_allclose(family.tensor(variables, SHAPE).eval(), table)
+
+
+def test_a_family_keeps_its_number_in_another_process(family):
+    assert FAMILIES.index(pickle.loads(pickle.dumps(family))) == FAMILIES.index(family)

@@ -158,7 +158,7 @@ def test_nuts_runs_on_the_density_of_the_model(loop_fit):
     density, model = Unconstrained(spec, loop_fit.network), loop_fit.build_model(prior=0.7)
     plain = pm.model.transform.conditioning.remove_value_transforms(model)
     free = rng.normal(size=len(density.start))
-    variables = posterior_variables(spec, Names(spec), density.parameters(free)[None, None])
+    variables = posterior_variables(spec, Names(spec), density(free)[2][None, None])
     point = {rv.name: variables[rv.name][1][0, 0] for rv in model.free_RVs}
     jacobian = sum(
         np.log(values).sum() for name, values in point.items() if name.startswith(("p_", "baseline_"))

@@ -22,25 +22,26 @@ def from_laplace(target: Whitened, relabeller: Relabeller, size: int, rng: np.ra
     As in `from_mode`, only the ends that keep the fit's labels count, times the number of labellings.
     """
     white, step = np.zeros(len(target.mode)), len(target.mode) ** -0.25
-    state = white, *target.evaluate(white)
+    state = white, *target(white)
     for _ in range(PILOT_STEPS):
         state, acceptance = _hamiltonian_move(target, state, 1.0, step, rng)
         step *= np.exp(0.3 * (acceptance - 0.75))
     log_weights = np.full(size, target.log_volume)
     for particle in range(size):
         white = rng.standard_normal(len(white))
-        state = white, *target.evaluate(white)
+        state = white, *target(white)
         for temperature in range(1, TEMPERATURES + 1):
             log_weights[particle] += (state[1] + state[0] @ state[0] / 2) / TEMPERATURES
             if temperature < TEMPERATURES:
                 state, _ = _hamiltonian_move(target, state, temperature / TEMPERATURES, min(step, 0.6), rng)
-        parameters = target.density.parameters(target.free(state[0]))
-        if not keeps_labels(relabeller.compare(parameters)[1], rng):
+        if not keeps_labels(relabeller.compare(state[3])[1], rng):
             log_weights[particle] = -np.inf
     return float(logsumexp(log_weights) - np.log(size)) + log_relabellings(relabeller.spec.plan.states)
 
 
-type State = tuple[np.ndarray, float, np.ndarray]  # a point, with the log posterior and its gradient there
+type State = tuple[
+    np.ndarray, float, np.ndarray, np.ndarray
+]  # a point, its log posterior, gradient and parameters
 
 
 def _hamiltonian_move(
@@ -60,7 +61,7 @@ def _hamiltonian_move(
     for _ in range(LEAPFROGS):
         momentum = momentum + step / 2 * force(end)
         white = end[0] + step * momentum
-        end = white, *target.evaluate(white)
+        end = white, *target(white)
         momentum += step / 2 * force(end)
     acceptance = float(np.nan_to_num(np.exp(np.minimum(0.0, before - energy(end, momentum)))))
     return end if rng.random() < acceptance else state, acceptance

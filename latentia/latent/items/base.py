@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from latentia.latent.priors import FreeVector, Parameter
 LONGEST_LEAP = 2.0
 
 
+@dataclass(frozen=True)  # so that a family equals its pickled copy
 class ItemFamily(ABC):
     """The distribution of an item given its parents' states.
 

@@ -15,7 +15,7 @@ class Density(NamedTuple):
 
     `scales` is square, or one line that holds a diagonal. The sparse matrix is stored by column, in `pointers`,
     `entries` and `effects`. The logits between two `bounds` are one distribution. The first `size` belong to the
-    tables, the next to ordered leaves' baselines, and those past the last bound are coefficients.
+    tables, the next to further distributions such as baselines, and those past the last bound are coefficients.
     """
 
     program: Program

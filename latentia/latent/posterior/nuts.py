@@ -31,6 +31,11 @@ WINDOWS = (0.05, 0.2, 0.45, 0.85)  # Between these shares of the tuning, each co
 LAPLACE_DRAWS = 10  # the weight of the Laplace approximation's own spread in each such measure
 
 
+def _evaluate(form: Density, point: np.ndarray, n_parameters: int) -> tuple[float, np.ndarray, np.ndarray]:
+    gradient, parameters = np.empty(len(point)), np.empty(n_parameters)
+    return log_posterior(form, point, gradient, parameters), gradient, parameters
+
+
 class Unconstrained:
     """The log posterior as a function of one `FreeVector`, which begins near `fitted`."""
 
@@ -66,27 +71,19 @@ class Unconstrained:
             constant=float(free.log_constant),
         )
 
-    def evaluate(self, form: Density, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        gradient, parameters = np.empty(len(point)), np.empty(self.n_parameters)
-        return log_posterior(form, point, gradient, parameters), gradient, parameters
-
-    def parameters(self, free: np.ndarray) -> np.ndarray:
-        """The log tables and the coefficients, as the engine takes them."""
-        return self.evaluate(self.kernel_form, free)[2]
-
-    def __call__(self, free: np.ndarray) -> tuple[float, np.ndarray]:
-        """The log of likelihood x prior, and its gradient."""
-        return self.evaluate(self.kernel_form, free)[:2]
+    def __call__(self, free: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The log of likelihood x prior, its gradient, and the log tables and coefficients for the engine."""
+        return _evaluate(self.kernel_form, free, self.n_parameters)
 
     def laplace(self) -> tuple[np.ndarray, np.ndarray]:
         """The mode next to the fit, and a matrix or vector of scales that makes the posterior round."""
         counts = np.full(self.backward.shape[1], self.engine.rows.weights.sum() / 4)
         counts[: self.kernel_form.bounds[-1]] = self.kernel_form.pseudocounts
-        counts[: self.size] += self.engine.expected_counts(self.parameters(self.start))[1][: self.size]
+        counts[: self.size] += self.engine.expected_counts(self(self.start)[2])[1][: self.size]
         scales = (self.backward.power(2) @ counts + self.kernel_form.precision) ** -0.5
 
         def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = self(scales * scaled)
+            value, gradient, _ = self(scales * scaled)
             return -value, -scales * gradient
 
         mode = (
@@ -107,16 +104,12 @@ class Whitened:
     """The density and its gradient, in the coordinates of the Laplace approximation."""
 
     def __init__(self, density: Unconstrained) -> None:
-        self.density = density
-        self.mode, self.scales = density.laplace()
+        self.n_parameters, (self.mode, self.scales) = density.n_parameters, density.laplace()
         scales = np.ascontiguousarray(np.atleast_2d(self.scales))
         self.kernel_form = density.kernel_form._replace(centre=self.mode, scales=scales)
 
-    def free(self, white: np.ndarray) -> np.ndarray:
-        return self.mode + (self.scales @ white if self.scales.ndim == 2 else self.scales * white)
-
-    def evaluate(self, white: np.ndarray) -> tuple[float, np.ndarray]:
-        return self.density.evaluate(self.kernel_form, white)[:2]
+    def __call__(self, white: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        return _evaluate(self.kernel_form, white, self.n_parameters)
 
     @property
     def log_volume(self) -> float:
@@ -130,7 +123,7 @@ def sample_nuts(
 ) -> tuple[np.ndarray, xr.Dataset]:
     """Chains x draws x the engine's parameters, and the sampler's statistics."""
     target, chains = Whitened(Unconstrained(spec, fitted)), options.chains
-    parameters = np.empty((chains, options.draws, target.density.n_parameters))
+    parameters = np.empty((chains, options.draws, target.n_parameters))
     with progress_bar(
         "Sampling", show=options.progressbar, total=chains * (options.tune + options.draws)
     ) as bar:
@@ -153,7 +146,7 @@ def _chain(
     """
     tune, target_accept = options.tune, options.target_accept
     point, stream = rng.standard_normal(len(target.mode)), new_stream(rng)
-    log_density, gradient, parameters = target.density.evaluate(target.kernel_form, point)
+    log_density, gradient, parameters = target(point)
     log_step = settled = first = np.log(0.5 * len(point) ** -0.25)
     spread, shortfall = np.ones(len(point)), 0.0
     opening, *closings = (int(share * tune) for share in WINDOWS)

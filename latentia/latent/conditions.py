@@ -15,6 +15,7 @@ CONDITIONS = {
 
 
 def check_states(states: Mapping[Any, int]) -> dict[Hashable, int]:
+    """Each latent's number of states, as an int."""
     if not isinstance(states, Mapping):
         raise TypeError(
             f"states maps each latent to its number of states, as in {{'X1': 2}}; got {states!r}."
@@ -39,6 +40,7 @@ def parent_tuples(parents: Mapping[Any, Any]) -> dict[Hashable, tuple[Hashable, 
 
 
 def check_conditions(states: Mapping[Any, int], parents: Mapping[Any, tuple[Hashable, ...]]) -> None:
+    """Raise a ValueError that names the first broken condition, and the node that breaks it."""
     if not states:
         _broken(1, "there is no latent to be the root")
     for node, above in parents.items():

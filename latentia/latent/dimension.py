@@ -6,11 +6,12 @@ import numpy as np
 
 from latentia.latent.engine import Engine
 from latentia.latent.items import FAMILIES
+from latentia.latent.kernels.program import TableRecord
 from latentia.latent.layout import Leaf
 from latentia.latent.plan import Plan
 
-ROWS_PER_SKETCH = 24
-RANK_TOLERANCE = 1e-11
+ROWS_PER_SKETCH = 24  # Patterns in one random sum. More reach rare directions more surely, at more cost.
+RANK_TOLERANCE = 1e-11  # Less would count rounding error, and more would miss weakly identified directions.
 
 
 def effective_dimension(plan: Plan, leaves: Sequence[Leaf]) -> int:
@@ -18,12 +19,16 @@ def effective_dimension(plan: Plan, leaves: Sequence[Leaf]) -> int:
 
     Patterns with missing cells are sums of complete ones, and leave the latents uncertain, which keeps the
     true singular values far above rounding error.
+
+    References
+    ----------
+    Geiger, Heckerman and Meek (1996), Asymptotic model selection for directed networks with hidden variables, UAI 12.
     """
     rng = np.random.default_rng(0)
     levels = np.array([leaf.levels for leaf in leaves])
     engine = Engine(plan, leaves, np.zeros((1, len(leaves)), np.int8))
-    located = engine.program.tables.tolist()
-    tables = [FAMILIES[family].generic_table(*shape, rng) for _, *shape, family in located]
+    located = [TableRecord(*fields) for fields in engine.program.tables.tolist()]
+    tables = [FAMILIES[at.family].generic_table(at.configurations, at.levels, rng) for at in located]
     tables = [table / table.sum(axis=1, keepdims=True) for table in tables]
     parameters = engine.flatten(tables)
 
@@ -34,9 +39,9 @@ def effective_dimension(plan: Plan, leaves: Sequence[Leaf]) -> int:
         sketch[:] = engine.on(codes, rng.standard_normal(ROWS_PER_SKETCH)).expected_counts(parameters)[1]
 
     scores = []
-    for (start, *shape, family), table in zip(located, tables, strict=True):
-        counts = sketches[:, start : start + table.size].reshape(len(sketches), *shape)
-        scores.append(FAMILIES[family].free_scores(counts - counts.sum(axis=2, keepdims=True) * table))
+    for at, table in zip(located, tables, strict=True):
+        counts = sketches[:, at.start : at.start + table.size].reshape(len(sketches), *table.shape)
+        scores.append(FAMILIES[at.family].free_scores(counts - counts.sum(axis=2, keepdims=True) * table))
     jacobian = np.hstack(scores)
     if not jacobian.size:
         return 0

@@ -15,21 +15,23 @@ class FlatTables:
 
     def __init__(self, shapes: Sequence[tuple[int, ...]]) -> None:
         self.shapes = list(shapes)
-        self.ends = np.cumsum([prod(shape) for shape in shapes])
-        self.lengths = np.repeat([shape[-1] for shape in shapes], [prod(shape[:-1]) for shape in shapes])
-        self.starts = np.cumsum(self.lengths) - self.lengths
-        self.size = int(self.ends[-1])
+        levels, rows = np.array([(shape[-1], prod(shape[:-1])) for shape in shapes]).T
+        self.ends, self.lengths = (rows * levels).cumsum(), levels.repeat(rows)
+        self.starts, self.size = self.lengths.cumsum() - self.lengths, int(self.ends[-1])
 
     def split(self, flat: np.ndarray) -> list[np.ndarray]:
+        """Each table, in its own shape."""
         parts = np.split(flat, self.ends[:-1], axis=-1)
         return [
             part.reshape(*flat.shape[:-1], *shape) for part, shape in zip(parts, self.shapes, strict=True)
         ]
 
     def sums(self, flat: np.ndarray) -> np.ndarray:
+        """The sum of each row."""
         return np.add.reduceat(flat, self.starts, -1)
 
     def spread(self, by_row: np.ndarray) -> np.ndarray:
+        """Each row's value, repeated for its entries."""
         return by_row.repeat(self.lengths, -1)
 
     def normalised(self, flat: np.ndarray) -> np.ndarray:

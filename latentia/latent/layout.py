@@ -25,11 +25,11 @@ from latentia.latent.kernels.program import (
 )
 from latentia.latent.plan import Plan, Step, StructureTooLargeError
 
-MAX_PARAMETERS = 5_000_000
-LARGEST_PACK = 256
+MAX_PARAMETERS = 5_000_000  # More admit larger structures, but every run of EM holds several copies.
+LARGEST_PACK = 256  # The values of a byte.
 ROWS_PER_PACK_ENTRY = 12  # With fewer rows, building a joint table costs more than it saves.
-LARGEST_BLOCK = 256
-BLOCK_ENTRIES = 1 << 15
+# The rows of a block, and its registers x rows. More spread the cost of each loop's start, but leave the cache.
+LARGEST_BLOCK, BLOCK_ENTRIES = 256, 1 << 15
 
 
 class Leaf(NamedTuple):
@@ -55,7 +55,10 @@ def table_record(start: int, configurations: int, levels: int, family: ItemFamil
 def lay_out(
     plan: Plan, leaves: Sequence[Leaf], n_rows: int, soft_latents: Collection[int], has_covariates: bool
 ) -> Program:
-    """`soft_latents` take soft evidence, in that order. With covariates the root's table is unused."""
+    """The program of exact inference.
+
+    `soft_latents` take soft evidence, in that order. With covariates the root's table is unused.
+    """
     shapes = table_shapes(plan, leaves)
     starts = [0, *accumulate(map(prod, shapes))]
     if starts[-1] > MAX_PARAMETERS:
@@ -232,7 +235,7 @@ def _padded(size: int) -> int:
 def _projection(plan: Plan, scope: tuple[int, ...], part: tuple[int, ...]) -> Sequence[int]:
     """For each joint state of `scope`, the joint state of `part` that agrees with it."""
     shape, axes = plan.shape(scope), tuple([scope.index(latent) for latent in part])
-    return (_project if prod(shape) <= 1024 else _project.__wrapped__)(shape, axes)
+    return (_project if prod(shape) <= 1024 else _project.__wrapped__)(shape, axes)  # Cache only small ones.
 
 
 @lru_cache(maxsize=4096)

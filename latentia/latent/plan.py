@@ -1,6 +1,10 @@
 """The order in which latents are summed out, as plain data for the kernels and for the PyTensor density.
 
 Nodes are numbers here: latents count from 0, parents first, and items count from 0 by column.
+
+References
+----------
+Koller and Friedman (2009), Probabilistic Graphical Models, chapter 9: variable elimination, and weighted min-fill.
 """
 
 from collections.abc import Sequence
@@ -8,7 +12,7 @@ from itertools import combinations
 from math import prod
 from typing import NamedTuple
 
-MAX_ENTRIES = 1_000_000
+MAX_ENTRIES = 1_000_000  # More admit more loops, but each entry costs time and memory in every row.
 
 
 class StructureTooLargeError(ValueError):
@@ -36,6 +40,8 @@ class Step(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """A structure by numbers, with its steps of variable elimination."""
+
     states: tuple[int, ...]
     latent_parents: tuple[tuple[int, ...], ...]  # () for the root, which is latent 0
     item_parents: tuple[tuple[int, ...], ...]
@@ -43,6 +49,7 @@ class Plan(NamedTuple):
     steps: tuple[Step, ...]
 
     def shape(self, latents: Sequence[int]) -> tuple[int, ...]:
+        """The states of each of these latents."""
         return tuple([self.states[latent] for latent in latents])
 
     @property

@@ -1,4 +1,9 @@
-"""Regular latent trees: no latent has more states than its neighbours can use."""
+"""Regular latent trees: no latent has more states than its neighbours can use.
+
+References
+----------
+Zhang (2004), Hierarchical latent class models for cluster analysis, Journal of Machine Learning Research 5.
+"""
 
 from collections.abc import Hashable, Mapping, Sequence
 from math import prod
@@ -6,6 +11,7 @@ from typing import Any
 
 
 def most_states(neighbour_sizes: Sequence[int]) -> int:
+    """The product of the neighbours' numbers of states, without the largest."""
     return prod(neighbour_sizes) // max(neighbour_sizes)
 
 

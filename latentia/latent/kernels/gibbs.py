@@ -6,6 +6,11 @@ its last message is the row's predictive probability.
 
 `counts` holds those numerators and totals. A latent's part is [parent state, state], then [parent state]. An
 item's part is [level, then the total; configuration of its parents, padded to whole lanes].
+
+References
+----------
+Liu (1994), The collapsed Gibbs sampler in Bayesian computations with applications to a gene regulation problem,
+JASA 89.
 """
 
 import math
@@ -19,7 +24,7 @@ from latentia.latent.kernels.lanes import LANES, divide, lanes, load, multiply, 
 from latentia.latent.kernels.program import index
 
 ITEMS_PER_PRODUCT = 16  # Products of this many counts neither overflow nor underflow.
-RESCALE_BELOW = 1e-30
+RESCALE_BELOW = 1e-30  # A higher bound rescales oftener, and a lower one risks underflow in the next product.
 
 
 class SweepLatent(NamedTuple):

@@ -3,157 +3,165 @@
 The way up multiplies evidence and sums out one latent at a time. The way down hands each step the posterior
 of its message, from which follow the posteriors of its inputs and the expected counts of its tables.
 Items add up in logarithms; products are rescaled by powers of two, and the scales are kept for each row.
+
+References
+----------
+Dechter (1999), Bucket elimination: a unifying framework for reasoning, Artificial Intelligence 113.
+Darwiche (2003), A differential approach to inference in Bayesian networks, Journal of the ACM 50.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from latentia.core.compile import kernel
+from latentia.core.compile import inline_kernel, kernel, lean_kernel
 from latentia.core.vector_math import binary_scale, exp, log
 from latentia.latent.kernels.items import LOG_FLOOR, join_tables, look_up, split_counts, tally
-from latentia.latent.kernels.lanes import (
-    LANES,
-    add,
-    divide,
-    lane,
-    larger,
-    load,
-    multiply,
-    spread,
-    store,
-    subtract,
-)
+from latentia.latent.kernels.lanes import LANES, add, divide, lane, larger, load, multiply, spread, store
 from latentia.latent.kernels.program import Exports, Program, Rows, index
 
-TINY = 1e-290
-PRODUCTS_BETWEEN_RESCALINGS = 4
-
-# `values` and `masses` are registers x rows. Loops over lanes may run past the last row of a block, where
-# values are at most one and masses are zero. `scratch` and `log_scale` have one entry per row.
+TINY = 1e-290  # Keeps 0 / 0 out of the way down.
+PRODUCTS_BETWEEN_RESCALINGS = 4  # More save time, but may underflow.
 
 
-@kernel
-def _largest(values: np.ndarray, first: int, size: int, n: int, scratch: np.ndarray) -> None:
-    width = values.shape[1]
-    for row in range(0, n, LANES):
-        store(scratch, row, load(values, first * width + row))
-    for register in range(first + 1, first + size):
+class Block(NamedTuple):
+    """The `n` rows from `start` on. Loops may run past them, to where values are at most one and masses zero."""
+
+    start: int
+    n: int
+    values: np.ndarray  # registers x rows: likelihoods, from the way up
+    masses: np.ndarray  # registers x rows: posteriors times the rows' weights, from the way down
+    log_scale: np.ndarray  # what has been divided out of each row's values
+    scratch: np.ndarray
+
+
+@inline_kernel
+def _fill(registers: np.ndarray, first: int, size: int, n: int, value: float) -> None:
+    for register in range(first, first + size):
         for row in range(0, n, LANES):
+            store(registers, register * registers.shape[1] + row, spread(value))
+
+
+@inline_kernel
+def _copy(source: np.ndarray, read: int, target: np.ndarray, write: int, n: int) -> None:
+    for row in range(0, n, LANES):
+        store(target, write + row, load(source, read + row))
+
+
+@inline_kernel
+def _multiply(source: np.ndarray, read: int, target: np.ndarray, write: int, n: int) -> None:
+    for row in range(0, n, LANES):
+        store(target, write + row, multiply(load(target, write + row), load(source, read + row)))
+
+
+@inline_kernel
+def _add(times: float, source: np.ndarray, read: int, target: np.ndarray, write: int, n: int) -> None:
+    for row in range(0, n, LANES):
+        store(
+            target,
+            write + row,
+            add(load(target, write + row), multiply(spread(times), load(source, read + row))),
+        )
+
+
+@lean_kernel
+def _largest(block: Block, first: int, size: int) -> None:
+    """Write each row's largest value among some registers to the scratch."""
+    values, scratch, width = block.values, block.scratch, block.values.shape[1]
+    _copy(values, first * width, scratch, 0, block.n)
+    for register in range(first + 1, first + size):
+        for row in range(0, block.n, LANES):
             store(scratch, row, larger(load(values, register * width + row), load(scratch, row)))
 
 
-@kernel
-def _exponentiate(
-    values: np.ndarray, first: int, size: int, n: int, scratch: np.ndarray, log_scale: np.ndarray
-) -> None:
-    _largest(values, first, size, n, scratch)
+@lean_kernel
+def _exponentiate(block: Block, first: int, size: int) -> None:
+    """Turn logarithms into values of at most one."""
+    values, n = block.values, block.n
+    _largest(block, first, size)
     for register in range(first, first + size):
-        at = register * values.shape[1]
-        for row in range(0, n, LANES):
-            store(values, at + row, subtract(load(values, at + row), load(scratch, row)))
+        _add(-1.0, block.scratch, 0, values, register * values.shape[1], n)
         for row in range(n):
             values[index(register), row] = exp(values[index(register), row])
-    for row in range(0, n, LANES):
-        store(log_scale, row, add(load(log_scale, row), load(scratch, row)))
+    _add(1.0, block.scratch, 0, block.log_scale, 0, n)
 
 
-@kernel
-def _rescale(
-    values: np.ndarray, first: int, size: int, n: int, scratch: np.ndarray, log_scale: np.ndarray
-) -> None:
-    _largest(values, first, size, n, scratch)
-    for row in range(n):
-        scratch[row], shift = binary_scale(scratch[row])
-        log_scale[row] += shift
+@lean_kernel
+def _rescale(block: Block, first: int, size: int) -> None:
+    """Bring each row's largest value near one, by a power of two."""
+    _largest(block, first, size)
+    for row in range(block.n):
+        block.scratch[row], shift = binary_scale(block.scratch[row])
+        block.log_scale[row] += shift
     for register in range(first, first + size):
-        at = register * values.shape[1]
-        for row in range(0, n, LANES):
-            store(values, at + row, multiply(load(values, at + row), load(scratch, row)))
+        _multiply(block.scratch, 0, block.values, register * block.values.shape[1], block.n)
 
 
-@kernel
-def _fill(values: np.ndarray, first: int, size: int, n: int, value: float) -> None:
-    for register in range(first, first + size):
-        for row in range(0, n, LANES):
-            store(values, register * values.shape[1] + row, spread(value))
-
-
-@kernel
-def _root_prior(
-    program: Program, parameters: np.ndarray, design: np.ndarray, values: np.ndarray, start: int, n: int
-) -> None:
+@lean_kernel
+def _root_prior(program: Program, parameters: np.ndarray, design: np.ndarray, block: Block) -> None:
     """The multinomial logit of the root on the covariates."""
-    first, states = program.root_prior, program.root_states
+    first, states, values, n = program.root_prior, program.root_states, block.values, block.n
     _fill(values, first, states, n, 0.0)
     for state in range(states):
-        for term in range(len(design)):
-            coefficient = parameters[program.first_coefficient + term * states + state]
+        for covariate in range(len(design)):
+            coefficient = parameters[program.first_coefficient + covariate * states + state]
             for row in range(n):
-                values[index(first + state), row] += coefficient * design[term, index(start + row)]
-    scratch = np.zeros(values.shape[1])
-    _exponentiate(values, first, states, n, scratch, scratch)
+                values[index(first + state), row] += coefficient * design[covariate, index(block.start + row)]
+    _exponentiate(block, first, states)
     for row in range(n):
-        total = 0.0
+        total = block.log_scale[row] = 0.0
         for register in range(first, first + states):
             total += values[index(register), row]
         for register in range(first, first + states):
             values[index(register), row] /= total
 
 
-@kernel
-def _collect(
-    program: Program,
-    constants: np.ndarray,
-    soft: np.ndarray,
-    values: np.ndarray,
-    start: int,
-    n: int,
-    scratch: np.ndarray,
-    log_scale: np.ndarray,
-) -> None:
-    factors, maps, cliques, width = program.factors, program.maps, program.cliques, values.shape[1]
+@lean_kernel
+def _root_gradient(program: Program, rows: Rows, block: Block, gradient: np.ndarray) -> None:
+    """Add the coefficients' gradient: each covariate times the root's posterior less its prior."""
+    for covariate in range(len(rows.design)):
+        for state in range(program.root_states):
+            register, total = index(program.root_prior + state), 0.0
+            for row in range(block.n):
+                at = index(block.start + row)
+                residual = block.masses[register, row] - rows.weights[at] * block.values[register, row]
+                total += rows.design[covariate, at] * residual
+            gradient[program.first_coefficient + covariate * program.root_states + state] += total
+
+
+@lean_kernel
+def _collect(program: Program, constants: np.ndarray, soft: np.ndarray, block: Block) -> None:
+    """The way up. `constants` holds each clique entry's product of the latents' tables."""
+    values, n, width = block.values, block.n, block.values.shape[1]
     for step in program.steps:
         evidence, size, first, end = step.evidence, step.evidence_size, step.first_factor, step.end_factor
         has_soft = step.soft_row >= 0
         if has_soft:
             for entry in range(size):
-                source = (step.soft_row + entry * step.states // size) * soft.shape[1] + start
-                for row in range(0, n, LANES):
-                    store(values, (evidence + entry) * width + row, load(soft, source + row))
+                source = (step.soft_row + entry * step.states // size) * soft.shape[1] + block.start
+                _copy(soft, source, values, (evidence + entry) * width, n)
         elif first == end:
             _fill(values, evidence, size, n, 1.0)
         for position in range(first, end):
-            factor = factors[position]
+            factor = program.factors[position]
             for entry in range(size):
-                target = (evidence + entry) * width
-                source = (factor.register + maps[factor.map + entry]) * width
+                source = (factor.register + program.maps[factor.map + entry]) * width
                 if position == first and not has_soft:
-                    for row in range(0, n, LANES):
-                        store(values, target + row, load(values, source + row))
+                    _copy(values, source, values, (evidence + entry) * width, n)
                 else:
-                    for row in range(0, n, LANES):
-                        product = multiply(load(values, target + row), load(values, source + row))
-                        store(values, target + row, product)
+                    _multiply(values, source, values, (evidence + entry) * width, n)
             if position == end - 1 or (position - first + 1) % PRODUCTS_BETWEEN_RESCALINGS == 0:
-                _rescale(values, evidence, size, n, scratch, log_scale)
+                _rescale(block, evidence, size)
         _fill(values, step.message, step.message_size, n, 0.0)
         for entry in range(step.first_entry, step.end_entry):
-            source, target = cliques[entry].evidence * width, cliques[entry].message * width
-            constant = spread(constants[entry])
-            for row in range(0, n, LANES):
-                term = multiply(constant, load(values, source + row))
-                store(values, target + row, add(load(values, target + row), term))
+            clique = program.cliques[entry]
+            _add(constants[entry], values, clique.evidence * width, values, clique.message * width, n)
 
 
-@kernel
-def _distribute(
-    program: Program,
-    constants: np.ndarray,
-    values: np.ndarray,
-    masses: np.ndarray,
-    gradient: np.ndarray,
-    n: int,
-) -> None:
-    factors, maps, cliques, width = program.factors, program.maps, program.cliques, values.shape[1]
+@lean_kernel
+def _distribute(program: Program, constants: np.ndarray, block: Block, gradient: np.ndarray) -> None:
+    """The way down, which adds to the `gradient` of the log likelihood in the `constants`."""
+    values, masses, n, width = block.values, block.masses, block.n, block.values.shape[1]
     for number in range(len(program.steps) - 1, -1, -1):
         step = program.steps[number]
         evidence, size = step.evidence, step.evidence_size
@@ -162,7 +170,7 @@ def _distribute(
                 store(masses, row, divide(load(masses, row), add(load(values, row), spread(TINY))))
         _fill(masses, evidence, size, n, 0.0)
         for entry in range(step.first_entry, step.end_entry):
-            target, source = cliques[entry].evidence * width, cliques[entry].message * width
+            target, source = program.cliques[entry].evidence * width, program.cliques[entry].message * width
             constant, total = spread(constants[entry]), spread(0.0)
             for row in range(0, n, LANES):
                 share = multiply(load(masses, source + row), load(values, target + row))
@@ -170,40 +178,32 @@ def _distribute(
                 store(masses, target + row, add(load(masses, target + row), multiply(constant, share)))
             gradient[entry] += lane(total, 0) + lane(total, 1) + lane(total, 2) + lane(total, 3)
         for position in range(step.first_factor, step.end_factor):
-            factor = factors[position]
+            factor = program.factors[position]
             is_whole = factor.n_entries == size
             if not is_whole:
                 _fill(masses, factor.register, factor.n_entries, n, 0.0)
             for entry in range(size):
-                source = (evidence + entry) * width
-                target = (factor.register + maps[factor.map + entry]) * width
+                target = (factor.register + program.maps[factor.map + entry]) * width
                 if is_whole:
-                    for row in range(0, n, LANES):
-                        store(masses, target + row, load(masses, source + row))
+                    _copy(masses, (evidence + entry) * width, masses, target, n)
                 else:
-                    for row in range(0, n, LANES):
-                        store(
-                            masses, target + row, add(load(masses, target + row), load(masses, source + row))
-                        )
+                    _add(1.0, masses, (evidence + entry) * width, masses, target, n)
 
 
 @kernel
 def expectation(
     program: Program, rows: Rows, parameters: np.ndarray, counts: np.ndarray, exports: Exports
 ) -> float:
-    """Return the log likelihood, and write its gradient to `counts`.
+    """The E step: return the log likelihood, and write its gradient to `counts`.
 
     `parameters` holds log tables, whose gradient is their expected counts, and then any coefficients.
     """
-    groups, packs, members, cliques = program.groups, program.packs, program.members, program.cliques
-    packed, weights, soft, design = rows.packed, rows.weights, rows.soft, rows.design
-    width = (
-        program.block_rows + 8
-    )  # Rows of a power of two in length would compete for the same lines of the cache.
+    groups, packs, members, weights = program.groups, program.packs, program.members, rows.weights
+    width = program.block_rows + 8  # Rows of a power of two in length would compete for lines of the cache.
     values, masses = np.zeros((program.n_registers, width)), np.zeros((program.n_registers, width))
     scratch, log_scale = np.zeros(width), np.zeros(width)
     joint, joint_counts = np.zeros(program.joint_size), np.zeros(program.joint_size)
-    constants, gradient = np.zeros(len(cliques)), np.zeros(len(cliques))
+    constants, gradient = np.zeros(len(program.cliques)), np.zeros(len(program.cliques))
     join_tables(groups, packs, members, parameters, joint)
     for term in program.terms:
         constants[term.entry] += max(parameters[term.parameter], LOG_FLOOR)
@@ -216,18 +216,18 @@ def expectation(
     log_likelihood = 0.0
     for start in range(0, len(weights), program.block_rows):
         n = min(program.block_rows, len(weights) - start)
-        block = packed[start : start + n]
-        for row in range(width):
-            log_scale[row] = 0.0
         if n < program.block_rows and start:
             values = np.zeros((program.n_registers, width))
-        if len(design):
-            _root_prior(program, parameters, design, values, start, n)
-        look_up(groups, packs, block, joint, values)
+        block, packed = Block(start, n, values, masses, log_scale, scratch), rows.packed[start : start + n]
+        for row in range(width):
+            log_scale[row] = 0.0
+        if len(rows.design):
+            _root_prior(program, parameters, rows.design, block)
+        look_up(groups, packs, packed, joint, values)
         for group in groups:
             if group.end_pack - group.first_pack > 1:
-                _exponentiate(values, group.register, group.configurations, n, scratch, log_scale)
-        _collect(program, constants, soft, values, start, n, scratch, log_scale)
+                _exponentiate(block, group.register, group.configurations)
+        _collect(program, constants, rows.soft, block)
         for row in range(n):
             log_scale[row] += log(values[last, row])
         total = 0.0
@@ -239,17 +239,11 @@ def expectation(
             masses[last, row] = weights[index(start + row)]
         for row in range(n, n + LANES):
             masses[last, row] = 0.0
-        _distribute(program, constants, values, masses, gradient, n)
-        tally(groups, packs, block, masses, joint_counts)
-        for covariate in range(len(design)):
-            for state in range(program.root_states):
-                register, total = index(program.root_prior + state), 0.0
-                for row in range(n):
-                    residual = masses[register, row] - weights[index(start + row)] * values[register, row]
-                    total += design[covariate, index(start + row)] * residual
-                counts[program.first_coefficient + covariate * program.root_states + state] += total
+        _distribute(program, constants, block, gradient)
+        tally(groups, packs, packed, masses, joint_counts)
+        _root_gradient(program, rows, block, counts)
         if len(exports.log_prob):
-            _export(exports, log_scale, values, masses, start, n)
+            _export(block, exports)
 
     split_counts(groups, packs, members, joint_counts, counts)
     for term in program.terms:
@@ -257,18 +251,15 @@ def expectation(
     return log_likelihood
 
 
-@kernel
-def _export(
-    exports: Exports, log_scale: np.ndarray, values: np.ndarray, masses: np.ndarray, start: int, n: int
-) -> None:
-    targets, posterior, evidence = exports.targets, exports.posterior, exports.evidence
+@lean_kernel
+def _export(block: Block, exports: Exports) -> None:
+    start, n = block.start, block.n
     for row in range(n):
-        exports.log_prob[index(start + row)] = log_scale[row]
-    for register in range(len(targets)):
-        if targets[register] >= 0:
-            target = index(targets[register])
+        exports.log_prob[index(start + row)] = block.log_scale[row]
+    for register in range(len(exports.targets)):
+        target = exports.targets[register]
+        if target >= 0:
             for row in range(n):
-                posterior[target, index(start + row)] += masses[register, row]
-            if len(evidence):
-                for row in range(n):
-                    evidence[target, index(start + row)] += values[register, row]
+                exports.posterior[index(target), index(start + row)] += block.masses[register, row]
+            for row in range(n if len(exports.evidence) else 0):
+                exports.evidence[index(target), index(start + row)] += block.values[register, row]

@@ -1,6 +1,11 @@
-"""One draw of the No-U-Turn sampler (Hoffman and Gelman 2014), in its multinomial form (Betancourt 2017).
+"""One draw of the No-U-Turn sampler, in its multinomial form.
 
 PyMC's runs in Python, so its chains need processes to share the cores. These need only threads.
+
+References
+----------
+Hoffman and Gelman (2014), The No-U-Turn sampler, Journal of Machine Learning Research 15.
+Betancourt (2017), A conceptual introduction to Hamiltonian Monte Carlo, arXiv:1701.02434.
 """
 
 import math
@@ -11,7 +16,9 @@ from latentia.core.compile import kernel, lean_kernel
 from latentia.core.random import normal, uniform
 from latentia.latent.kernels.density import Density, log_posterior
 
-MAX_DEPTH = 10
+MAX_DEPTH = (
+    10  # Doublings of a trajectory. More cross longer ridges, and each doubles the worst cost of a draw.
+)
 DIVERGENCE = 1000.0  # the rise in energy at which a trajectory is given up
 STATISTICS = ("lp", "energy", "energy_error", "acceptance_rate", "tree_depth", "n_steps", "diverging")
 FIRST, LAST, SUM = range(3)  # A stretch of a trajectory is known by these of its momenta.

@@ -6,6 +6,8 @@ from latentia.core.compile import kernel
 from latentia.core.vector_math import exp, log
 from latentia.latent.kernels.em import maximisation
 
+TABLE_TOLERANCE = 0.02  # In nats. Less ranks close candidates more truly, and takes longer.
+
 
 @kernel
 def fit_table(
@@ -34,7 +36,7 @@ def fit_table(
         for row in range(n):
             value += weights[row] * log(ratio[row])
             ratio[row] = weights[row] / ratio[row]
-        if iteration == iterations or value - before < 0.02:
+        if iteration == iterations or value - before < TABLE_TOLERANCE:
             return value
         before = value
         for entry in range(configurations * levels):

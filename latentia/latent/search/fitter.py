@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Collection, Sequence
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -97,8 +96,12 @@ class BoundModel:
         evidence = {self.number[latent]: likelihood for latent, likelihood in model.soft.items()}
         self.engine = Engine(model.plan(), leaves, sample.codes, sample.frequencies, soft=evidence)
         self.flat = FlatTables(self.engine.shapes)
-        tables = self.engine.program.tables[["configurations", "levels", "family"]]
-        self.dimension = sum(FAMILIES[family].dimension(*shape) for *shape, family in tables.tolist())
+        tables = self.engine.program.tables
+        described = [tables[field].tolist() for field in ("family", "configurations", "levels")]
+        self.dimension = sum(
+            FAMILIES[family].dimension(*shape) for family, *shape in zip(*described, strict=True)
+        )
+        self.table_sizes = tables["configurations"] * tables["levels"]
         self.cost = fitter.penalty * self.dimension
 
     @property
@@ -117,7 +120,7 @@ class BoundModel:
             return self.engine.start(np.log(probabilities))
         families = [*self.above.items(), *self.model.parents.values()]
         touched = [any(latent in noise.latents for latent in family) for family in families]
-        mask = np.repeat(touched, [prod(shape) for shape in self.engine.shapes])
+        mask = np.array(touched).repeat(self.table_sizes)
         probabilities += mask * SOFTENING / self.flat.spread(self.flat.lengths)
         # Many tables get less each: rows that are sure of a random state never leave it.
         spread = noise.spread * min(1.0, 3 / np.sqrt(sum(touched)))

@@ -13,7 +13,7 @@ from latentia.latent.kernels.gibbs import Digit, Sweep, SweepGroup, SweepItem, S
 from latentia.latent.kernels.lanes import LANES
 from latentia.latent.kernels.program import (
     CliqueEntry,
-    Factor,
+    FactorRecord,
     GroupRecord,
     Member,
     Pack,
@@ -77,7 +77,7 @@ def lay_out(
     soft_rows = dict(zip(soft_latents, accumulate([0, *plan.shape(list(soft_latents))]), strict=False))
 
     steps: list[StepRecord] = []
-    factors: list[Factor] = []
+    factors: list[FactorRecord] = []
     maps: list[int] = []
     cliques: list[tuple[int, int]] = []
     terms: list[tuple[int, int]] = []
@@ -91,7 +91,7 @@ def lay_out(
         size, message_size = prod(plan.shape(scope)), prod(plan.shape(step.separator))
         first_entry, first_factor, message = len(cliques), len(factors), register + size
         for source, source_scope in inputs:
-            factors.append(Factor(source, prod(plan.shape(source_scope)), len(maps)))
+            factors.append(FactorRecord(source, prod(plan.shape(source_scope)), len(maps)))
             maps += _projection(plan, scope, source_scope)
         ends = zip(_projection(plan, clique, scope), _projection(plan, clique, step.separator), strict=True)
         cliques += [(register + read, message + written) for read, written in ends]
@@ -121,7 +121,7 @@ def lay_out(
         members=records(Member, members),
         packs=records(Pack, packs),
         groups=records(GroupRecord, groups),
-        factors=records(Factor, factors),
+        factors=records(FactorRecord, factors),
         maps=np.array(maps, np.int64),
         cliques=records(CliqueEntry, cliques),
         terms=records(Term, terms),

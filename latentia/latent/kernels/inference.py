@@ -24,7 +24,7 @@ TINY = 1e-290  # Keeps 0 / 0 out of the way down.
 PRODUCTS_BETWEEN_RESCALINGS = 4  # More save time, but may underflow.
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     """The `n` rows from `start` on. Loops may run past them, to where values are at most one and masses zero."""
 
     start: int
@@ -65,7 +65,7 @@ def _add(times: float, source: np.ndarray, read: int, target: np.ndarray, write:
 
 
 @lean_kernel
-def _largest(block: Block, first: int, size: int) -> None:
+def _largest(block: RowBlock, first: int, size: int) -> None:
     """Write each row's largest value among some registers to the scratch."""
     values, scratch, width = block.values, block.scratch, block.values.shape[1]
     _copy(values, first * width, scratch, 0, block.n)
@@ -75,7 +75,7 @@ def _largest(block: Block, first: int, size: int) -> None:
 
 
 @lean_kernel
-def _exponentiate(block: Block, first: int, size: int) -> None:
+def _exponentiate(block: RowBlock, first: int, size: int) -> None:
     """Turn logarithms into values of at most one."""
     values, n = block.values, block.n
     _largest(block, first, size)
@@ -87,7 +87,7 @@ def _exponentiate(block: Block, first: int, size: int) -> None:
 
 
 @lean_kernel
-def _rescale(block: Block, first: int, size: int) -> None:
+def _rescale(block: RowBlock, first: int, size: int) -> None:
     """Bring each row's largest value near one, by a power of two."""
     _largest(block, first, size)
     for row in range(block.n):
@@ -98,7 +98,7 @@ def _rescale(block: Block, first: int, size: int) -> None:
 
 
 @lean_kernel
-def _root_prior(program: Program, parameters: np.ndarray, design: np.ndarray, block: Block) -> None:
+def _root_prior(program: Program, parameters: np.ndarray, design: np.ndarray, block: RowBlock) -> None:
     """The multinomial logit of the root on the covariates."""
     first, states, values, n = program.root_prior, program.root_states, block.values, block.n
     _fill(values, first, states, n, 0.0)
@@ -117,7 +117,7 @@ def _root_prior(program: Program, parameters: np.ndarray, design: np.ndarray, bl
 
 
 @lean_kernel
-def _root_gradient(program: Program, rows: Rows, block: Block, gradient: np.ndarray) -> None:
+def _root_gradient(program: Program, rows: Rows, block: RowBlock, gradient: np.ndarray) -> None:
     """Add the coefficients' gradient: each covariate times the root's posterior less its prior."""
     for covariate in range(len(rows.design)):
         for state in range(program.root_states):
@@ -130,7 +130,7 @@ def _root_gradient(program: Program, rows: Rows, block: Block, gradient: np.ndar
 
 
 @lean_kernel
-def _collect(program: Program, constants: np.ndarray, soft: np.ndarray, block: Block) -> None:
+def _collect(program: Program, constants: np.ndarray, soft: np.ndarray, block: RowBlock) -> None:
     """The way up. `constants` holds each clique entry's product of the latents' tables."""
     values, n, width = block.values, block.n, block.values.shape[1]
     for step in program.steps:
@@ -159,7 +159,7 @@ def _collect(program: Program, constants: np.ndarray, soft: np.ndarray, block: B
 
 
 @lean_kernel
-def _distribute(program: Program, constants: np.ndarray, block: Block, gradient: np.ndarray) -> None:
+def _distribute(program: Program, constants: np.ndarray, block: RowBlock, gradient: np.ndarray) -> None:
     """The way down, which adds to the `gradient` of the log likelihood in the `constants`."""
     values, masses, n, width = block.values, block.masses, block.n, block.values.shape[1]
     for number in range(len(program.steps) - 1, -1, -1):
@@ -218,7 +218,7 @@ def expectation(
         n = min(program.block_rows, len(weights) - start)
         if n < program.block_rows and start:
             values = np.zeros((program.n_registers, width))
-        block, packed = Block(start, n, values, masses, log_scale, scratch), rows.packed[start : start + n]
+        block, packed = RowBlock(start, n, values, masses, log_scale, scratch), rows.packed[start : start + n]
         for row in range(width):
             log_scale[row] = 0.0
         if len(rows.design):
@@ -252,7 +252,7 @@ def expectation(
 
 
 @lean_kernel
-def _export(block: Block, exports: Exports) -> None:
+def _export(block: RowBlock, exports: Exports) -> None:
     start, n = block.start, block.n
     for row in range(n):
         exports.log_prob[index(start + row)] = block.log_scale[row]

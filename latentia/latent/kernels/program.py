@@ -62,7 +62,7 @@ class GroupRecord(NamedTuple):
     joint_rows: int
 
 
-class Factor(NamedTuple):
+class FactorRecord(NamedTuple):
     """An input of a step that varies by row: a group's likelihood, a message, or the root's prior."""
 
     register: int
@@ -106,7 +106,7 @@ class Program(NamedTuple):
     members: np.ndarray  # of Member
     packs: np.ndarray  # of Pack
     groups: np.ndarray  # of GroupRecord
-    factors: np.ndarray  # of Factor
+    factors: np.ndarray  # of FactorRecord
     maps: np.ndarray
     cliques: np.ndarray  # of CliqueEntry
     terms: np.ndarray  # of Term

@@ -23,7 +23,7 @@ from latentia.latent.responses import Responses
 from latentia.latent.result import LatentFit
 from latentia.latent.search.fitter import Fitter
 from latentia.latent.search.model import UnrootedModel, conditional
-from latentia.latent.search.schedule import SearchOptions, StructureSearch
+from latentia.latent.search.schedule import StructureSearchOptions, StructureSearch
 from latentia.latent.spec import LatentSpec
 from latentia.latent.structure import Structure
 
@@ -89,7 +89,7 @@ def learn_structure(
     {'X1': 2}
     """
     began = time.monotonic()
-    options = SearchOptions(max_parents, start, effort, tol)
+    options = StructureSearchOptions(max_parents, start, effort, tol)
     if time_limit is not None:
         check_positive("time_limit", time_limit)
     sample = Responses.read(

@@ -25,7 +25,7 @@ FINAL_PASSES = 3000  # More let a slow final EM converge, and keep the user wait
 
 
 @dataclass(frozen=True)
-class SearchOptions:
+class StructureSearchOptions:
     """The arguments of `learn_structure` that steer the search."""
 
     max_parents: int
@@ -68,7 +68,11 @@ class StructureSearch:
     """One search. It may be stopped at any moment, and `best` and `path` are then the best so far."""
 
     def __init__(
-        self, fitter: Fitter, options: SearchOptions, rng: np.random.Generator, report: Callable[[str], None]
+        self,
+        fitter: Fitter,
+        options: StructureSearchOptions,
+        rng: np.random.Generator,
+        report: Callable[[str], None],
     ) -> None:
         self.fitter, self.options, self.rng, self.report = fitter, options, rng, report
         self.stage = "Starting"

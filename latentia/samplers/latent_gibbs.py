@@ -239,9 +239,10 @@ class StatesBlock:
             self.chain.states,
             self.chain.counts,
         )
-        scratch, kept, current = self.collapsed.scratch(), states.copy(), self._rest(point, states)
+        chain = self.collapsed.sweep_state(states, counts, self.chain.stream)
+        kept, current = states.copy(), self._rest(point, states)
         for row, allowance in enumerate(rng.standard_exponential(len(states)).tolist()):
-            visit(sweep, codes, states, row, row + 1, True, counts, *scratch, self.chain.stream)
+            visit(sweep, chain, row, row + 1, True)
             if states[row].tobytes() == kept[row].tobytes():
                 continue
             proposed = self._rest(point, states)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 
 from latentia.latent.engine import Engine, describe_leaves, distinct_rows
+from latentia.latent.items import FAMILIES
 from latentia.latent.plan import make_plan
 
 
@@ -93,7 +94,9 @@ def test_inference_equals_enumeration(seed, with_covariates, with_soft):
 def test_em_never_lowers_the_likelihood(seed):
     rng = np.random.default_rng(seed)
     plan, leaves, codes = random_model(rng)
-    engine = Engine(plan, [leaf._replace(ordered=rng.random() < 0.5) for leaf in leaves], codes)
+    engine = Engine(
+        plan, [leaf._replace(family=FAMILIES[rng.integers(len(FAMILIES))]) for leaf in leaves], codes
+    )
     run = engine.start(engine.flatten(random_tables(engine, rng)))
     values = [engine.advance(run, 1e-12, run.passes + 4).log_likelihood for _ in range(8)]
     assert np.diff(values).min() > -1e-8

@@ -75,7 +75,7 @@ class Particles:
     def __init__(self, spec: LatentSpec, size: int, rng: np.random.Generator) -> None:
         self.collapsed = collapsed = spec.collapsed
         self.rng, self.stream, self.order = rng, new_stream(rng), rng.permutation(len(spec.codes))
-        self.codes, self.scratch, self.seen = collapsed.codes[self.order], collapsed.scratch(), 0
+        self.codes, self.seen = collapsed.codes[self.order], 0
         self.states = np.zeros((size, len(self.codes), len(spec.plan.states)), STATE_DTYPE)
         self.counts, self.log_weights = np.tile(collapsed.empty, (size, 1)), np.zeros(size)
 
@@ -118,10 +118,10 @@ class Particles:
 
     def _visit(self, first: int, end: int, is_counted: bool) -> None:
         block = max(1, WORK_PER_CALL // (self.collapsed.work * len(self.states)))
+        particles = self.collapsed.sweep_state(self.states, self.counts, self.stream)._replace(
+            codes=self.codes
+        )
         for start in range(first, end, block):
-            rows = start, min(start + block, end), is_counted
-            visit_particles(
-                self.collapsed.sweep, self.codes, self.states, *rows, self.counts, *self.scratch, self.stream,
-                self.log_weights,
-            )  # fmt: skip
+            stop = min(start + block, end)
+            visit_particles(self.collapsed.sweep, particles, start, stop, is_counted, self.log_weights)
             check_interrupt()

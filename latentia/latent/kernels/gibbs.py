@@ -82,6 +82,17 @@ class Sweep(NamedTuple):
     n_counts: int
 
 
+class SweepState(NamedTuple):
+    """What a sweep reads and changes."""
+
+    codes: np.ndarray  # rows x items
+    states: np.ndarray  # rows x latents
+    counts: np.ndarray
+    stream: np.ndarray
+    values: np.ndarray  # scratch: the registers
+    drawn: np.ndarray  # scratch: like one row of `states`
+
+
 @inline_kernel
 def _configuration(digits: np.ndarray, first: int, end: int, states: np.ndarray, row: int) -> int:
     """The number of the joint state that a row gives to some latents."""
@@ -121,11 +132,9 @@ def recount(sweep: Sweep, codes: np.ndarray, states: np.ndarray, counts: np.ndar
 
 
 @inline_kernel
-def _predict(
-    sweep: Sweep, codes: np.ndarray, states: np.ndarray, row: int, counts: np.ndarray, is_counted: bool,
-    values: np.ndarray,
-) -> float:  # fmt: skip
+def _predict(sweep: Sweep, chain: SweepState, row: int, is_counted: bool) -> float:
     """Write the row's factors, given the other rows, and return the log of the scale taken out of them."""
+    codes, states, counts, values = chain.codes, chain.states, chain.counts, chain.values
     for number in range(len(sweep.latents)):
         latent = sweep.latents[number]
         start, size, register = latent.counts, latent.states, latent.register
@@ -204,28 +213,22 @@ def _eliminate(sweep: Sweep, values: np.ndarray) -> float:
 
 
 @lean_kernel
-def visit(
-    sweep: Sweep, codes: np.ndarray, states: np.ndarray, first: int, end: int, is_counted: bool,
-    counts: np.ndarray, values: np.ndarray, drawn: np.ndarray, stream: np.ndarray,
-) -> float:  # fmt: skip
-    """Draw the states of some rows in turn, and keep `counts` up to date.
+def visit(sweep: Sweep, chain: SweepState, first: int, end: int, is_counted: bool) -> float:
+    """Draw the states of some rows in turn, and keep the counts up to date.
 
-    Rows that are not counted yet join the counts, and the sum of their log predictive probabilities is
-    returned. `values` and `drawn`, which is like one row of `states`, are scratch.
+    Rows that are not counted yet join the counts, and the sum of their log predictive probabilities is returned.
     """
-    steps = sweep.steps
-    log_predictive = 0.0
+    codes, states, counts, values, drawn = chain.codes, chain.states, chain.counts, chain.values, chain.drawn
+    steps, log_predictive = sweep.steps, 0.0
     for row in range(first, end):
-        log_scale = _predict(sweep, codes, states, row, counts, is_counted, values) + _eliminate(
-            sweep, values
-        )
+        log_scale = _predict(sweep, chain, row, is_counted) + _eliminate(sweep, values)
         moved = not is_counted
         for number in range(len(steps) - 1, -1, -1):
             step = steps[number]
             latent, size = index(step.latent), step.states
             given = _configuration(sweep.digits, step.first_digit, step.end_digit, drawn, np.int64(0))
             start = step.product + size * given
-            mark, state = uniform(stream) * values[index(start + size - 1)], 0
+            mark, state = uniform(chain.stream) * values[index(start + size - 1)], 0
             for entry in range(start, start + size - 1):
                 state += values[index(entry)] <= mark
             drawn[0, latent] = state
@@ -243,25 +246,25 @@ def visit(
 
 @lean_kernel
 def run_chain(
-    sweep: Sweep, codes: np.ndarray, states: np.ndarray, firsts: np.ndarray, counts: np.ndarray,
-    values: np.ndarray, drawn: np.ndarray, stream: np.ndarray, entries: np.ndarray, record: np.ndarray,
-) -> None:  # fmt: skip
+    sweep: Sweep, chain: SweepState, firsts: np.ndarray, entries: np.ndarray, record: np.ndarray
+) -> None:
     """Fill each row of `record` with those `entries` of the counts, after a sweep from each of `firsts`."""
     is_counted: Any = np.bool_(True)  # A literal would have `visit` compiled once more.
     for draw in range(len(record)):
         for first in firsts:
-            visit(sweep, codes, states, first, len(states), is_counted, counts, values, drawn, stream)
+            visit(sweep, chain, first, len(chain.states), is_counted)
         for entry in range(len(entries)):
-            record[draw, entry] = counts[entries[entry]]
+            record[draw, entry] = chain.counts[entries[entry]]
 
 
 @lean_kernel
 def visit_particles(
-    sweep: Sweep, codes: np.ndarray, states: np.ndarray, first: int, end: int, is_counted: bool,
-    counts: np.ndarray, values: np.ndarray, drawn: np.ndarray, stream: np.ndarray, log_weights: np.ndarray,
-) -> None:  # fmt: skip
-    """`visit` for each particle: `states`, `counts` and `log_weights` have one more axis in front."""
-    for particle in range(len(states)):
-        log_weights[particle] += visit(
-            sweep, codes, states[particle], first, end, is_counted, counts[particle], values, drawn, stream
+    sweep: Sweep, particles: SweepState, first: int, end: int, is_counted: bool, log_weights: np.ndarray
+) -> None:
+    """`visit` for each particle: the states and the counts have one more axis in front."""
+    for particle in range(len(log_weights)):
+        states, counts = particles.states[particle], particles.counts[particle]
+        chain = SweepState(
+            particles.codes, states, counts, particles.stream, particles.values, particles.drawn
         )
+        log_weights[particle] += visit(sweep, chain, first, end, is_counted)

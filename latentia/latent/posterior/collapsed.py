@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from latentia.latent.flat_tables import FlatTables
-from latentia.latent.kernels.gibbs import recount, run_chain, visit
+from latentia.latent.kernels.gibbs import SweepState, recount, run_chain, visit
 from latentia.latent.layout import lay_out_sweep
 from latentia.latent.plan import Plan
 
@@ -55,8 +55,9 @@ class Collapsed:
     def blank_states(self) -> np.ndarray:
         return np.zeros((len(self.codes), len(self.plan.states)), STATE_DTYPE)
 
-    def scratch(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.zeros(self.sweep.n_registers), np.zeros((1, len(self.plan.states)), STATE_DTYPE)
+    def sweep_state(self, states: np.ndarray, counts: np.ndarray, stream: np.ndarray) -> SweepState:
+        values, drawn = np.zeros(self.sweep.n_registers), np.zeros((1, len(self.plan.states)), STATE_DTYPE)
+        return SweepState(self.codes, states, counts, stream, values, drawn)
 
     def count(self, states: np.ndarray) -> np.ndarray:
         """Counts plus pseudocounts, for states that are in range."""
@@ -76,10 +77,11 @@ class Collapsed:
         With `fresh`, the counts hold none of the rows, which join them in turn; the sum of their log
         predictive probabilities is returned.
         """
-        scratch, block, total = self.scratch(), max(1, WORK_PER_CALL // self.work), 0.0
+        chain = self.sweep_state(states, counts, stream)
+        block, total = max(1, WORK_PER_CALL // self.work), 0.0
         for first in range(0, len(states), block):
             end = min(first + block, len(states))
-            total += visit(self.sweep, self.codes, states, first, end, not fresh, counts, *scratch, stream)
+            total += visit(self.sweep, chain, first, end, not fresh)
         return total
 
     def run(
@@ -99,16 +101,8 @@ class Collapsed:
         firsts = np.where(np.arange(sweeps)[::-1] % 4, settled, 0).astype(np.int64)
         for draw in range(0, draws, max(block, 1)):
             if block:
-                working = counts, *self.scratch(), stream
-                run_chain(
-                    self.sweep,
-                    self.codes,
-                    states,
-                    firsts,
-                    *working,
-                    self.entries,
-                    record[draw : draw + block],
-                )
+                chain = self.sweep_state(states, counts, stream)
+                run_chain(self.sweep, chain, firsts, self.entries, record[draw : draw + block])
             else:
                 for _ in range(sweeps):
                     self.update(states, counts, stream)

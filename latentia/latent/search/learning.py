@@ -23,7 +23,7 @@ from latentia.latent.responses import Responses
 from latentia.latent.result import LatentFit
 from latentia.latent.search.fitter import Fitter
 from latentia.latent.search.model import UnrootedModel, conditional
-from latentia.latent.search.schedule import StructureSearchOptions, StructureSearch
+from latentia.latent.search.schedule import StructureSearch, StructureSearchOptions
 from latentia.latent.spec import LatentSpec
 from latentia.latent.structure import Structure
 

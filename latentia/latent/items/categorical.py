@@ -53,7 +53,7 @@ def _shorten(table: Any, leap: np.ndarray, origin: np.ndarray) -> None:
         leap[entry] = origin[entry] + max(-LONGEST_LEAP, min(leap[entry] - origin[entry], LONGEST_LEAP))
 
 
-class Categorical(ItemFamily):
+class CategoricalItems(ItemFamily):
     """p(level | configuration) is any table, and each of its rows has a Dirichlet prior."""
 
     is_conjugate = True
@@ -84,4 +84,4 @@ class Categorical(ItemFamily):
             free.add_dirichlet(priors[0], row[None], probabilities)
 
 
-CATEGORICAL = Categorical()
+CATEGORICAL = CategoricalItems()

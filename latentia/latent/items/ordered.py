@@ -97,7 +97,7 @@ def _shorten(table: Any, leap: np.ndarray, origin: np.ndarray) -> None:
         leap[entry] = origin[entry] + (leap[entry] - origin[entry]) * allowed / longest
 
 
-class Ordered(ItemFamily):
+class OrderedItems(ItemFamily):
     """p(level | s) is proportional to baseline[level] exp(slope[s] level), for each configuration s."""
 
     project, maximise, shorten = staticmethod(_project), staticmethod(_maximise), staticmethod(_shorten)
@@ -141,4 +141,4 @@ class Ordered(ItemFamily):
         return {"slope": slopes - slopes.mean(axis=-1, keepdims=True), "baseline": baseline}
 
 
-ORDERED = Ordered()
+ORDERED = OrderedItems()

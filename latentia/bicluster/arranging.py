@@ -17,7 +17,7 @@ from latentia.bicluster.chain.single import mean_log_bayes_factor
 from latentia.bicluster.kernels.draws import Assignment
 from latentia.bicluster.kernels.label_prior import label_prior
 from latentia.bicluster.modes import best_mode
-from latentia.bicluster.options import LEAST_BAYES_FACTOR, SearchOptions
+from latentia.bicluster.options import LEAST_BAYES_FACTOR, ChainOptions
 from latentia.bicluster.partitions import is_structured, row_sample
 from latentia.bicluster.spec import BiclusterSpec
 from latentia.bicluster.table import RATE_PRIOR, BiclusterTable
@@ -134,7 +134,7 @@ class Arrangement:
         if spec is None:
             return None
         # Each climb begins from one row, so few rows need few climbs.
-        options = SearchOptions(
+        options = ChainOptions(
             chains=2, starts=min(self.starts, 2 * int(spec.rows.prior.shares_rate.sum()) + 16)
         )
         mode = best_mode(self.table.purities(spec), self.rng, options, needed)

@@ -15,7 +15,7 @@ from latentia.bicluster.found import FoundBicluster
 from latentia.bicluster.kernels.draws import Assignment
 from latentia.bicluster.likelihoods import choose_likelihood
 from latentia.bicluster.modes import Mode
-from latentia.bicluster.options import SearchOptions
+from latentia.bicluster.options import ChainOptions
 from latentia.bicluster.partitions import Partition
 from latentia.bicluster.reporting import checked, found_biclusters
 from latentia.bicluster.result import BiclusterResult
@@ -95,7 +95,7 @@ def fit_biclusters(
     """
     encoding, options = (
         EncodingOptions(levels, kind, missing),
-        SearchOptions(threshold, chains, draws, starts),
+        ChainOptions(threshold, chains, draws, starts),
     )
     asked = None if biclusters is None else check_count("biclusters", biclusters, 1, MAX_BICLUSTERS)
     overlap = check_flag("overlap", overlap)
@@ -136,7 +136,7 @@ def fit_biclusters(
     return checked(BiclusterResult(source.data, tuple(found), settings, (*notes, source.describe())))
 
 
-def _start(arrangement: Arrangement, unassigned: bool | None, options: SearchOptions) -> Start:
+def _start(arrangement: Arrangement, unassigned: bool | None, options: ChainOptions) -> Start:
     table, whole, asked = arrangement.table, arrangement.whole, arrangement.expected or None
     if unassigned is not False:
         arrangement.arrange()
@@ -168,7 +168,7 @@ def _has_background(arrangement: Arrangement) -> bool:
 
 
 def _sample(
-    start: Start, whole: BiclusterSpec, rng: np.random.Generator, options: SearchOptions
+    start: Start, whole: BiclusterSpec, rng: np.random.Generator, options: ChainOptions
 ) -> list[FoundBicluster]:
     """Half of the chains begin near the labels. The others search for themselves, until two of the starts agree."""
     labels = ordered_chain(start.spec, start.labels, rng).labels

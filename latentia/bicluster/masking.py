@@ -12,7 +12,7 @@ from latentia.bicluster.kernels.draws import Assignment
 from latentia.bicluster.kernels.label_prior import label_prior
 from latentia.bicluster.likelihoods import choose_likelihood
 from latentia.bicluster.modes import best_mode
-from latentia.bicluster.options import LEAST_BAYES_FACTOR, SearchOptions
+from latentia.bicluster.options import LEAST_BAYES_FACTOR, ChainOptions
 from latentia.bicluster.reporting import checked, found_biclusters
 from latentia.bicluster.result import BiclusterResult
 from latentia.bicluster.spec import BiclusterSpec
@@ -98,7 +98,7 @@ def find_biclusters(
     """
     encoding, options = (
         EncodingOptions(levels, kind, missing),
-        SearchOptions(threshold, chains, draws, starts),
+        ChainOptions(threshold, chains, draws, starts),
     )
     priors = {"pattern_prior": pattern_prior, "background_prior": background_prior}
     most = None if max_biclusters is None else check_count("max_biclusters", max_biclusters)
@@ -144,7 +144,7 @@ def _mask_in_turn(
     table: BiclusterTable,
     query: np.ndarray | None,
     most: int | None,
-    options: SearchOptions,
+    options: ChainOptions,
     rng: np.random.Generator,
     bar: Bar,
 ) -> tuple[list[FoundBicluster], str]:

@@ -18,7 +18,7 @@ from latentia.bicluster.chain.base import SUM_OUT_PERIOD, SURVEY_SWEEPS, Chain
 from latentia.bicluster.chain.single import SingleChain
 from latentia.bicluster.extending import extend_until_mixed
 from latentia.bicluster.kernels.draws import Assignment
-from latentia.bicluster.options import LEAST_BAYES_FACTOR, SearchOptions
+from latentia.bicluster.options import LEAST_BAYES_FACTOR, ChainOptions
 from latentia.bicluster.spec import BiclusterSpec
 from latentia.core.threads import thread_map
 from latentia.diagnostics.memberships import SAME_MODE, agreement
@@ -114,7 +114,7 @@ class Mode:
 def best_mode(
     purities: Sequence[BiclusterSpec],
     rng: np.random.Generator,
-    options: SearchOptions,
+    options: ChainOptions,
     least_bayes_factor: float = LEAST_BAYES_FACTOR,
 ) -> Mode | None:
     """The best single bicluster that the chains' own searches find, at the purity with the most evidence.

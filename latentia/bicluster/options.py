@@ -11,7 +11,7 @@ LEAST_DRAWS = 10  # fewer cannot be diagnosed
 
 
 @dataclass(frozen=True)
-class SearchOptions:
+class ChainOptions:
     """See `find_biclusters`."""
 
     threshold: float = 0.5

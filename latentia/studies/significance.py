@@ -11,7 +11,7 @@ import pandas as pd
 
 from latentia.bicluster.likelihoods import choose_likelihood
 from latentia.bicluster.modes import best_mode
-from latentia.bicluster.options import LEAST_BAYES_FACTOR, SearchOptions
+from latentia.bicluster.options import LEAST_BAYES_FACTOR, ChainOptions
 from latentia.bicluster.spec import BiclusterSpec
 from latentia.bicluster.table import BiclusterTable
 from latentia.core.checks import check_count
@@ -152,7 +152,7 @@ def _best_bicluster(purities: list[BiclusterSpec], starts: int, shuffle: bool, s
     rng = np.random.default_rng(seed)
     observed = shuffle_columns(purities[0].observed, rng) if shuffle else purities[0].observed
     specs = [replace(spec, observed=observed) for spec in purities]
-    mode = best_mode(specs, rng, SearchOptions(chains=SEARCHES, starts=starts), least_bayes_factor=0)
+    mode = best_mode(specs, rng, ChainOptions(chains=SEARCHES, starts=starts), least_bayes_factor=0)
     return -np.inf if mode is None else mode.log_bayes_factor
 
 

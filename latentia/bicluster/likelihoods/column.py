@@ -6,13 +6,13 @@ import numpy as np
 
 from latentia.bicluster.likelihoods.base import KernelForm
 from latentia.bicluster.likelihoods.level_cells import LevelCells, level_totals, split_terms, tabulate
-from latentia.bicluster.likelihoods.levels import Categorical, log_dirichlet_multinomial, one_hot
+from latentia.bicluster.likelihoods.levels import LevelLikelihood, log_dirichlet_multinomial, one_hot
 
 if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable as Tensor
 
 
-class ColumnBackground(Categorical):
+class ColumnBackground(LevelLikelihood):
     """A column in the bicluster gains R_j = DM(in_j; beta) DM(out_j; alpha) / DM(all_j; alpha).
 
     References

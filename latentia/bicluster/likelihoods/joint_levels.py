@@ -9,7 +9,7 @@ from latentia.bicluster.kernels.draws import Assignment
 from latentia.bicluster.likelihoods.base import PRIOR_CELLS, KernelForm, Parameters
 from latentia.bicluster.likelihoods.level_cells import known_background_cells, level_totals
 from latentia.bicluster.likelihoods.levels import (
-    Categorical,
+    LevelLikelihood,
     level_shares,
     log_dirichlet_multinomial,
     one_hot,
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable as Tensor
 
 
-class JointLevels(Categorical):
+class JointLevels(LevelLikelihood):
     """Each cell follows the first bicluster that covers it, or else its column's `background_shares`."""
 
     name, background = "joint_levels", "known"

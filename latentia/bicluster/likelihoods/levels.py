@@ -48,7 +48,7 @@ class LevelFingerprint(Fingerprint):
         return pd.DataFrame(shares[:, : len(levels)], index=self.encoding.columns, columns=levels)
 
 
-class Categorical(Likelihood):
+class LevelLikelihood(Likelihood):
     """Codes from 0, with -1 for a missing cell. A bicluster has its own level probabilities in its columns."""
 
     family = "categorical"

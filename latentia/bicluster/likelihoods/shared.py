@@ -16,7 +16,7 @@ from latentia.bicluster.likelihoods.level_cells import (
 )
 from latentia.bicluster.likelihoods.levels import (
     PSEUDOCOUNTS,
-    Categorical,
+    LevelLikelihood,
     log_dirichlet_multinomial,
     one_hot,
 )
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable as Tensor
 
 
-class SharedBackgroundLevels(Categorical):
+class SharedBackgroundLevels(LevelLikelihood):
     """p(D | g, c) = DM(all cells outside the bicluster; alpha) times DM(in_j; beta) for each of its columns.
 
     References

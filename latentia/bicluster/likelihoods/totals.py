@@ -22,7 +22,7 @@ from latentia.bicluster.likelihoods.level_cells import (
 )
 from latentia.bicluster.likelihoods.levels import (
     PSEUDOCOUNTS,
-    Categorical,
+    LevelLikelihood,
     log_dirichlet_multinomial,
     one_hot,
 )
@@ -37,7 +37,7 @@ DIRECT_ROWS = 6000  # past this, FFTs are quicker than summing every product
 LEAST_MASS = 1e-100  # so that no product of two loses digits
 
 
-class GivenTotals(Categorical):
+class GivenTotals(LevelLikelihood):
     """A column in the bicluster gains R_j / Z_j(v), where Z_j(v) is the mean of R_j over all ways to choose v rows.
 
     R_j is that of a background for each column. No bicluster then means exactly that the columns are shuffled.

@@ -8,11 +8,14 @@ from typing import Any
 
 import lazy_loader
 
+from latentia.core.loading import collector_paused
+
 __version__ = "0.1.0"
 
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
+@collector_paused()
 def __getattr__(name: str) -> Any:
     value = _load(name)
     if getattr(value, "__module__", "").startswith("latentia.models"):

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from latentia.cli.arguments import build_parser
 from latentia.cli.folder import Folder
 from latentia.cli.messages import one_line, printable, with_flags
+from latentia.core.loading import collector_paused
 from latentia.core.threads import using_cores
 from latentia.core.wording import message_of
 
@@ -52,7 +53,8 @@ def _run(arguments: Namespace) -> None:
     folder = arguments.out and Folder(arguments.out, arguments.command, arguments.file, arguments.overwrite)
     if folder:
         folder.check()
-    from latentia.cli.analyses import analyse
+    with collector_paused():
+        from latentia.cli.analyses import analyse
 
     with using_cores(arguments.cores):
         outcome = analyse(arguments)

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.loading import collector_paused
+
 LEAST_DRAWS = 4  # in a chain: ArviZ splits it in two, and each half needs a variance
 BATCHES = 16  # more make a batch-means variance steadier, but hide a slow chain's autocorrelation
 
@@ -34,7 +36,8 @@ def mcse(draws: np.ndarray) -> np.ndarray:
 def _from_arviz(statistic: str, draws: np.ndarray) -> np.ndarray:
     """NaN for a quantity that is not finite, and for a constant, which ArviZ would call perfectly sampled."""
     # Loading ArviZ takes longer than a small analysis, so one that takes no draws should not pay for it.
-    from arviz_stats.base import array_stats
+    with collector_paused():
+        from arviz_stats.base import array_stats
 
     values = np.full(draws.shape[2:], np.nan)
     moving = np.isfinite(draws).all(axis=(0, 1)) & (draws != draws[:1, :1]).any(axis=(0, 1))

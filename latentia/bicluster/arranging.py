@@ -66,9 +66,8 @@ class Arrangement:
     def leaves_noise(self) -> bool:
         """Whether the columns look independent among the rows of each bicluster, and among the rest."""
         sample = row_sample(len(self.whole.observed))
-        cells = pd.DataFrame(self.whole.observed[sample]).where(
-            self.whole.likelihood.seen(self.whole.observed[sample])
-        )
+        values = self.whole.observed[sample]
+        cells = pd.DataFrame(values).where(self.whole.likelihood.seen(values))
         groups = np.unique(self.labels.rows.T[sample], axis=0, return_inverse=True)[1]
         return not is_structured((cells - cells.groupby(groups).transform("mean")).to_numpy())
 
@@ -81,9 +80,8 @@ class Arrangement:
         for _ in range(2):
             for _ in range(REFINEMENTS):
                 self._polish()
-                if not self.below_limit or not (
-                    self._split() or self._merge() or self._prune() or self._grow()
-                ):
+                moves = self._split, self._merge, self._prune, self._grow
+                if not self.below_limit or not any(move() for move in moves):
                     break
             else:
                 self._polish()
@@ -134,10 +132,8 @@ class Arrangement:
         if spec is None:
             return None
         # Each climb begins from one row, so few rows need few climbs.
-        options = ChainOptions(
-            chains=2, starts=min(self.starts, 2 * int(spec.rows.prior.shares_rate.sum()) + 16)
-        )
-        mode = best_mode(self.table.purities(spec), self.rng, options, needed)
+        starts = min(self.starts, 2 * int(spec.rows.prior.shares_rate.sum()) + 16)
+        mode = best_mode(self.table.purities(spec), self.rng, ChainOptions(chains=2, starts=starts), needed)
         return next(iter(_biclusters(spec, mode.leader.latest.probability)), None) if mode else None
 
     def _polish(self, afresh: bool = False) -> float:
@@ -162,10 +158,8 @@ class Arrangement:
     def _exchange_background(self) -> bool:
         """Where the background is hardly larger than a bicluster, the two may have been taken for each other."""
         rows = self.labels.rows
-        if (
-            not (SMALL_BACKGROUND * rows.sum(axis=1) >= (~rows.any(axis=0)).sum()).any()
-            or not self.leaves_noise
-        ):
+        is_small = (SMALL_BACKGROUND * rows.sum(axis=1) >= (~rows.any(axis=0)).sum()).any()
+        if not (is_small and self.leaves_noise):
             return False
         to_beat, best = self._polish() - self._bulk() + CLEAR_GAIN, None
         current = self.biclusters
@@ -182,19 +176,16 @@ class Arrangement:
             disjoint.arrange()
             return [disjoint.biclusters]
         leftover = np.prod([rows <= 0.5 for rows, _ in self.biclusters], axis=0, dtype=float)
+        pairs = list(enumerate(self.biclusters))
         return [
-            [
-                (leftover if k == swapped else rows, columns)
-                for k, (rows, columns) in enumerate(self.biclusters)
-            ]
-            for swapped in range(-1, len(self.biclusters))
+            [(leftover if k == swapped else rows, columns) for k, (rows, columns) in pairs]
+            for swapped in range(-1, len(pairs))
         ]
 
     def _bulk(self) -> float:
         """With overlap, a bicluster and the rows that it leaves out can fit alike. The fewer cells then win."""
-        return (
-            CELL_PRICE * self.overlap * sum(rows.sum() * columns.sum() for rows, columns in self.biclusters)
-        )
+        cells = sum(rows.sum() * columns.sum() for rows, columns in self.biclusters)
+        return CELL_PRICE * self.overlap * cells
 
     def _split(self) -> bool:
         """Divide each bicluster whose own rows hold a bicluster."""
@@ -210,10 +201,8 @@ class Arrangement:
         """Fold a bicluster into one that has most of its columns, if their rows together hold no bicluster."""
         rows, columns = self.labels
         for small, large in permutations(range(len(rows)), 2):
-            if (
-                rows[small].sum() <= rows[large].sum()
-                and columns[large, columns[small]].mean() > SHARED_COLUMNS
-            ):
+            is_smaller = rows[small].sum() <= rows[large].sum()
+            if is_smaller and columns[large, columns[small]].mean() > SHARED_COLUMNS:
                 together = np.maximum(self.biclusters[small][0], self.biclusters[large][0])
                 if self._search(self._residual(small, large, within=together > 0.5)) is None:
                     self.biclusters[large] = together, self.biclusters[large][1]

@@ -49,12 +49,10 @@ def estimate_background(
     `whole` holds the parameters of the whole columns, and `known` holds -1 for the labels that are to be sampled.
     """
     row_axis, column_axis = (Axis.of(pd.RangeIndex(length), np.arange(length)) for length in table.shape)
-    spec = BiclusterSpec(likelihood, table, whole, row_axis, column_axis)
+    spec = BiclusterSpec(likelihood, table, whole, row_axis, column_axis, len(known.rows))
     rows = spec.rows.prior._replace(free=bool((known.rows < 0).any()), exclusive=exclusive)
     columns = spec.columns.prior._replace(free=bool((known.columns < 0).any()))
-    chain = JointChain(
-        replace(spec, biclusters=len(known.rows)).with_priors(rows, columns), np.random.default_rng(0)
-    )
+    chain = JointChain(spec.with_priors(rows, columns), np.random.default_rng(0))
     labels = Assignment(known.rows == 1, known.columns == 1)
     for _ in range(SEARCHES):
         left = np.zeros(table.shape)

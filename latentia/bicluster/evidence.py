@@ -28,9 +28,7 @@ SEARCHES, STARTS, TUNING, STRETCHES, STRETCH = 4, 64, 40, 12, 16
 PILOT, ROUND, MOST_ROUNDS, BLOCK, WANTED_ERROR = 1000, 2000, 5, 250, 0.05
 # What adaptation may not take from the prior, and from the other components: it bounds the weights.
 PRIOR_SHARE, EVEN_SHARE = 0.1, 0.2
-BLURRED_ROWS = (
-    0.1  # expected in each draw, which lets a component reach the neighbours of where its chain stood
-)
+BLURRED_ROWS = 0.1  # expected in each draw, so that a component reaches the neighbours of its chain
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +82,8 @@ def bicluster_evidence(
         proposal = replace(proposal, shares=_shares(softmax(log_weights) @ softmax(parts, axis=1)))
     log_weights = np.empty(0)
     for _ in range(MOST_ROUNDS):
-        log_weights = np.append(
-            log_weights, _importance_weights(proposal, chain, reference, effort * ROUND)[0]
-        )
+        more, _ = _importance_weights(proposal, chain, reference, effort * ROUND)
+        log_weights = np.append(log_weights, more)
         weights = softmax(log_weights)
         if (error := float(weights.std() * math.sqrt(len(weights)))) < WANTED_ERROR:
             break
@@ -102,19 +99,16 @@ def _importance_weights(
     """
 
     def log_weight(rows: np.ndarray) -> float:
-        is_nearest = (
-            len(rows) == 1 or (_nearest_order(reference, rows, chain.rng) == np.arange(len(rows))).all()
-        )
-        return chain.log_weight(rows) if is_nearest else -np.inf
+        order = _nearest_order(reference, rows, chain.rng) if len(rows) > 1 else 0
+        return chain.log_weight(rows) if (order == np.arange(len(rows))).all() else -np.inf
 
     # In order of component, successive draws differ little, which keeps the running counts cheap.
     components = np.sort(chain.rng.choice(len(proposal.shares), draws, p=proposal.shares))
     densities, parts = list[float](), []
     for first in range(0, draws, BLOCK):
         check_interrupt()
-        rows = np.array(
-            [proposal.draw(one, chain.rng) for one in components[first : first + BLOCK]], dtype=np.int8
-        )
+        block = components[first : first + BLOCK]
+        rows = np.array([proposal.draw(one, chain.rng) for one in block], dtype=np.int8)
         densities += map(log_weight, rows)
         parts.append(proposal.log_parts(rows))
     return np.array(densities) - logsumexp(np.concatenate(parts), axis=1), np.concatenate(parts)
@@ -141,10 +135,8 @@ def _first_proposal(
     for _, chances, _ in chains:
         aligned = [stretch[_nearest_order(reference, stretch, rng)] for stretch in chances]
         components += [*aligned, np.mean(aligned, axis=0)]
-    values, blur = (
-        spec.biclusters + (prior.b > 0) if prior.exclusive else 2,
-        BLURRED_ROWS / len(spec.observed),
-    )
+    values = spec.biclusters + (prior.b > 0) if prior.exclusive else 2
+    blur = BLURRED_ROWS / len(spec.observed)
     chances = (1 - blur) * np.array(components) + blur / values
     return Proposal(chances, _shares(np.full(len(chances) + 1, 1 / (len(chances) + 1))), prior), reference
 

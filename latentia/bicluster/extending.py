@@ -39,12 +39,8 @@ def extend_until_mixed(chains: Sequence[Chain]) -> int:
 
 
 def _needs_more(traces: list[Draws]) -> bool:
-    watched = np.array(
-        [
-            np.column_stack([one.rows.labels.sum(axis=2), one.columns.labels.sum(axis=2), one.log_ratio])
-            for one in traces
-        ]
-    )
+    sizes = ([one.rows.labels.sum(axis=2), one.columns.labels.sum(axis=2), one.log_ratio] for one in traces)
+    watched = np.array([np.column_stack(columns) for columns in sizes])
     draws = watched.shape[0] * watched.shape[1]
     # R-hat is the dearer of the two, and is not needed while an ESS falls short.
     return falls_short(1, ess(watched), draws) or falls_short(rhat(watched), np.inf, draws)
@@ -52,9 +48,8 @@ def _needs_more(traces: list[Draws]) -> bool:
 
 def _thinned(chain: Chain, draws: int, sweeps: int) -> Draws:
     """Every `sweeps`-th draw, taken in stretches so that memory holds no more than twice the draws."""
-    return joined(
-        [chain.draw(draws).thinned(slice(-turn * draws % sweeps, None, sweeps)) for turn in range(sweeps)]
-    )
+    kept = (slice(-turn * draws % sweeps, None, sweeps) for turn in range(sweeps))
+    return joined([chain.draw(draws).thinned(part) for part in kept])
 
 
 def _same_biclusters(first: Draws, second: Draws) -> bool:

@@ -53,7 +53,9 @@ def match_biclusters(found: Any, reference: Any) -> Match:
     if (ours := _labels(found)) and (theirs := _labels(reference)):
         row_order, column_order = (_positions(*pair) for pair in zip(ours, theirs, strict=True))
         true_rows, true_columns = true_rows[:, row_order], true_columns[:, column_order]
-    jaccard = _cell_jaccard(rows, columns, true_rows, true_columns)
+    both = (rows @ true_rows.T) * (columns @ true_columns.T)
+    cells = rows.sum(axis=1) * columns.sum(axis=1), true_rows.sum(axis=1) * true_columns.sum(axis=1)
+    jaccard = both / np.maximum(np.add.outer(*cells) - both, 1)
     frame = pd.DataFrame(jaccard).rename_axis(index="found", columns="reference")
     if not jaccard.size:
         return Match(frame, *[float(jaccard.shape == (0, 0))] * 3)
@@ -62,27 +64,11 @@ def match_biclusters(found: Any, reference: Any) -> Match:
     return Match(frame, float(jaccard.max(axis=0).mean()), float(jaccard.max(axis=1).mean()), float(paired))
 
 
-def _cell_jaccard(
-    rows: np.ndarray, columns: np.ndarray, other_rows: np.ndarray, other_columns: np.ndarray
-) -> np.ndarray:
-    both = (rows @ other_rows.T) * (columns @ other_columns.T)
-    either = (
-        np.add.outer(
-            rows.sum(axis=1) * columns.sum(axis=1), other_rows.sum(axis=1) * other_columns.sum(axis=1)
-        )
-        - both
-    )
-    return both / np.maximum(either, 1)
-
-
 def _masks(biclusters: Any) -> list[np.ndarray]:
     pair = (biclusters.rows_, biclusters.columns_) if hasattr(biclusters, "rows_") else biclusters
     masks = [np.atleast_2d(np.asarray(mask, dtype=float)) for mask in pair]
-    if (
-        len(masks) != 2
-        or len(masks[0]) != len(masks[1])
-        or not all(np.isin(mask, (0, 1)).all() for mask in masks)
-    ):
+    are_boolean = all(np.isin(mask, (0, 1)).all() for mask in masks)
+    if len(masks) != 2 or len(masks[0]) != len(masks[1]) or not are_boolean:
         raise ValueError("Biclusters are two boolean arrays: biclusters x rows, and biclusters x columns.")
     return masks
 

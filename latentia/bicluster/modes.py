@@ -54,9 +54,8 @@ class Mode:
     def choose_leader(self) -> None:
         """With no background, the densest mode halves classes along gradients, so there the mode is kept."""
         free = not self.leader.spec.divides_rows
-        self.leader = max(
-            (one for one in self.chains if free or self.holds(one)), key=attrgetter("log_evidence")
-        )
+        candidates = (chain for chain in self.chains if free or self.holds(chain))
+        self.leader = max(candidates, key=attrgetter("log_evidence"))
 
     def sample(self, draws: int) -> None:
         """Take `draws` in each chain, starting again those that are in another mode, and run on until they mix."""
@@ -77,9 +76,8 @@ class Mode:
 
     def _gather(self) -> None:
         for attempt in range(ATTEMPTS + 1):
-            restarts = [
-                restart for chain in self.chains if (restart := self._restart_of(chain, attempt < ATTEMPTS))
-            ]
+            perturb = attempt < ATTEMPTS
+            restarts = [restart for chain in self.chains if (restart := self._restart_of(chain, perturb))]
             if not restarts:
                 return
             self.copies = len(restarts) if attempt == ATTEMPTS else self.copies
@@ -93,17 +91,14 @@ class Mode:
         apart = np.abs(own.rows[order] - best.rows).max() > HELD_APART
         if value < SAME_MODE or (apart and chain.log_evidence < self.leader.log_evidence - LIGHTER):
             return partial(chain.settle, self.leader.labels, perturb=perturb)
-        return (
-            partial(chain.settle, Assignment(*(side[order] for side in chain.labels))) if switched else None
-        )
+        renumbered = Assignment(*(side[order] for side in chain.labels))
+        return partial(chain.settle, renumbered) if switched else None
 
     def _bridge(self, draws: int) -> None:
         """Where chains differ on a few rows that can only move together, sample again with jumps that move them."""
         chains = [one for one in self.chains if isinstance(one, SingleChain) and one.spec.form.shared is None]
-        gaps = [
-            np.abs(a.latest.probability.rows - b.latest.probability.rows)[0]
-            for a, b in combinations(chains, 2)
-        ]
+        rows = [chain.latest.probability.rows[0] for chain in chains]
+        gaps = [np.abs(first - second) for first, second in combinations(rows, 2)]
         if sets := [gap > gap.max() / 2 for gap in gaps if gap.max() > JUMP_GAP]:
             for chain in chains:
                 chain.jumps = list(np.unique(np.array(sets, dtype=np.int8), axis=0))
@@ -146,10 +141,8 @@ def best_mode(
         leader if spec is leader.spec else SingleChain(spec, child, leader.sum_out_period)
         for spec, child in pairs
     ]
-    factors, enough = (
-        thread_map(weigh, trials),
-        math.log(least_bayes_factor) if least_bayes_factor else -np.inf,
-    )
+    factors = thread_map(weigh, trials)
+    enough = math.log(least_bayes_factor) if least_bayes_factor else -np.inf
     if logsumexp(factors) - math.log(len(factors)) < enough:
         return None
     best = trials[int(np.argmax(factors))]

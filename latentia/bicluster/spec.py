@@ -71,9 +71,8 @@ class BiclusterSpec:
         self, rows: LabelPrior, columns: LabelPrior, form: KernelForm | None = None
     ) -> "BiclusterSpec":
         """Other priors for the labels. The kernels' tables are kept, or replaced by `form`."""
-        other = replace(
-            self, rows=self.rows._replace(prior=rows), columns=self.columns._replace(prior=columns)
-        )
+        axes = self.rows._replace(prior=rows), self.columns._replace(prior=columns)
+        other = replace(self, rows=axes[0], columns=axes[1])
         vars(other)["form"] = form or self.form
         return other
 

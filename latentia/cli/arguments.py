@@ -130,13 +130,7 @@ def _add_reading_flags(add: _Flags) -> None:
     add.repeated("--categorical", "COLUMN", "take a column as typed")
     drop = add.group.add_mutually_exclusive_group().add_argument
     drop("--drop", metavar="COLUMN", action="append", help="leave a column out; repeat for more")
-    drop(
-        "--no-drop",
-        dest="drop",
-        action="store_false",
-        default=None,
-        help="keep the places of genes",
-    )
+    drop("--no-drop", dest="drop", action="store_false", default=None, help="keep the places of genes")
     add.switch("--number-repeats", "tell repeated names apart as NAME, NAME (2), ...")
     add.value("--sheet", "NAME", "the sheet of a workbook")
     add.value("--encoding", "NAME", "such as cp1252 or utf-16 (default: UTF-8)", _encoding)

@@ -91,15 +91,10 @@ class Bicluster(_Table):
     ) -> TensorVariable:
         check_keywords(cls, kwargs)
         chosen = choose_likelihood(likelihood, background)
-        given = {
-            "pattern_prior": pattern_prior,
-            "background_prior": background_prior,
-            "sigma": sigma,
-            "shift": shift,
-        }
-        return super().dist(
-            op_parameters(chosen, rows, columns, levels, template, given), likelihood=chosen, **kwargs
-        )
+        given = {"pattern_prior": pattern_prior, "background_prior": background_prior}
+        given |= {"sigma": sigma, "shift": shift}
+        parameters = op_parameters(chosen, rows, columns, levels, template, given)
+        return super().dist(parameters, likelihood=chosen, **kwargs)
 
 
 class Biclusters(_Table):
@@ -151,6 +146,5 @@ class Biclusters(_Table):
         chosen = choose_likelihood(likelihood, joint=True)
         given = {"pattern_prior": pattern_prior, "background_shares": background_shares}
         given |= {"sigma": sigma, "shift": shift, "mean": mean}
-        return super().dist(
-            op_parameters(chosen, rows, columns, levels, template, given), likelihood=chosen, **kwargs
-        )
+        parameters = op_parameters(chosen, rows, columns, levels, template, given)
+        return super().dist(parameters, likelihood=chosen, **kwargs)

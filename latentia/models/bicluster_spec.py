@@ -27,12 +27,10 @@ ROLES = ("rows", "columns")
 def model_of_spec(spec: BiclusterSpec) -> pm.Model:
     likelihood, options = spec.likelihood, dict[str, Any](spec.parameters)
     lines = {"bicluster": range(spec.biclusters)} if likelihood.joint else {}
-    options |= {"levels": spec.levels, "likelihood": likelihood.family} | (
-        {} if lines else {"background": likelihood.background}
-    )
-    with pm.Model(
-        coords={**lines, "row": spec.rows.index, "column": spec.columns.index}, model=None
-    ) as model:
+    options |= {"levels": spec.levels, "likelihood": likelihood.family}
+    options |= {} if lines else {"background": likelihood.background}
+    coords = {**lines, "row": spec.rows.index, "column": spec.columns.index}
+    with pm.Model(coords=coords, model=None) as model:
         sides = []
         for name, dim, size, axis in (
             ("rows", "row", "height", spec.rows),
@@ -42,13 +40,7 @@ def model_of_spec(spec: BiclusterSpec) -> pm.Model:
             sides.append(Labels(name, axis.prior.a, axis.prior.b, dims=(*lines, dim), **own))
             pm.Deterministic(size, sides[-1].sum(axis=-1), dims=tuple(lines))
         distribution = Biclusters if lines else Bicluster
-        distribution(
-            "x",
-            *sides,
-            observed=spec.observed,
-            dims=("row", "column"),
-            **options,
-        )
+        distribution("x", *sides, observed=spec.observed, dims=("row", "column"), **options)
     return model
 
 
@@ -56,10 +48,8 @@ def spec_of_model(model: pm.Model) -> BiclusterSpec:
     """The spec of a model that holds nothing but one table and its labels."""
     if len(model.observed_RVs) == 1 and len(model.free_RVs) == 2 and not model.potentials:
         (table,) = model.observed_RVs
-        if all(
-            isinstance(side.owner.op, LABEL_OPS) and sole_table(side, model) is table
-            for side in model.free_RVs
-        ):
+        sides = model.free_RVs
+        if all(isinstance(side.owner.op, LABEL_OPS) and sole_table(side, model) is table for side in sides):
             declared = DeclaredTable(table, model.free_RVs, model)
             if not declared.varies:
                 return declared.spec_at({}).in_table_order()
@@ -104,14 +94,11 @@ class Tracked:
     def __init__(self, build: Callable[..., Any], expressions: Sequence[Variable], model: pm.Model) -> None:
         self.build, self.expressions = build, Expressions(expressions, model, transformed=True)
         self.varies = bool(self.expressions.names)
-        self.inputs: list[bytes] | None = None
+        self.inputs: list[bytes] = []
         self.value: Any = None if self.varies else build(*self.expressions({}))
 
     def at(self, point: Point) -> Any:
-        if (
-            self.varies
-            and (inputs := [point[name].tobytes() for name in self.expressions.names]) != self.inputs
-        ):
+        if (inputs := [point[name].tobytes() for name in self.expressions.names]) != self.inputs:
             self.inputs, self.value = inputs, self.build(*self.expressions(point))
         return self.value
 
@@ -146,9 +133,8 @@ class DeclaredTable:
         self.orders = sweep_order(observed), np.arange(data.shape[1])
         self._table_order = np.argsort(self.orders[0])
         dims = model.named_vars_to_dims.get(table.name) or (None, None)
-        names = (
-            pd.Index(model.coords.get(dim) or range(size)) for dim, size in zip(dims, data.shape, strict=True)
-        )
+        labels = map(model.coords.get, dims)
+        names = (pd.Index(own or range(size)) for own, size in zip(labels, data.shape, strict=True))
         row_axis, column_axis = (Axis.of(own, order) for own, order in zip(names, self.orders, strict=True))
         lines = int(np.prod(self.shapes[0][:-1]))
         self._blank = BiclusterSpec(op.likelihood, observed[self.orders[0]], {}, row_axis, column_axis, lines)
@@ -221,9 +207,8 @@ def _checked_prior(
         raise ValueError(
             f"The prior of the {role} needs probabilities from 0 to 1; got {probability[bad][0]}."
         )
-    return label_prior(
-        np.broadcast_to(probability, len(order))[order], float(a), float(b), exclusive=exclusive
-    )
+    probability = np.broadcast_to(probability, len(order))[order]
+    return label_prior(probability, float(a), float(b), exclusive=exclusive)
 
 
 def _independent_prior(role: str, order: np.ndarray, probability: np.ndarray) -> LabelPrior:

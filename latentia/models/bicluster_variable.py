@@ -43,9 +43,8 @@ class BiclusterRV(RandomVariable):
 
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
         *batched, size = arguments
-        parameters = [
-            np.reshape(one, one.shape[-rank:]) for one, rank in zip(batched, self.ndims_params, strict=True)
-        ]
+        ranked = zip(batched, self.ndims_params, strict=True)
+        parameters = [np.reshape(one, one.shape[-rank:]) for one, rank in ranked]
         template = parameters[2]
         nothing = np.full(template.shape, self.likelihood.missing)
         tables = [self._draw(rng, nothing, *parameters) for _ in np.ndindex(size or ())]
@@ -74,17 +73,15 @@ def _bicluster_logp(
     op: BiclusterRV, values: list[TensorVariable], rng: Any, size: Any, *parameters: Any, **_: Any
 ) -> Any:
     rows, columns, *others = parameters
-    return op.likelihood.log_density(
-        values[0], pt.cast(rows, "float64"), pt.cast(columns, "float64"), *others
-    )
+    rows, columns = pt.cast(rows, "float64"), pt.cast(columns, "float64")
+    return op.likelihood.log_density(values[0], rows, columns, *others)
 
 
 def call_op(*parameters: Any, likelihood: Likelihood, rng: Any = None, **kwargs: Any) -> TensorVariable:
     line, own = "k," * likelihood.joint, ",".join("ml"[: len(likelihood.parameter_dims)])
     signature = f"({line}n),({line}m),(n,m){f',({own})' * len(likelihood.parameters)}->(n,m)"
-    op = BiclusterRV(
-        name=f"bicluster_{likelihood.name}", signature=signature, dtype=likelihood.missing.dtype.name
-    )
+    dtype = likelihood.missing.dtype.name
+    op = BiclusterRV(name=f"bicluster_{likelihood.name}", signature=signature, dtype=dtype)
     rng = pt.random.shared_rng(seed=None) if rng is None else rng
     return op(*parameters, rng=rng, return_next_rng=True, **kwargs)[1]
 
@@ -93,9 +90,8 @@ def observed_tensor(observed: Any, likelihood: Likelihood, levels: int) -> Tenso
     """The data, checked. As a tensor its missing cells stay missing; PyMC would sample those of an array."""
     if observed is None:
         return None
-    checked = likelihood.check_observed(
-        known_value(observed) if isinstance(observed, Variable) else observed, levels
-    )
+    values = known_value(observed) if isinstance(observed, Variable) else observed
+    checked = likelihood.check_observed(values, levels)
     return observed if isinstance(observed, Variable) else pt.as_tensor(checked)
 
 
@@ -125,9 +121,8 @@ def op_parameters(
         if value is not None:
             if name not in likelihood.parameters or not isinstance(value, Variable):
                 likelihood.check_parameter(name, value, m, levels)
-            stated[name] = pt.broadcast_to(
-                value if isinstance(value, Variable) else np.asarray(value, float), shape
-            )
+            value = value if isinstance(value, Variable) else np.asarray(value, float)
+            stated[name] = pt.broadcast_to(value, shape)
     unstated = [name for name in likelihood.background_parameters if name not in stated]
     if template is None and unstated and likelihood.measured:
         raise ValueError("With no observed= to take a background from, give mean= and sigma=.")
@@ -142,9 +137,8 @@ def op_parameters(
     if isinstance(table, Constant) and not known:
         defaults = function(table.data)
     else:
-        defaults = NumpyOp(function, [len(shape)] * len(likelihood.parameters))(
-            table, *known, return_list=True
-        )
+        op = NumpyOp(function, [len(shape)] * len(likelihood.parameters))
+        defaults = op(table, *known, return_list=True)
     parameters = likelihood.complete(dict(zip(likelihood.parameters, defaults, strict=True)), stated)
     template = pt.zeros_like(table) if template is None else template
     return [rows, columns, template, *(pt.broadcast_to(value, shape) for value in parameters.values())]

@@ -47,10 +47,8 @@ class Expressions:
         ]
         inputs = [candidate for candidate in candidates if any(candidate in read for read in reads)]
         self.names: list[str] = [variable.name for variable in inputs]
-        self._values = [
-            None if read else known_value(expression)
-            for expression, read in zip(expressions, reads, strict=True)
-        ]
+        pairs = zip(expressions, reads, strict=True)
+        self._values = [None if read else known_value(expression) for expression, read in pairs]
         self._varying = [place for place, read in enumerate(reads) if read]
         self._function: Callable[..., Any] | None = None
         if inputs:
@@ -62,8 +60,7 @@ class Expressions:
         """`given` maps each of `names` to its value."""
         values = list(self._values)
         if self._function is not None:
-            for place, value in zip(
-                self._varying, self._function(*(given[name] for name in self.names)), strict=True
-            ):
+            computed = self._function(*(given[name] for name in self.names))
+            for place, value in zip(self._varying, computed, strict=True):
                 values[place] = np.asarray(value)
         return values

@@ -113,10 +113,9 @@ class Labels(Discrete):
             wanted = "biclusters x length" if exclusive else "a length, or biclusters x length"
             raise ValueError(f"These Labels need shape= or dims= that gives {wanted}; got {shape}.")
         for name, value in {"a": a, "b": b}.items():
+            may_be_zero = exclusive and name == "b"
             allowed = np.ndim(value) == 0 and (
-                isinstance(value, Variable)
-                or 0 < value < np.inf
-                or (exclusive and name == "b" and value == 0)
+                isinstance(value, Variable) or 0 < value < np.inf or (may_be_zero and value == 0)
             )
             if not allowed:
                 raise ValueError(f"{name} must be one positive, finite number; got {value!r}.")

@@ -7,13 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from latentia.plots.style import (
-    empty_figure,
-    group_colour,
-    new_figure,
-    panel_grid,
-    shared_legend,
-)
+from latentia.plots.style import empty_figure, group_colour, new_figure, panel_grid, shared_legend
 
 MOST_CELLS = 4_000_000  # of the labels' windowed means at a time: fewer save memory, more save calls
 

@@ -4,14 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from latentia.plots.style import (
-    as_text,
-    empty_figure,
-    group_colour,
-    label_ticks,
-    new_figure,
-    shared_legend,
-)
+from latentia.plots.style import as_text, empty_figure, group_colour, label_ticks, new_figure, shared_legend
 
 # Each criterion's column, that of its error, its factor to the scale of a log probability, and its title.
 CRITERIA = [

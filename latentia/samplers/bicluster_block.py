@@ -30,9 +30,8 @@ class Block:
     @property
     def position(self) -> tuple[int, int] | None:
         """Where the chain is in its random stream and its count of sweeps; None before it has begun."""
-        return (
-            self._position if self._chain is None else (int(self._chain.state.stream[0]), self._chain.sweeps)
-        )
+        chain = self._chain
+        return self._position if chain is None else (int(chain.state.stream[0]), chain.sweeps)
 
     @position.setter
     def position(self, position: tuple[int, int] | None) -> None:
@@ -50,11 +49,8 @@ class Block:
                 chain.state.stream[0], chain.sweeps = self._position
         elif table.varies:
             chain.spec = table.spec_at(point)
-        if (
-            not self.written
-            or table.varies
-            or any(point[name].tobytes() != kept for name, kept in self.written.items())
-        ):
+        changed = (point[name].tobytes() != kept for name, kept in self.written.items())
+        if not self.written or table.varies or any(changed):
             chain.place(table.labels_at(point))
         if self.steps == 0 and table.names[0]:
             self._begin(chain)
@@ -70,9 +66,7 @@ class Block:
     def _begin(self, chain: Chain) -> None:
         """Complete a start of which one side was given, and search unless the result beats having no bicluster."""
         spec, labels = chain.spec, chain.labels
-        rows, columns = (
-            _neutral(prior.value) if prior.varies else prior.value for prior in self.table.priors
-        )
+        rows, columns = (_neutral(one.value) if one.varies else one.value for one in self.table.priors)
         has_rows, has_columns = map(_was_given, labels, (spec.rows.prior, spec.columns.prior))
         if self.table.names[1] and has_rows and not has_columns:
             chain.spec = spec.with_priors(label_prior(labels.rows[0], free=False), columns)

@@ -18,6 +18,9 @@ from latentia.samplers.bicluster_block import Block
 from latentia.samplers.blockwise import BlockwiseStep, Point
 
 _log = logging.getLogger("pymc")
+MOST_HELD_STEPS = (
+    25  # lets the other variables come to fit the start; more would take from the labels' tuning
+)
 
 
 class BiclusterGibbs(BlockwiseStep):
@@ -69,10 +72,8 @@ class BiclusterGibbs(BlockwiseStep):
             vars = [rv for rv in model.free_RVs if self.competence(rv, False) == Competence.IDEAL]
         self.vars = get_value_vars_from_user_vars(vars, model)
         self.starts = check_count("starts", starts, 0)
-        self.sweeps, self.sum_out_period = (
-            check_count("sweeps", sweeps),
-            check_count("sum_out_period", sum_out_period),
-        )
+        self.sweeps = check_count("sweeps", sweeps)
+        self.sum_out_period = check_count("sum_out_period", sum_out_period)
         self.model, self.compile_kwargs = model, compile_kwargs
         self.setup_chain(get_random_generator(rng), 0, 0)
 
@@ -90,9 +91,8 @@ class BiclusterGibbs(BlockwiseStep):
             if own := [axis for axis in axes if owners[axis] is table]:
                 self.blocks.append(Block(DeclaredTable(table, own, model), self.sweeps, self.sum_out_period))
             if own != axes:
-                self.starters.append(
-                    Block(DeclaredTable(table, axes, model, flat=entangled), 1, self.sum_out_period)
-                )
+                declared = DeclaredTable(table, axes, model, flat=entangled)
+                self.starters.append(Block(declared, 1, self.sum_out_period))
         self.delegate = None
         if entangled:
             _log.info(
@@ -113,7 +113,7 @@ class BiclusterGibbs(BlockwiseStep):
     def setup_chain(self, rng: np.random.Generator, tune: int, draws: int) -> None:
         super().setup_chain(rng, tune, draws)
         for block in self.all_blocks():
-            block.reset(self.starts if self.tune else 0, held=min(tune // 4, 25))
+            block.reset(self.starts if self.tune else 0, held=min(tune // 4, MOST_HELD_STEPS))
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         point = dict(point)
@@ -136,8 +136,5 @@ class BiclusterGibbs(BlockwiseStep):
     def competence(var: Variable, has_grad: bool) -> Competence:
         op = getattr(var.owner, "op", None)
         marked = isinstance(op, LABEL_OPS) and getattr(var.tag, "labels_a_bicluster", False)
-        return (
-            Competence.IDEAL
-            if marked or isinstance(op, LabelsRV | ExclusiveLabelsRV)
-            else Competence.INCOMPATIBLE
-        )
+        is_ours = marked or isinstance(op, LabelsRV | ExclusiveLabelsRV)
+        return Competence.IDEAL if is_ours else Competence.INCOMPATIBLE

@@ -18,15 +18,11 @@ def continue_sampling(
     last, record = earlier["posterior"].to_dataset()[["rows", "columns"]].isel(draw=-1), dict(earlier.attrs)
     check_trace(check_count("draws", draws) * check_count("chains", chains) * last.isel(chain=0).nbytes)
     starts = [
-        {name: labels.to_numpy()[chain % len(labels)] for name, labels in last.items()}
-        for chain in range(chains)
+        {name: side.values[chain % len(side)] for name, side in last.items()} for chain in range(chains)
     ]
-    schedule = {
-        "sweeps": record.get("sweeps", 1),
-        "sum_out_period": record.get("sum_out_period", SUM_OUT_PERIOD),
-    }
+    sweeps, period = record.get("sweeps", 1), record.get("sum_out_period", SUM_OUT_PERIOD)
     defaults = {"tune": 0, "cores": 1, "initvals": starts, "compute_convergence_checks": False}
-    step = BiclusterGibbs(starts=0, model=model, **schedule)
+    step = BiclusterGibbs(starts=0, sweeps=sweeps, sum_out_period=period, model=model)
     idata = pm.sample(draws, chains=chains, model=model, **{"step": step, **defaults, **options})
     idata["constant_data"] = earlier["constant_data"].to_dataset()
     idata.attrs |= record | ({"starts": "shared"} if "initvals" in options else {})

@@ -76,16 +76,12 @@ class Chain(ABC):
     def _perturbed(self, rows: np.ndarray) -> np.ndarray:
         """Swap some of the members for other rows or, where rows are exclusive, put them in no bicluster."""
         heights = rows.sum(axis=1, keepdims=True)
-        joining = (
-            0 if self.spec.rows.prior.exclusive else (heights / (rows.shape[1] - heights).clip(1)).clip(max=1)
-        )
+        balanced = (heights / (rows.shape[1] - heights).clip(1)).clip(max=1)
+        joining = 0 if self.spec.rows.prior.exclusive else balanced
         return rows ^ (self.rng.random(rows.shape) < STRAYED_SHARE * np.where(rows, 1, joining))
 
     def _empty_draws(self, count: int) -> Draws:
-        shapes = (
-            (self.state.rows.size // self.spec.observed.shape[0], size) for size in self.spec.observed.shape
-        )
-        rows, columns = (LabelDraws.empty(count, shape) for shape in shapes)
+        rows, columns = (LabelDraws.empty(count, side.shape) for side in self.labels)
         return Draws(rows, columns, np.empty(count))
 
     @abstractmethod

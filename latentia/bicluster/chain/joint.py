@@ -34,11 +34,8 @@ class JointChain(Chain):
     def search(self, starts: int) -> None:
         """Place the biclusters one after another, each by a search among the cells that the others left."""
         spec, (rows, columns) = self.spec, self.labels
-        row_prior, column_prior, hidden = (
-            spec.rows.prior,
-            spec.columns.prior,
-            np.zeros(spec.observed.shape, bool),
-        )
+        row_prior, column_prior = spec.rows.prior, spec.columns.prior
+        hidden = np.zeros(spec.observed.shape, bool)
         rows[:], exclusive = 0, row_prior.exclusive
         for k in range(len(rows)):
             if exclusive:
@@ -94,9 +91,8 @@ class JointChain(Chain):
             # This bicluster's columns take cells from later ones, so they are drawn, with a guess at that cost.
             columns[k] = 1
             with_and_without = np.array([self._column_log_ratios(Assignment(rows, columns)), log_ratios])
-            cost = np.diff(np.logaddexp(0, with_and_without + TYPICAL_LOG_ODDS), axis=0)[0, k + 1 :].sum(
-                axis=0
-            )
+            gains = np.logaddexp(0, with_and_without + TYPICAL_LOG_ODDS)
+            cost = np.diff(gains, axis=0)[0, k + 1 :].sum(axis=0)
             columns[k] = prior.draw_given(log_ratios[k] - cost, rng)
             total += prior.log_evidence(log_ratios[k] - cost) + cost @ columns[k]
             log_ratios = self._column_log_ratios(Assignment(rows, columns))

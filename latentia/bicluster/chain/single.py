@@ -77,9 +77,8 @@ class SingleChain(Chain):
         self._move_to(rows)
         total, state, shared = self.rows_log_ratio(), self.state, self.spec.form.shared
         if shared is not None:  # columns drawn from that sum correct it for the background's being unknown
-            count_inside(
-                state.sums, self.spec.columns.prior.draw_given(state.log_ratios, self.rng), state.inside
-            )
+            columns = self.spec.columns.prior.draw_given(state.log_ratios, self.rng)
+            count_inside(state.sums, columns, state.inside)
             total += coupling(shared, state.inside)
         return total
 
@@ -112,14 +111,7 @@ class SingleChain(Chain):
             self.spec, seed = spec, np.zeros(len(allowed), dtype=np.int8)
             seed[query[rng.random(len(query)) < KEPT_QUERY] if query.size else row] = 1
             self._move_to(seed)
-            climb(
-                self.spec.form.cells,
-                self.spec.rows.prior,
-                self.spec.columns.prior,
-                self.state,
-                heights,
-                widths,
-            )
+            climb(spec.form.cells, spec.rows.prior, spec.columns.prior, self.state, heights, widths)
             entries.append(self._rated(CLIMB_SWEEPS, sum_out_period=0))
         finalists = []
         for _, labels in sorted(entries, key=lambda entry: -entry[0])[:FINALISTS]:

@@ -41,11 +41,7 @@ def recount(cells: Cells, state: JointState) -> None:
 
 @lean_kernel
 def joint_sweep(
-    cells: Cells,
-    row_prior: LabelPrior,
-    column_prior: LabelPrior,
-    state: JointState,
-    sum_out_columns: bool,
+    cells: Cells, row_prior: LabelPrior, column_prior: LabelPrior, state: JointState, sum_out_columns: bool
 ) -> tuple[float, int, int]:
     """Draw every row's memberships, then every column label. Returns `joint_log_ratio`, and the labels that are 1.
 

@@ -22,16 +22,10 @@ def choose_likelihood(family: Any, background: Any = "known", *, joint: bool = F
     """The one that the arguments likelihood= and background= ask for."""
     offered = {(one.family, one.background): one for one in LIKELIHOODS.values() if one.joint == joint}
     families, backgrounds = (dict.fromkeys(names) for names in zip(*offered, strict=True))
-    asked = (
-        check_choice("likelihood", family, *families),
-        check_choice("background", background, *backgrounds),
-    )
-    if asked not in offered:
+    family = check_choice("likelihood", family, *families)
+    background = check_choice("background", background, *backgrounds)
+    if (family, background) not in offered:
         own = ", ".join(repr(name) for kind, name in offered if kind == family)
-        raise input_error(
-            Argument("likelihood", family),
-            " has no ",
-            Argument("background", background),
-            f"; it takes {own}.",
-        )
-    return offered[asked]
+        asked, lacking = Argument("likelihood", family), Argument("background", background)
+        raise input_error(asked, " has no ", lacking, f"; it takes {own}.")
+    return offered[family, background]

@@ -16,13 +16,13 @@ from latentia.data.encoding import Encoded, Encoding
 from latentia.data.table import Table
 
 if TYPE_CHECKING:
-    from pytensor.tensor import TensorVariable as Tensor
+    from pytensor.tensor import TensorVariable
 
+type Tensor = TensorVariable
+type Posterior = tuple[np.ndarray, ...]
 type Parameters = dict[str, np.ndarray]
 
-PRIOR_CELLS = (
-    5  # the weight of a whole column in its background, which decides where biclusters leave few cells
-)
+PRIOR_CELLS = 5  # the weight of a whole column in its background; it decides where few cells are left
 
 
 class KernelForm(NamedTuple):
@@ -78,9 +78,8 @@ class Likelihood(ABC):
     background_parameters: tuple[str, ...] = ()  # those that `fit_background` estimates
     missing: np.generic  # a missing cell, in the table's type
     most_cells: int
-    purities: tuple[float, ...] = (
-        1.0,
-    )  # multiples of the default pattern prior, among which the data choose
+    purities: tuple[float, ...] = (1.0,)  # multiples of the default pattern prior; the data choose one
+    signed_parameters: tuple[str, ...] = ()  # the others must be positive
     measured = False  # whether it explains measurements, and not codes
     joint = False  # whether it holds several biclusters
     keeps_totals = False  # whether it is conditioned on the observed columns' totals
@@ -101,9 +100,7 @@ class Likelihood(ABC):
     def kernel_form(self, values: np.ndarray, *parameters: np.ndarray) -> KernelForm: ...
 
     @abstractmethod
-    def log_density(
-        self, values: "Tensor", rows: "Tensor", columns: "Tensor", *parameters: "Tensor"
-    ) -> "Tensor":
+    def log_density(self, values: Tensor, rows: Tensor, columns: Tensor, *parameters: Tensor) -> Tensor:
         """In PyTensor. The parameters begin with the table that the model was declared with."""
 
     def log_probability_of_totals(self, values: np.ndarray, *parameters: np.ndarray) -> float:
@@ -111,9 +108,7 @@ class Likelihood(ABC):
         return 0.0
 
     @abstractmethod
-    def update(
-        self, labels: Assignment, values: np.ndarray, *parameters: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
+    def update(self, labels: Assignment, values: np.ndarray, *parameters: np.ndarray) -> Posterior:
         """The posterior of what is summed out: first the patterns', by bicluster and column, then the rest.
 
         A table of missing cells leaves the prior.
@@ -135,12 +130,12 @@ class Likelihood(ABC):
 
     @abstractmethod
     def prepare(
-        self, values: np.ndarray, levels: int, given: Mapping[str, np.ndarray], masked: np.ndarray
+        self, values: np.ndarray, levels: int, given: Parameters, masked: np.ndarray
     ) -> tuple[np.ndarray, Parameters]:
         """What one round of a one-call analysis observes of some rows, and its parameters. `masked` are the others."""
 
     @abstractmethod
-    def fingerprint(self, source: Source, pattern: np.ndarray, rest: tuple[np.ndarray, ...]) -> Fingerprint:
+    def fingerprint(self, source: Source, pattern: np.ndarray, rest: Posterior) -> Fingerprint:
         """From what `update` gave for one bicluster's columns."""
 
     def fit_background(self, values: np.ndarray, weights: np.ndarray, whole: Parameters) -> Parameters:
@@ -178,15 +173,13 @@ class Likelihood(ABC):
         except (TypeError, ValueError):
             raise ValueError(f"{name} must hold numbers; got {value!r}.") from None
         if values.shape not in ((), shape[-1:], shape):
-            forms = (
-                f"one per level {shape[1:]}, or one per column and level"
-                if shape[1:]
-                else "or one per column"
-            )
+            by_level = f"one per level {shape[1:]}, or one per column and level"
+            forms = by_level if shape[1:] else "or one per column"
             raise ValueError(f"{name} must be a number, {forms} {shape}; got shape {values.shape}.")
-        if (bad := ~np.isfinite(values) | ((values <= 0) & (name != "mean"))).any():
+        positive = name not in self.signed_parameters
+        if (bad := ~np.isfinite(values) | ((values <= 0) & positive)).any():
             raise ValueError(
-                f"{name} must be {'' if name == 'mean' else 'positive and '}finite; got {values[bad][0]}."
+                f"{name} must be {'positive and ' if positive else ''}finite; got {values[bad][0]}."
             )
         return np.array(np.broadcast_to(values, shape))
 

@@ -1,15 +1,10 @@
 """One bicluster in a table of codes, with a background of its own for each column."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from latentia.bicluster.likelihoods.base import KernelForm
+from latentia.bicluster.likelihoods.base import KernelForm, Tensor
 from latentia.bicluster.likelihoods.level_cells import LevelCells, level_totals, split_terms, tabulate
 from latentia.bicluster.likelihoods.levels import LevelLikelihood, log_dirichlet_multinomial, one_hot
-
-if TYPE_CHECKING:
-    from pytensor.tensor import TensorVariable as Tensor
 
 
 class ColumnBackground(LevelLikelihood):
@@ -30,9 +25,7 @@ class ColumnBackground(LevelLikelihood):
         null = float(log_dirichlet_multinomial(totals, background).sum())
         return KernelForm(LevelCells.of(values, by_level, by_size), null)
 
-    def log_density(
-        self, values: "Tensor", rows: "Tensor", columns: "Tensor", *parameters: "Tensor"
-    ) -> "Tensor":
+    def log_density(self, values: Tensor, rows: Tensor, columns: Tensor, *parameters: Tensor) -> Tensor:
         import pytensor.tensor as pt
 
         _, pattern, background = parameters

@@ -1,12 +1,12 @@
 """Several biclusters in a table of codes whose background is known."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
 
 from latentia.bicluster.kernels.draws import Assignment
-from latentia.bicluster.likelihoods.base import PRIOR_CELLS, KernelForm, Parameters
+from latentia.bicluster.likelihoods.base import PRIOR_CELLS, KernelForm, Parameters, Posterior, Tensor
 from latentia.bicluster.likelihoods.level_cells import known_background_cells, level_totals
 from latentia.bicluster.likelihoods.levels import (
     LevelLikelihood,
@@ -14,9 +14,6 @@ from latentia.bicluster.likelihoods.levels import (
     log_dirichlet_multinomial,
     one_hot,
 )
-
-if TYPE_CHECKING:
-    from pytensor.tensor import TensorVariable as Tensor
 
 
 class JointLevels(LevelLikelihood):
@@ -28,9 +25,8 @@ class JointLevels(LevelLikelihood):
     joint = True
 
     def defaults(self, values: np.ndarray, levels: int) -> Parameters:
-        return super().defaults(values, levels) | {
-            "background_shares": level_shares(level_totals(values, levels))
-        }
+        shares = level_shares(level_totals(values, levels))
+        return super().defaults(values, levels) | {"background_shares": shares}
 
     def check_parameter(self, name: str, value: Any, columns: int, levels: int) -> np.ndarray:
         values = super().check_parameter(name, value, columns, levels)
@@ -42,19 +38,15 @@ class JointLevels(LevelLikelihood):
         levels = whole["pattern_prior"].shape[1]
         counts = np.stack([(weights * (values == level)).sum(axis=0) for level in range(levels)], axis=1)
         counts = counts + PRIOR_CELLS * level_shares(level_totals(values, levels))
-        return {
-            "pattern_prior": whole["pattern_prior"],
-            "background_shares": counts / counts.sum(axis=1, keepdims=True),
-        }
+        shares = counts / counts.sum(axis=1, keepdims=True)
+        return {"pattern_prior": whole["pattern_prior"], "background_shares": shares}
 
     def kernel_form(self, values: np.ndarray, *parameters: np.ndarray) -> KernelForm:
         pattern, shares = parameters
         null = float(xlogy(level_totals(values, shares.shape[1]), shares).sum())
         return KernelForm(known_background_cells(values, pattern, shares), null)
 
-    def log_density(
-        self, values: "Tensor", rows: "Tensor", columns: "Tensor", *parameters: "Tensor"
-    ) -> "Tensor":
+    def log_density(self, values: Tensor, rows: Tensor, columns: Tensor, *parameters: Tensor) -> Tensor:
         import pytensor.tensor as pt
 
         _, pattern, shares = parameters
@@ -63,14 +55,10 @@ class JointLevels(LevelLikelihood):
         outside = ((cells.sum(axis=0) - inside.sum(axis=0)) * pt.log(shares)).sum()
         return log_dirichlet_multinomial(inside, pattern, pt.gammaln).sum() + outside + in_range
 
-    def update(
-        self, labels: Assignment, values: np.ndarray, *parameters: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
+    def update(self, labels: Assignment, values: np.ndarray, *parameters: np.ndarray) -> Posterior:
         pattern, shares = parameters
-        inside = [
-            level_totals(np.where(cells, values, -1), shares.shape[1]) for cells in self.owned_cells(labels)
-        ]
-        return pattern + np.array(inside), shares
+        owned = (np.where(cells, values, -1) for cells in self.owned_cells(labels))
+        return pattern + np.array([level_totals(codes, shares.shape[1]) for codes in owned]), shares
 
     def draw_background(self, rng: np.random.Generator, posterior: np.ndarray) -> np.ndarray:
         return posterior

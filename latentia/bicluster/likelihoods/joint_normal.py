@@ -12,6 +12,7 @@ class JointNormal(Normal):
     name, background = "joint_normal", "known"
     parameters = ("sigma", "shift", "mean")
     background_parameters = ("sigma", "mean")
+    signed_parameters = ("mean",)
     joint, keeps_totals = True, False
 
     def fit_background(self, values: np.ndarray, weights: np.ndarray, whole: Parameters) -> Parameters:

@@ -1,23 +1,19 @@
 """What the categorical likelihoods share: Dirichlet priors on level probabilities, and their fingerprint."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln
+from scipy.special import gammaln, softmax
 
 from latentia.bicluster.kernels.draws import Assignment
-from latentia.bicluster.likelihoods.base import Fingerprint, Likelihood, Parameters, Source
+from latentia.bicluster.likelihoods.base import Fingerprint, Likelihood, Parameters, Posterior, Source, Tensor
 from latentia.bicluster.likelihoods.level_cells import level_totals
 from latentia.core.checks import check_count
 from latentia.core.limits import MAX_BICLUSTER_CELLS, MAX_LEVELS
 from latentia.data.encoding import Encoded, Encoding
 from latentia.data.table import Table
-
-if TYPE_CHECKING:
-    from pytensor.tensor import TensorVariable as Tensor
 
 # For each level. A smaller pattern prior means purer patterns; a larger background prior lets smaller deviations count.
 PSEUDOCOUNTS = {"pattern_prior": 0.5, "background_prior": 4.0}
@@ -80,9 +76,7 @@ class LevelLikelihood(Likelihood):
         proportions = np.where(present, present, levels) * level_shares(totals)
         return {name: size * proportions for name, size in PSEUDOCOUNTS.items()}
 
-    def update(
-        self, labels: Assignment, values: np.ndarray, *parameters: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
+    def update(self, labels: Assignment, values: np.ndarray, *parameters: np.ndarray) -> Posterior:
         pattern, background = parameters
         inside = level_totals(values[labels.rows[0] != 0], pattern.shape[1]) * labels.columns[0, :, None]
         outside = level_totals(values, pattern.shape[1]) - inside
@@ -107,16 +101,15 @@ class LevelLikelihood(Likelihood):
         return encoding.describe()
 
     def prepare(
-        self, values: np.ndarray, levels: int, given: Mapping[str, np.ndarray], masked: np.ndarray
+        self, values: np.ndarray, levels: int, given: Parameters, masked: np.ndarray
     ) -> tuple[np.ndarray, Parameters]:
         return values, self.complete(self.defaults(values, levels), given)
 
-    def fingerprint(self, source: Source, pattern: np.ndarray, rest: tuple[np.ndarray, ...]) -> Fingerprint:
+    def fingerprint(self, source: Source, pattern: np.ndarray, rest: Posterior) -> Fingerprint:
         exists = np.arange(pattern.shape[1]) < source.encoding.n_levels[:, None]
         weights = pattern * exists, rest[0] * exists
-        return LevelFingerprint(
-            source.encoding, *(side / side.sum(axis=1, keepdims=True) for side in weights)
-        )
+        shares = (side / side.sum(axis=1, keepdims=True) for side in weights)
+        return LevelFingerprint(source.encoding, *shares)
 
 
 def level_shares(totals: np.ndarray) -> np.ndarray:
@@ -131,7 +124,7 @@ def log_dirichlet_multinomial(counts: Any, prior: Any, gammaln: Any = gammaln) -
     return by_level - gammaln(counts.sum(axis=-1) + whole) + gammaln(whole)
 
 
-def one_hot(codes: "Tensor", prior: "Tensor") -> tuple["Tensor", "Tensor"]:
+def one_hot(codes: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
     """Rows x columns x the prior's levels indicators, and a log density that rules out codes out of range."""
     import pytensor.tensor as pt
 
@@ -141,12 +134,9 @@ def one_hot(codes: "Tensor", prior: "Tensor") -> tuple["Tensor", "Tensor"]:
 
 
 def draw_dirichlet(rng: np.random.Generator, pseudocounts: np.ndarray) -> np.ndarray:
-    logs = (
-        np.log(rng.standard_gamma(pseudocounts + 1))
-        - rng.standard_exponential(pseudocounts.shape) / pseudocounts
-    )
-    weights = np.exp(logs - logs.max(axis=1, keepdims=True))
-    return weights / weights.sum(axis=1, keepdims=True)
+    logs = np.log(rng.standard_gamma(pseudocounts + 1))
+    logs -= rng.standard_exponential(pseudocounts.shape) / pseudocounts
+    return softmax(logs, axis=1)
 
 
 def draw_categories(rng: np.random.Generator, shares: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -9,9 +9,8 @@ where u = v (n - v) / n if the column's total is given, and v if the background'
 """
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,7 +21,9 @@ from latentia.bicluster.likelihoods.base import (
     KernelForm,
     Likelihood,
     Parameters,
+    Posterior,
     Source,
+    Tensor,
 )
 from latentia.core.compile import lean_kernel
 from latentia.core.limits import MAX_NORMAL_CELLS
@@ -31,9 +32,6 @@ from latentia.data.class_scale import ClassScale
 from latentia.data.encoding import Encoded, Encoding
 from latentia.data.normal_scores import normal_scores
 from latentia.data.table import Table
-
-if TYPE_CHECKING:
-    from pytensor.tensor import TensorVariable as Tensor
 
 SHIFT = 1.5  # the prior standard deviation of a shift, in units of the noise; less would let faint columns in
 SIZE, TOTAL = 0, 1
@@ -125,11 +123,8 @@ class NormalFingerprint(Fingerprint):
 
     def score(self, table: Any) -> pd.Series:
         values, rows = self.encoding.measurements(table)
-        scores = (
-            self.scale.apply(table, self.encoding.columns)
-            if self.scale
-            else normal_scores(values, self.reference)
-        )
+        scale, columns = self.scale, self.encoding.columns
+        scores = scale.apply(table, columns) if scale else normal_scores(values, self.reference)
         ratios = ((scores - self.outside) ** 2 - (scores - self.inside) ** 2) / (2 * self.sigma**2)
         return pd.Series(np.nansum(ratios, axis=1), index=rows, name="score")
 
@@ -161,10 +156,8 @@ class Normal(Likelihood):
         """Each column's weighted mean and standard deviation, which is 1 for a constant column."""
         filled, shares = np.nan_to_num(values), weights / np.maximum(weights.sum(axis=0), 1)
         mean, varies = (shares * filled).sum(axis=0), np.fmax.reduce(values) > np.fmin.reduce(values)
-        return {
-            "mean": mean,
-            "sigma": np.where(varies, np.sqrt((shares * (filled - mean) ** 2).sum(axis=0)), 1.0),
-        }
+        sigma = np.sqrt((shares * (filled - mean) ** 2).sum(axis=0))
+        return {"mean": mean, "sigma": np.where(varies, sigma, 1.0)}
 
     def kernel_form(self, values: np.ndarray, *parameters: np.ndarray) -> KernelForm:
         sigma, shift, *mean = parameters
@@ -177,9 +170,7 @@ class Normal(Likelihood):
         cells = NormalCells(standard, standard.T.astype(np.float32, order="C"), shift**2, inverse_count)
         return KernelForm(cells, float(null))
 
-    def log_density(
-        self, values: "Tensor", rows: "Tensor", columns: "Tensor", *parameters: "Tensor"
-    ) -> "Tensor":
+    def log_density(self, values: Tensor, rows: Tensor, columns: Tensor, *parameters: Tensor) -> Tensor:
         import pytensor.tensor as pt
 
         _, sigma, shift, *mean = parameters
@@ -193,9 +184,7 @@ class Normal(Likelihood):
         noise = (counts - int(self.keeps_totals)) * pt.log(2 * np.pi * sigma**2)
         return (ratios.sum() - (standard**2).sum() - noise.sum()) / 2
 
-    def update(
-        self, labels: Assignment, values: np.ndarray, *parameters: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
+    def update(self, labels: Assignment, values: np.ndarray, *parameters: np.ndarray) -> Posterior:
         """The mean and standard deviation of each shift, the noise, and the mean of the background."""
         sigma, shift, *mean = parameters
         seen, counts = self.seen(values), np.maximum(self.seen(values).sum(axis=0), 1)
@@ -225,14 +214,12 @@ class Normal(Likelihood):
         return f"Columns: {len(encoding.columns):,} of measurements, put on a normal scale by rank.{ids}"
 
     def prepare(
-        self, values: np.ndarray, levels: int, given: Mapping[str, np.ndarray], masked: np.ndarray
+        self, values: np.ndarray, levels: int, given: Parameters, masked: np.ndarray
     ) -> tuple[np.ndarray, Parameters]:
-        return normal_scores(values), {
-            "sigma": np.ones(values.shape[1]),
-            "shift": np.full(values.shape[1], SHIFT),
-        }
+        ones = np.ones(values.shape[1])
+        return normal_scores(values), {"sigma": ones, "shift": SHIFT * ones}
 
-    def fingerprint(self, source: Source, pattern: np.ndarray, rest: tuple[np.ndarray, ...]) -> Fingerprint:
+    def fingerprint(self, source: Source, pattern: np.ndarray, rest: Posterior) -> Fingerprint:
         (shift, _), (sigma, outside) = pattern.T, rest
         encoding, values, members, scale = source
         return NormalFingerprint(encoding, outside + shift, outside, sigma, values, members, scale)

@@ -1,28 +1,18 @@
 """One bicluster in a table of codes, with one background for all columns."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from latentia.bicluster.kernels.shared_background import SharedBackground
-from latentia.bicluster.likelihoods.base import (
-    KernelForm,
-    Parameters,
-)
-from latentia.bicluster.likelihoods.level_cells import (
-    known_background_cells,
-    level_totals,
-)
+from latentia.bicluster.likelihoods.base import KernelForm, Parameters, Tensor
+from latentia.bicluster.likelihoods.level_cells import known_background_cells, level_totals
 from latentia.bicluster.likelihoods.levels import (
     PSEUDOCOUNTS,
     LevelLikelihood,
     log_dirichlet_multinomial,
     one_hot,
 )
-
-if TYPE_CHECKING:
-    from pytensor.tensor import TensorVariable as Tensor
 
 
 class SharedBackgroundLevels(LevelLikelihood):
@@ -48,7 +38,7 @@ class SharedBackgroundLevels(LevelLikelihood):
         return values
 
     def prepare(
-        self, values: np.ndarray, levels: int, given: Mapping[str, np.ndarray], masked: np.ndarray
+        self, values: np.ndarray, levels: int, given: Parameters, masked: np.ndarray
     ) -> tuple[np.ndarray, Parameters]:
         """As in the paper, the cells of the masked rows stay in the background."""
         _, parameters = super().prepare(values, levels, given, masked)
@@ -63,9 +53,7 @@ class SharedBackgroundLevels(LevelLikelihood):
         null = float(log_dirichlet_multinomial(totals, background[0]))
         return KernelForm(cells, null, SharedBackground(counts, np.log(counts / counts.sum())))
 
-    def log_density(
-        self, values: "Tensor", rows: "Tensor", columns: "Tensor", *parameters: "Tensor"
-    ) -> "Tensor":
+    def log_density(self, values: Tensor, rows: Tensor, columns: Tensor, *parameters: Tensor) -> Tensor:
         import pytensor.tensor as pt
 
         _, pattern, background = parameters

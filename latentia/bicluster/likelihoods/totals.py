@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
@@ -11,15 +11,8 @@ from scipy.special import gammaln
 from latentia.bicluster.kernels.convolution import log_convolve
 from latentia.bicluster.kernels.draws import Assignment
 from latentia.bicluster.kernels.rearranging import rearrange
-from latentia.bicluster.likelihoods.base import (
-    KernelForm,
-)
-from latentia.bicluster.likelihoods.level_cells import (
-    LevelCells,
-    level_totals,
-    split_terms,
-    tabulate,
-)
+from latentia.bicluster.likelihoods.base import KernelForm, Tensor
+from latentia.bicluster.likelihoods.level_cells import LevelCells, level_totals, split_terms, tabulate
 from latentia.bicluster.likelihoods.levels import (
     PSEUDOCOUNTS,
     LevelLikelihood,
@@ -29,9 +22,6 @@ from latentia.bicluster.likelihoods.levels import (
 from latentia.core.cancellation import check_interrupt
 from latentia.core.compile import kernel
 from latentia.core.random import new_stream
-
-if TYPE_CHECKING:
-    from pytensor.tensor import TensorVariable as Tensor
 
 DIRECT_ROWS = 6000  # past this, FFTs are quicker than summing every product
 LEAST_MASS = 1e-100  # so that no product of two loses digits
@@ -69,25 +59,21 @@ class GivenTotals(LevelLikelihood):
         totals = level_totals(values, background.shape[1])
         return float(log_dirichlet_multinomial(totals, background).sum() + _log_shufflings(totals))
 
-    def log_density(
-        self, values: "Tensor", rows: "Tensor", columns: "Tensor", *parameters: "Tensor"
-    ) -> "Tensor":
+    def log_density(self, values: Tensor, rows: Tensor, columns: Tensor, *parameters: Tensor) -> Tensor:
         import pytensor.tensor as pt
 
         from latentia.core.numpy_op import NumpyOp
 
-        def log_rising(counts: "Tensor", prior: "Tensor") -> "Tensor":
+        def log_rising(counts: Tensor, prior: Tensor) -> Tensor:
             return (pt.gammaln(counts + prior) - pt.gammaln(prior)).sum(axis=-1)
 
         template, pattern, background = parameters
         cells, kept_totals = one_hot(values, pattern)[0], one_hot(template, pattern)[0].sum(axis=0)
         totals, inside = cells.sum(axis=0), (rows[:, None, None] * cells).sum(axis=0)
         sizes = pt.minimum(inside.sum(axis=1), kept_totals.sum(axis=1)).astype("int64")
-        means = NumpyOp(_log_means_by_size, [2])(kept_totals, pattern, background)[
-            pt.arange(sizes.shape[0]), sizes
-        ]
+        means = NumpyOp(_log_means_by_size, [2])(kept_totals, pattern, background)
         split = log_rising(inside, pattern) + log_rising(totals - inside, background)
-        ratios = split - log_rising(totals, background) - means
+        ratios = split - log_rising(totals, background) - means[pt.arange(sizes.shape[0]), sizes]
         density = (columns * ratios).sum() - _log_shufflings(totals, pt.gammaln)
         return pt.switch(pt.all(pt.eq(totals, kept_totals)), density, -np.inf)
 
@@ -95,14 +81,9 @@ class GivenTotals(LevelLikelihood):
         self, rng: np.random.Generator, labels: Assignment, template: np.ndarray, *posterior: np.ndarray
     ) -> np.ndarray:
         codes = np.array(template.T, dtype=np.int8, order="C")
-        pattern, background = (
-            np.array(prior, dtype=float, order="C") for prior in (posterior[0][0], posterior[1])
-        )
-        totals, rows, columns = (
-            level_totals(template, pattern.shape[1]),
-            labels.rows[0] != 0,
-            labels.columns[0] != 0,
-        )
+        pattern, background = (np.array(one, float, order="C") for one in (posterior[0][0], posterior[1]))
+        totals = level_totals(template, pattern.shape[1])
+        rows, columns = (side[0] != 0 for side in labels)
         rearrange(codes, totals, rows, columns, pattern, background, new_stream(rng))
         return codes.T
 

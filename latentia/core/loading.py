@@ -9,7 +9,8 @@ from contextlib import contextmanager
 def collector_paused() -> Iterator[None]:
     """An import makes many objects and hardly any garbage, so searching for it meanwhile only costs time."""
     was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled:  # or another thread's pause, ending just now, would leave it off for good
+        gc.disable()
     try:
         yield
     finally:

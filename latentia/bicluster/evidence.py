@@ -67,7 +67,7 @@ class Proposal:
 
 
 def bicluster_evidence(
-    spec: BiclusterSpec, starts: Sequence[Assignment], effort: int, rng: np.random.Generator
+    spec: BiclusterSpec, starts: Sequence[Assignment], effort: int, seed: int | np.random.Generator
 ) -> tuple[float, float]:
     """The log probability of the table, and its standard error. `starts` holds labels that are known to be good.
 
@@ -75,6 +75,7 @@ def bicluster_evidence(
     ----------
     Owen and Zhou (2000), Safe and effective importance sampling, JASA 95.
     """
+    rng = np.random.default_rng(seed)
     chain = new_chain(spec, rng)
     proposal, reference = _first_proposal(spec, [*starts[: 2 * SEARCHES], *[None] * (effort * SEARCHES)], rng)
     log_weights, parts = _importance_weights(proposal, chain, reference, PILOT)
@@ -100,7 +101,7 @@ def _importance_weights(
 
     def log_weight(rows: np.ndarray) -> float:
         order = _nearest_order(reference, rows, chain.rng) if len(rows) > 1 else 0
-        return chain.log_weight(rows) if (order == np.arange(len(rows))).all() else -np.inf
+        return chain.log_weight(rows) if np.all(order == np.arange(len(rows))) else -np.inf
 
     # In order of component, successive draws differ little, which keeps the running counts cheap.
     components = np.sort(chain.rng.choice(len(proposal.shares), draws, p=proposal.shares))

@@ -53,5 +53,5 @@ def _thinned(chain: Chain, draws: int, sweeps: int) -> Draws:
 
 
 def _same_biclusters(first: Draws, second: Draws) -> bool:
-    value, _, switched = agreement(list(first.probability), list(second.probability))
+    value, _, switched = agreement(first.probability, second.probability)
     return value >= SAME_MODE and not switched

@@ -49,7 +49,7 @@ class Mode:
 
     def holds(self, chain: Chain) -> bool:
         """Whether a chain has the leader's biclusters, in any order."""
-        return agreement(list(self.leader.latest.probability), list(chain.latest.probability))[0] >= SAME_MODE
+        return agreement(self.leader.latest.probability, chain.latest.probability).value >= SAME_MODE
 
     def choose_leader(self) -> None:
         """With no background, the densest mode halves classes along gradients, so there the mode is kept."""
@@ -87,7 +87,7 @@ class Mode:
     def _restart_of(self, chain: Chain, perturb: bool = True) -> partial[None] | None:
         """How to bring a chain into the leader's mode, under the leader's numbers; None if it is there."""
         best, own = self.leader.latest.probability, chain.latest.probability
-        value, order, switched = agreement(list(best), list(own))
+        value, order, switched = agreement(best, own)
         apart = np.abs(own.rows[order] - best.rows).max() > HELD_APART
         if value < SAME_MODE or (apart and chain.log_evidence < self.leader.log_evidence - LIGHTER):
             return partial(chain.settle, self.leader.labels, perturb=perturb)

@@ -57,9 +57,8 @@ def read(arguments: Namespace) -> pd.DataFrame:
     options = _given(arguments, "index_col", "header", "skip_lines", "keep_lines", "sep", "decimal")
     options |= _given(arguments, "categorical", "drop", "sheet", "encoding")
     texts = arguments.missing or []
-    numbers = [
-        number for text in texts if not np.isnan(number := parse_number(text, arguments.decimal or "."))
-    ]
+    parsed = (parse_number(text, arguments.decimal or ".") for text in texts)
+    numbers = [number for number in parsed if not np.isnan(number)]
     table = lt.read_table(arguments.file, missing=[*texts, *numbers], **options)
     if arguments.number_repeats:
         table = table.set_axis(_numbered(table.index)).set_axis(_numbered(table.columns), axis=1)

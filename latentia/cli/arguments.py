@@ -3,8 +3,10 @@
 import argparse
 import codecs
 import re
+from argparse import ArgumentTypeError
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -23,29 +25,21 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="latentia", description="Find hidden groups in a table.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"latentia {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, purpose, add_own_flags in (
-        ("biclusters", "groups of rows that behave alike on some of the columns", _add_bicluster_flags),
-        ("classes", "latent classes among the rows", _add_class_flags),
-        (
-            "structure",
-            "the latent variables that explain how the columns depend on each other",
-            _add_search_flags,
-        ),
-    ):
-        command = commands.add_parser(
-            name,
-            help=purpose,
-            description=f"Find {purpose}.",
-            usage="%(prog)s FILE [options]",
-            allow_abbrev=False,
-        )
+    purposes = {
+        "biclusters": "groups of rows that behave alike on some of the columns",
+        "classes": "latent classes among the rows",
+        "structure": "the latent variables that explain how the columns depend on each other",
+    }
+    own_flags = _add_bicluster_flags, _add_class_flags, _add_search_flags
+    for (name, purpose), add_own_flags in zip(purposes.items(), own_flags, strict=True):
+        texts: dict[str, Any] = {"help": purpose, "description": f"Find {purpose}."}
+        command = commands.add_parser(name, usage="%(prog)s FILE [options]", allow_abbrev=False, **texts)
         _add_run_flags(_Flags(command))
         analysis = _Flags(command.add_argument_group("analysis"))
         _add_encoding_flags(analysis)
         add_own_flags(analysis)
-        _add_reading_flags(
-            _Flags(command.add_argument_group("reading the file (an ordinary one needs none of these)"))
-        )
+        reading = command.add_argument_group("reading the file (an ordinary one needs none of these)")
+        _add_reading_flags(_Flags(reading))
     return parser
 
 
@@ -59,7 +53,7 @@ class _Flags:
         self.group.add_argument(flag, metavar=metavar, help=help, type=parse, **options)
 
     def count(self, flag: str, help: str) -> None:
-        self.value(flag, "N", help, _count)
+        self.value(flag, "N", help, partial(_whole, least=1))
 
     def repeated(self, flag: str, metavar: str, help: str, parse: Any = None) -> None:
         self.value(flag, metavar, f"{help}; repeat for more", parse, action="append")
@@ -138,12 +132,8 @@ def _add_reading_flags(add: _Flags) -> None:
 
 def _whole(text: str, least: int = 0) -> int:
     if not text.strip().isdecimal() or int(text) < least:
-        raise argparse.ArgumentTypeError(f"expected a whole number, at least {least}; got {text!r}")
+        raise ArgumentTypeError(f"expected a whole number, at least {least}; got {text!r}")
     return int(text)
-
-
-def _count(text: str) -> int:
-    return _whole(text, 1)
 
 
 def _counts(text: str) -> Sequence[int]:
@@ -153,11 +143,9 @@ def _counts(text: str) -> Sequence[int]:
         ends = re.fullmatch(r"\s*(\d{1,9})\s*(?:(?:-|\N{EN DASH}|:|\.\.)\s*(\d{1,9})\s*)?", part)
         span = range(int(ends[1]), int(ends[2] or ends[1]) + 1) if ends else range(0)
         if not span or span[0] < 1:
-            raise argparse.ArgumentTypeError(
-                f"expected a count, a range or a list (3, 2-5, 2,4); got {text!r}"
-            )
+            raise ArgumentTypeError(f"expected a count, a range or a list (3, 2-5, 2,4); got {text!r}")
         if len(span) > 100_000:
-            raise argparse.ArgumentTypeError(f"a range may hold 100,000 numbers at most; got {text!r}")
+            raise ArgumentTypeError(f"a range may hold 100,000 numbers at most; got {text!r}")
         numbers.update(span)
     return sorted(numbers)
 
@@ -165,7 +153,7 @@ def _counts(text: str) -> Sequence[int]:
 def _kind(text: str) -> tuple[str, str]:
     column, _, kind = text.rpartition("=")
     if kind not in _KINDS:
-        raise argparse.ArgumentTypeError(f"expected codes or measurements; got {kind!r}")
+        raise ArgumentTypeError(f"expected codes or measurements; got {kind!r}")
     return column, kind
 
 
@@ -177,11 +165,11 @@ def _encoding(name: str) -> str:
     try:
         "".encode(name)
     except LookupError:
-        raise argparse.ArgumentTypeError(f"there is no text encoding {name!r}") from None
+        raise ArgumentTypeError(f"there is no text encoding {name!r}") from None
     return codecs.lookup(name).name
 
 
 def _folder(text: str) -> Path:
     if not text:  # an unset shell variable, which Path would take for the current folder
-        raise argparse.ArgumentTypeError("the folder's name is empty")
+        raise ArgumentTypeError("the folder's name is empty")
     return Path(text).expanduser()

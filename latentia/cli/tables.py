@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from latentia.bicluster.likelihoods import explains_measurements
+
 type Tables = Iterator[tuple[str, pd.DataFrame]]
 
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
@@ -20,13 +22,11 @@ def bicluster_tables(found: Any) -> Tables:
     for name, chances in (("row", found.membership), ("column", found.column_membership)):
         long = _long(chances.T, "bicluster", name)
         yield f"{name}s", long.assign(member=long["probability"] > found.settings["threshold"])
-    level = "statistic" if found.settings["likelihood"] == "normal" else "level"
-    patterns = [
-        _long(one.pattern, "column", level, "pattern").assign(
-            background=one.background.to_numpy().ravel(), bicluster=number
-        )
-        for number, one in enumerate(found)
-    ]
+    level = "statistic" if explains_measurements(found.settings["likelihood"]) else "level"
+    patterns = []
+    for number, one in enumerate(found):
+        long = _long(one.pattern, "column", level, "pattern")
+        patterns.append(long.assign(background=one.background.to_numpy().ravel(), bicluster=number))
     yield "patterns", _joined(patterns, ["bicluster", "column", level, "pattern", "background"])
 
 
@@ -66,11 +66,8 @@ def fit_figures(fits: list[Any], kept: Any) -> pd.DataFrame:
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    text = {
-        name: column.map({label: _as_text(label) for label in column.unique()})
-        for name, column in table.items()
-        if column.dtype == "str"
-    }
+    words = ((name, column) for name, column in table.items() if column.dtype == "str")
+    text = {name: column.map({label: _as_text(label) for label in column.unique()}) for name, column in words}
     # Mixed columns go cell by cell, since a dict would take True and 1 for one label.
     text |= {name: column.map(_as_text) for name, column in table.items() if column.dtype == object}
     table.assign(**text).to_csv(path, index=False, lineterminator="\n")
@@ -83,9 +80,8 @@ def _as_text(label: Any) -> str:
 
 def _long(wide: pd.DataFrame, rows: str, columns: str, values: str = "probability") -> pd.DataFrame:
     down, across = np.indices(wide.shape).reshape(2, -1)
-    return pd.DataFrame(
-        {rows: wide.index[down], columns: wide.columns[across], values: wide.to_numpy().ravel()}
-    )
+    cells = wide.to_numpy().ravel()
+    return pd.DataFrame({rows: wide.index[down], columns: wide.columns[across], values: cells})
 
 
 def _joined(parts: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:

@@ -67,11 +67,8 @@ def _whole_and_distinct(source: Table, among: np.ndarray, missing: tuple[Any, ..
         return {}
     likely = [part[may_be_serial(block)] for part, block in source.take(slice(200)).blocks(among, missing)]
     blocks = source.blocks(np.concatenate([among[:0], *likely]), missing)
-    return {
-        int(part[line]): block[line].copy()
-        for part, block in blocks
-        for line in np.flatnonzero(may_be_serial(block))
-    }
+    found = ((part, block, np.flatnonzero(may_be_serial(block))) for part, block in blocks)
+    return {int(part[line]): block[line].copy() for part, block, lines in found for line in lines}
 
 
 def _text_as_numbers(
@@ -106,13 +103,11 @@ def _numbers(source: Table, position: int, missing: tuple[Any, ...], *, required
         label = some(source.columns[[position]])
         as_codes = Argument("kind", dict.fromkeys(source.columns[[position]].tolist(), "codes"))
         other = "" if required else Message("; if the column holds categories, pass ", as_codes)
-        raise input_error(
-            f"Row {some(source.rows[[cell.row]])}, column {label} has {cell.text!r} where a number should "
-            "be. Correct the cell, or pass ",
-            Argument("missing", cell.text),
-            other,
-            ".",
-        ) from None
+        fault = (
+            f"Row {some(source.rows[[cell.row]])}, column {label} has {cell.text!r} where a number should be."
+        )
+        as_gap = Argument("missing", cell.text)
+        raise input_error(fault, " Correct the cell, or pass ", as_gap, other, ".") from None
 
 
 def _are_labels(numbers: np.ndarray, column: pd.Series) -> bool:

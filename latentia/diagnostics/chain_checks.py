@@ -10,6 +10,7 @@ import xarray as xr
 from latentia.diagnostics import mixing
 from latentia.diagnostics.memberships import (
     SAME_MODE,
+    Agreement,
     Grouping,
     agreement,
     groupings_of,
@@ -22,6 +23,7 @@ SMALL_VARIABLE = 20  # the most elements of a leading variable that is checked w
 BAD_RHAT = 1.05  # lower would flag healthy runs of ordinary length
 UNLIKE_RHAT = 1.1  # between just two chains, where R-hat is noisier
 SETTLED_ESS = 15  # of one chain by itself; below it, a gap between chains may be mere slowness
+LONG_BURN_IN, FAR_START = 0.02, 5  # share of the draws, and standard deviations: less hardly biases a mean
 APART = 2.0  # standard deviations between the means of two chains in different modes
 
 
@@ -67,7 +69,7 @@ def check_chains(tree: xr.DataTree, roles: Roles, dispersed: bool | None, most_q
         part.name: label_table(part.renumbered(order, best), dispersed)
         for grouping, order in zip(groupings, orders, strict=True)
         for part in grouping.parts
-        if grouping.kind != "probabilities"
+        if grouping.variables
     }
     guide = lp if lp is not None else traces[quantities["ess"].fillna(np.inf).idxmin()] if traces else None
     burn_ins = np.array([0] * count if guide is None else [mixing.burn_in(trace) for trace in guide])
@@ -99,10 +101,10 @@ def _values(
         if name not in labels and variable.dtype.kind in "biuf" and {"chain", "draw"} <= set(variable.dims):
             values[str(name)] = variable
     for grouping in groupings:
-        for name, size in zip(grouping.variables, ("height", "width"), strict=False):
-            if grouping.kind == "labels" or (grouping.kind == "bicluster" and size not in posterior):
+        for name, size in zip(grouping.variables, grouping.sizes, strict=False):
+            if size not in posterior:
                 labelled = posterior[name].transpose("chain", "draw", ...)
-                own = size if grouping.kind == "bicluster" and size not in values else f"sum of {name}"
+                own = f"sum of {name}" if size in values else size
                 values[own] = labelled.sum(labelled.dims[-1:], dtype=np.int32)
     return {name: variable.transpose("chain", "draw", ...) for name, variable in values.items()}
 
@@ -146,14 +148,14 @@ def _modes_by_membership(
     count = len(heights)
     means = [[grouping.means(chain) for grouping in groupings] for chain in range(count)]
 
-    def compare(first: int, second: int) -> list[tuple[float, np.ndarray, bool]]:
+    def compare(first: int, second: int) -> list[Agreement]:
         return [agreement(*pair) for pair in zip(means[first], means[second], strict=True)]
 
-    modes = _gather(heights, lambda *pair: all(match[0] >= SAME_MODE for match in compare(*pair)))
+    modes = _gather(heights, lambda *pair: all(match.value >= SAME_MODE for match in compare(*pair)))
     matches = [compare(int(np.argmax(heights)), chain) for chain in range(count)]
-    agreements = np.array([min((match[0] for match in own), default=np.nan) for own in matches])
-    switched = np.array([any(match[2] for match in own) for own in matches]) & (modes == 0)
-    orders = [np.array([own[k][1] for own in matches]) for k in range(len(groupings))]
+    agreements = np.array([min((match.value for match in own), default=np.nan) for own in matches])
+    switched = np.array([any(match.switched for match in own) for own in matches]) & (modes == 0)
+    orders = [np.array([own[k].order for own in matches]) for k in range(len(groupings))]
     return modes, agreements, orders, switched
 
 
@@ -194,9 +196,8 @@ def _renumbered(values: dict[str, xr.DataArray], pair: list[int]) -> bool:
         for name, own in differing.items()
         if name not in reordered and not any(_alike(np.stack([own[0], top - own[1]])) for top in (0, 1))
     )
-    return not unexplained or (
-        "lp" in draws and 2 * unexplained < sum(own.size for own in differing.values())
-    )
+    total = sum(own.size for own in differing.values())
+    return not unexplained or ("lp" in draws and 2 * unexplained < total)
 
 
 def _alike(draws: np.ndarray) -> bool:
@@ -213,9 +214,8 @@ def _began_apart(tree: xr.DataTree, statistics: xr.Dataset) -> bool:
 def _began_far(trace: np.ndarray, length: int) -> bool:
     """Whether the burn-in is both long enough and far enough from the final level to bias a mean."""
     settled = trace[len(trace) // 2 :]
-    return bool(
-        length > 0.02 * len(trace) and 0 < 5 * settled.std() < abs(trace[:length].mean() - settled.mean())
-    )
+    gap = abs(trace[:length].mean() - settled.mean()) if length > LONG_BURN_IN * len(trace) else 0
+    return bool(0 < FAR_START * settled.std() < gap)
 
 
 def _wandered(groupings: list[Grouping], chain: int) -> bool:
@@ -231,7 +231,7 @@ def _wandered(groupings: list[Grouping], chain: int) -> bool:
 
 def _rivals(groupings: list[Grouping], modes: np.ndarray) -> list[str]:
     """The size of each mode's bicluster in words, if the model has one bicluster and no mode is empty."""
-    if len(groupings) != 1 or groupings[0].kind != "bicluster" or groupings[0].parts[0].means.shape[2] > 1:
+    if len(groupings) != 1 or len(groupings[0].parts) != 2 or groupings[0].parts[0].means.shape[2] > 1:
         return []
     sizes = [
         [int((part.means[modes == mode].mean(axis=(0, 1)) > 0.75).sum()) for part in groupings[0].parts]
@@ -243,7 +243,7 @@ def _rivals(groupings: list[Grouping], modes: np.ndarray) -> list[str]:
 def _mirrored(bicluster: Grouping, modes: np.ndarray) -> bool:
     rows, columns = bicluster.means(int(np.argmin(modes)))
     others = (bicluster.means(chain) for chain in np.flatnonzero(modes).tolist())
-    return all(agreement([1 - rows, columns], other)[0] >= SAME_MODE for other in others)
+    return all(agreement([1 - rows, columns], other).value >= SAME_MODE for other in others)
 
 
 def _label_counts(labels: dict[str, pd.DataFrame], tree: xr.DataTree) -> pd.DataFrame:

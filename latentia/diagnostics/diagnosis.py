@@ -18,6 +18,7 @@ from latentia.diagnostics.verdicts import judge_chains
 # ArviZ takes some milliseconds for each quantity, so of many it gets those that a screen finds slowest. An
 # analysis that checks itself needs only the worst few, and a summary shows no more.
 MOST_QUANTITIES, WORST_QUANTITIES = 200, 12
+_TABLES = "quantities", "chains", "labels", "label_counts"
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
@@ -72,11 +73,9 @@ class Diagnosis(Result):
         if len(quantities) > WORST_QUANTITIES:
             title, quantities = "Quantities with the least ESS", quantities.nsmallest(WORST_QUANTITIES, "ess")
         chains, counts = (table.dropna(axis=1, how="all") for table in (self.chains, self.label_counts))
-        return Summary(
-            f"Diagnosis: {', '.join(self.problems) or 'sound'}",
-            {title: quantities, "Chains": chains, "Labels": counts},
-            (*self.notes, f"Verdict: {self.verdict}"),
-        )
+        tables = {title: quantities, "Chains": chains, "Labels": counts}
+        notes = *self.notes, f"Verdict: {self.verdict}"
+        return Summary(f"Diagnosis: {', '.join(self.problems) or 'sound'}", tables, notes)
 
 
 def diagnose(result: Any, *, dispersed: bool | None = None, model: Any = None) -> Diagnosis:
@@ -127,9 +126,7 @@ def diagnose_draws(
         dispersed = bool(dispersed)
     checks = check_chains(tree, roles_of(tree, model), dispersed, most_quantities)
     problems, notes = judge_chains(checks, record)
-    return Diagnosis(
-        problems, tuple(notes), checks.quantities, checks.chains, checks.labels, checks.label_counts
-    )
+    return Diagnosis(problems, tuple(notes), *(getattr(checks, name) for name in _TABLES))
 
 
 def warn_of_problems(diagnosis: Diagnosis) -> None:
@@ -147,6 +144,6 @@ def combined(parts: list[Diagnosis]) -> Diagnosis:
     notes = tuple(f"Bicluster {number}: {note}" for number, part in enumerate(parts) for note in part.notes)
     tables = (
         stacked({number: getattr(part, name) for number, part in enumerate(parts)}, "bicluster")
-        for name in ("quantities", "chains", "labels", "label_counts")
+        for name in _TABLES
     )
     return Diagnosis(problems, notes, *tables)

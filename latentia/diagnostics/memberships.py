@@ -1,8 +1,8 @@
 """What chains say of who belongs to which group, and whether they say the same."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,7 @@ from latentia.core.aligning import best_match
 from latentia.diagnostics.mixing import BATCHES
 from latentia.diagnostics.roles import Roles
 
-SAME_MODE = (
-    0.5  # the least agreement within a mode: higher would split noisy chains, lower would merge rivals
-)
+SAME_MODE = 0.5  # the least agreement in a mode: higher would split noisy chains, lower would merge rivals
 SWITCH_GAIN = 0.2  # the agreement that renumbering must add; less may be noise between groups that are alike
 STUCK_GAP = 0.5  # between two chains' probabilities for a label: they then disagree on its likelier value
 
@@ -38,17 +36,22 @@ class Membership:
 class Grouping:
     """Memberships that number their groups alike: a bicluster's rows and columns, or one latent's states."""
 
-    kind: Literal["bicluster", "states", "labels", "probabilities"]
-    variables: tuple[str, ...]
+    variables: tuple[str, ...]  # in the posterior; none if only the probabilities were kept
     parts: tuple[Membership, ...]
+    sizes: tuple[str, ...] = ()  # a name for the count of each variable's ones, if it holds 0/1 labels
 
     def means(self, chain: int, batches: slice = slice(None)) -> list[np.ndarray]:
         return [part.means[chain, batches].mean(axis=0, dtype=float) for part in self.parts]
 
 
-def agreement(first: list[np.ndarray], second: list[np.ndarray]) -> tuple[float, np.ndarray, bool]:
-    """Of two sets of groups x members probabilities: the agreement of the pair of groups that agree least, the
-    order of the second that pairs them best, and whether that order is needed.
+class Agreement(NamedTuple):
+    value: float  # of the pair of groups that agree least
+    order: np.ndarray  # of the second set's groups, which pairs them best
+    switched: bool  # whether that order is needed
+
+
+def agreement(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> Agreement:
+    """Compare two sets of groups x members probabilities.
 
     Agreement is Tanimoto's index, which is Jaccard's for certain labels and barely feels the noise in unlikely ones.
     """
@@ -60,8 +63,8 @@ def agreement(first: list[np.ndarray], second: list[np.ndarray]) -> tuple[float,
     order = best_match(table)
     paired = table[np.arange(len(order)), order]
     if (paired - table.diagonal()).max() < SWITCH_GAIN:
-        return float(table.diagonal().min()), np.arange(len(order)), False
-    return float(paired.min()), order, True
+        return Agreement(float(table.diagonal().min()), np.arange(len(order)), False)
+    return Agreement(float(paired.min()), order, True)
 
 
 def label_table(part: Membership, dispersed: bool) -> pd.DataFrame:
@@ -113,18 +116,19 @@ def groupings_of(tree: xr.DataTree, roles: Roles) -> list[Grouping]:
     """The batch means of each variable that has a role."""
     posterior = tree["posterior"].to_dataset().transpose("chain", "draw", ...)
     groupings = [
-        Grouping("bicluster", pair, tuple(_membership(name, posterior[name]) for name in pair))
+        Grouping(pair, tuple(_membership(name, posterior[name]) for name in pair), ("height", "width"))
         for pair in roles.biclusters
     ]
     for name in roles.states:
-        groupings += [Grouping("states", (name,), (part,)) for part in _states(name, posterior[name])]
-    groupings += [Grouping("labels", (name,), (_membership(name, posterior[name]),)) for name in roles.labels]
+        groupings += [Grouping((name,), (part,)) for part in _states(name, posterior[name])]
+    for name in roles.labels:
+        groupings.append(Grouping((name,), (_membership(name, posterior[name]),), (f"sum of {name}",)))
     for name in roles.memberships:
         values = tree["chain_membership"][name].sel(chain=posterior["chain"])
         values = values.dropna(values.dims[1])  # rows with no answer
         means = values.to_numpy().swapaxes(1, 2)[:, None]
         part = Membership(name, _members(values, 1), means, posterior.sizes["draw"])
-        groupings.append(Grouping("probabilities", (), (part,)))
+        groupings.append(Grouping((), (part,)))
     return groupings
 
 

@@ -176,13 +176,8 @@ def _read_rows(
         index = _serial_position(frame, names) if index is None else index
     labels = None if index is None else frame.pop(index)
     if frame.columns.empty:
-        raise input_error(
-            "The only column names the rows. Pass ",
-            Argument("index_col", False),
-            ", or a ",
-            Argument("sep", ...),
-            f" other than {layout.sep!r}.",
-        )
+        remedies = Argument("index_col", False), ", or a ", Argument("sep", ...)
+        raise input_error("The only column names the rows. Pass ", *remedies, f" other than {layout.sep!r}.")
 
     text = {p: _factored(frame[p]) for p, dtype in frame.dtypes.items() if dtype.kind not in "iufb"}
     words = (str(word) for p in text if p not in verbatim for word in text[p].cat.categories[:1000])
@@ -262,11 +257,8 @@ def _filled(column: pd.Series) -> list[str]:
 def _serial_position(frame: pd.DataFrame, names: dict[int, str]) -> int | None:
     """The first column, if it numbers the rows. One that stands further right is left to the analysis."""
     first = frame.columns[0]
-    if (
-        frame.shape[1] == 1
-        or (column := frame[first]).dtype.kind not in "iuf"
-        or not column.dropna().is_unique
-    ):
+    column = frame[first]
+    if frame.shape[1] == 1 or column.dtype.kind not in "iuf" or not column.dropna().is_unique:
         return None
     front = frame.iloc[:, :20].select_dtypes("number")
     verdicts = serial_numbers({p: values.to_numpy(float) for p, values in front.items()}, frame.shape[1])
@@ -286,9 +278,8 @@ def _values(column: pd.Series, decimal: str, missing: tuple[Any, ...], required:
     words = as_categories(column, missing)
     spellings = words.cat.categories
     if len(spellings) in (1, 2) and all(word.lower() in ("true", "false") for word in spellings):
-        return words.map({word: word.lower() == "true" for word in spellings}).astype(
-            "boolean" if words.hasnans else bool
-        )
+        truths = words.map({word: word.lower() == "true" for word in spellings})
+        return truths.astype("boolean" if words.hasnans else bool)
     return words
 
 
@@ -303,18 +294,9 @@ def _numbers_and_words(column: pd.Series, decimal: str, missing: tuple[Any, ...]
 def _stray_cell(body: Body, cell: StrayCell, position: int, labels: pd.Series | None) -> ValueError:
     line, name = body.filled_rows(cell.row, cell.row + 1)[0].line, body.layout.names[position]
     row = "" if labels is None else f" (row {tidy(str(labels.iloc[cell.row]))!r})"
-    remedies = Message(
-        Argument("missing", cell.text),
-        ", ",
-        Argument("skip_lines", [line]),
-        ", ",
-        Argument("categorical", name),
-    )
+    as_gap, skipped = Argument("missing", cell.text), Argument("skip_lines", [line])
+    remedies = Message(as_gap, ", ", skipped, ", ", Argument("categorical", name))
     if re.fullmatch(r"[-+]?\d*[.,][\d.,]+", cell.text):
         remedies = Message(Argument("decimal", ...), " (one mark for the whole file), ", remedies)
-    return input_error(
-        f"Line {line:,}{row}, column {name!r} has {cell.text!r} where a number should be. Correct the cell, "
-        "or pass one of ",
-        remedies,
-        ".",
-    )
+    fault = f"Line {line:,}{row}, column {name!r} has {cell.text!r} where a number should be."
+    return input_error(fault, " Correct the cell, or pass one of ", remedies, ".")

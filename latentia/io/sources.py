@@ -137,9 +137,8 @@ def text_source(path: Path, encoding: str, *, gzipped: bool) -> TextSource:
     limits.check_file_size(path.stat().st_size, limits.MAX_FILE_BYTES)
     opener: Any = gzip.open if gzipped else open
     plain = not gzipped and codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
-    return TextSource(
-        lambda: opener(path, "rt", encoding=encoding), plain_path=path.absolute() if plain else None
-    )
+    plain_path = path.absolute() if plain else None
+    return TextSource(lambda: opener(path, "rt", encoding=encoding), plain_path=plain_path)
 
 
 class _Lines(io.TextIOBase):
@@ -158,11 +157,8 @@ class _Lines(io.TextIOBase):
 def _check_text(text: str, lines_before: int) -> None:
     if "\0" in text:
         line = lines_before + text.count("\n", 0, text.index("\0")) + 1
-        raise input_error(
-            f"Line {line:,} has a NUL character. The file is damaged, or is not text, or needs ",
-            Argument("encoding", "utf-16-le"),
-            ".",
-        )
+        fault = f"Line {line:,} has a NUL character. The file is damaged, or is not text, or needs "
+        raise input_error(fault, Argument("encoding", "utf-16-le"), ".")
 
 
 def _check_line_length(length: int) -> None:

@@ -57,9 +57,8 @@ class ExclusiveLabelsRV(_LabelsOp):
     def draw(rng: Any, size: Any, a: Any, b: Any, zeros: Any) -> Any:
         rng, weights = pt.random.gamma(a + zeros[:, 0], scale=1.0, rng=rng, return_next_rng=True)
         rng, leftover = pt.random.gamma(pt.switch(b > 0, b, 1.0), scale=1.0, rng=rng, return_next_rng=True)
-        rng, tickets = pt.random.uniform(
-            zeros[0], weights.sum() + (b > 0) * leftover, rng=rng, return_next_rng=True
-        )
+        total = weights.sum() + (b > 0) * leftover
+        rng, tickets = pt.random.uniform(zeros[0], total, rng=rng, return_next_rng=True)
         line = (tickets >= pt.cumsum(weights)[:, None]).sum(axis=0)
         return rng, pt.eq(line, pt.arange(zeros.shape[0])[:, None])
 
@@ -114,21 +113,17 @@ class Labels(Discrete):
             raise ValueError(f"These Labels need shape= or dims= that gives {wanted}; got {shape}.")
         for name, value in {"a": a, "b": b}.items():
             may_be_zero = exclusive and name == "b"
-            allowed = np.ndim(value) == 0 and (
+            if np.ndim(value) or not (
                 isinstance(value, Variable) or 0 < value < np.inf or (may_be_zero and value == 0)
-            )
-            if not allowed:
+            ):
                 raise ValueError(f"{name} must be one positive, finite number; got {value!r}.")
         rate = [pt.as_tensor(value if isinstance(value, Variable) else np.float64(value)) for value in (a, b)]
         if exclusive and probability is not None:
             raise ValueError("Exclusive labels take no probability.")
         if exclusive:
             return ExclusiveLabels.dist([*rate, pt.zeros(shape)], **kwargs)
-        if (
-            isinstance(probability, list | np.ndarray)
-            and isinstance(shape[-1], int)
-            and len(probability) != shape[-1]
-        ):
+        has_length = isinstance(probability, list | np.ndarray) and isinstance(shape[-1], int)
+        if has_length and len(probability) != shape[-1]:
             raise ValueError(f"probability has {len(probability)} entries, but there are {shape[-1]} labels.")
         own = pt.zeros(shape[-1:]) + (np.nan if probability is None else pt.cast(probability, "floatX"))
         return super().dist([*rate, own], size=shape[:-1] or None, **kwargs)
@@ -142,10 +137,8 @@ class Labels(Discrete):
         density = betaln(a + ones, b + sharing.sum() - ones) - betaln(a, b)
         density += pt.switch(sharing, 0, pt.log(pt.switch(value, own, 1 - own))).sum(axis=-1)
         binary = pt.all(pt.eq(value, 0) | pt.eq(value, 1), axis=-1)
-        conditions = a > 0, b > 0, own >= 0, own <= 1
-        return check_parameters(
-            pt.switch(binary, density, -np.inf), *conditions, msg="a, b > 0; 0 <= probability <= 1"
-        )
+        density, conditions = pt.switch(binary, density, -np.inf), (a > 0, b > 0, own >= 0, own <= 1)
+        return check_parameters(density, *conditions, msg="a, b > 0; 0 <= probability <= 1")
 
 
 class ExclusiveLabels(Discrete):

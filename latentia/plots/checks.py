@@ -54,10 +54,8 @@ def plot_pair_checks(observed: pd.Series, replicates: np.ndarray) -> Figure:
     figure = new_figure(8, 1.7 + 0.2 * len(shown))
     axes, lines = figure.add_subplot(), np.arange(len(shown))
     axes.hlines(lines, low[shown], high[shown], color=group_colour(5), lw=5, label="replicates, 89%")
-    for chosen, marker, colour, name in (
-        (~outside, "o", "black", "data"),
-        (outside, "D", group_colour(3), "data, outside"),
-    ):
+    styles = (~outside, "o", "black", "data"), (outside, "D", group_colour(3), "data, outside")
+    for chosen, marker, colour, name in styles:
         axes.plot(values[shown][chosen[shown]], lines[chosen[shown]], marker, ms=4, color=colour, label=name)
     axes.set_yticks(lines, [" and ".join(map(as_text, pair)) for pair in observed.index[shown]], fontsize=7)
     axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel="dependence (Cramér's V)")

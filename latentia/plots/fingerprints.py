@@ -1,6 +1,7 @@
 """Biclusters' fingerprints, and the scores that they give to rows (Sheng and others 2003, Figs. 2, 3 and 5)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from latentia.plots.style import (
     new_figure,
 )
 
+BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}  # of a legend
 MOST_NAMED_CLASSES = 14  # a longer legend would outgrow a figure of one bicluster
 
 
@@ -47,15 +49,8 @@ def plot_fingerprints(pairs: Sequence[tuple[pd.DataFrame, pd.DataFrame]], is_nor
             axes.set_ylabel(name, fontsize=8)
             axes.tick_params(labelsize=7)
         label_ticks(panels[1], "x", pattern.index[order], most=60)
-        panels[0].legend(
-            handles=level_keys(pattern.columns, 6)[::-1],
-            title="share of level",
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-            frameon=False,
-            fontsize=7,
-            title_fontsize=8,
-        )
+        keys = level_keys(pattern.columns, 6)[::-1]
+        panels[0].legend(handles=keys, title="share of level", fontsize=7, title_fontsize=8, **BESIDE)
     return figure
 
 
@@ -65,7 +60,7 @@ def _shifts(axes: Axes, pattern: pd.DataFrame, background: pd.DataFrame) -> None
     axes.plot(background["score"].loc[inside.index].to_numpy(), "s", ms=size, color="0.6", label="outside")
     axes.plot(inside.to_numpy(), "o", ms=size, color=GROUP_COLOURS[0], label="inside")
     axes.set_ylabel("mean, on the normal scale", fontsize=8)
-    axes.legend(frameon=False, fontsize=8, markerscale=5 / size, loc="upper left", bbox_to_anchor=(1, 1))
+    axes.legend(fontsize=8, markerscale=5 / size, **BESIDE)
     label_ticks(axes, "x", inside.index, most=60)
 
 
@@ -80,9 +75,8 @@ def plot_scores(sets: dict[str, pd.DataFrame], classes: Sequence[pd.Series]) -> 
     panels = figure.subplots(count, len(sets), squeeze=False, sharey="row", sharex="col", width_ratios=ratios)
     codes, names = pd.factorize(pd.concat(classes), sort=True, use_na_sentinel=False)
     keys = {}
-    for line, (title, scores), own in zip(
-        panels.T, sets.items(), np.split(codes, sizes.cumsum()[:-1]), strict=True
-    ):
+    codes_by_set = np.split(codes, sizes.cumsum()[:-1])
+    for line, (title, scores), own in zip(panels.T, sets.items(), codes_by_set, strict=True):
         order = np.argsort(own, kind="stable")
         size = float(np.clip(60 / np.sqrt(len(own)), 1.2, 5))
         for number, axes in enumerate(line):
@@ -90,9 +84,8 @@ def plot_scores(sets: dict[str, pd.DataFrame], classes: Sequence[pd.Series]) -> 
             for code in np.unique(own):
                 places = np.flatnonzero(own[order] == code)
                 style = {"color": GROUP_COLOURS[code % 7], "ms": size, "rasterized": len(own) > 2000}
-                keys[code] = axes.plot(
-                    places, scores.to_numpy()[order[places], number], MARKERS[code % 5], **style
-                )[0]
+                heights = scores.to_numpy()[order[places], number]
+                (keys[code],) = axes.plot(places, heights, MARKERS[code % 5], **style)
             axes.tick_params(labelsize=8)
         line[0].set_title(f"{title} ({len(own):,})", fontsize=10)
         if len(own) <= 80:
@@ -101,9 +94,8 @@ def plot_scores(sets: dict[str, pd.DataFrame], classes: Sequence[pd.Series]) -> 
         axes.set_ylabel(f"bicluster {number}\nlog likelihood ratio", fontsize=8)
     shown = sorted(keys)[:MOST_NAMED_CLASSES]
     texts = ["unlabelled" if pd.isna(name) else as_text(name) for name in names[shown]]
-    legend = figure.legend(
-        [keys[code] for code in shown], texts, loc="outside right upper", frameon=False, fontsize=8
-    )
+    handles = [keys[code] for code in shown]
+    legend = figure.legend(handles, texts, loc="outside right upper", frameon=False, fontsize=8)
     for key in legend.get_lines():
         key.set_markersize(5)
     return figure

@@ -41,9 +41,8 @@ def bicluster_heat_map(
     axes = figure.add_subplot(grid[1, 0])
     colours = level_colours(len(level_names))
     picture = np.vstack([colours, [1, 1, 1, 1]]).astype(np.float32)[values[np.ix_(rows, columns)]]
-    axes.imshow(
-        picture, aspect="auto", interpolation="antialiased" if max(picture.shape) > 700 else "nearest"
-    )
+    is_large = max(picture.shape) > 700
+    axes.imshow(picture, aspect="auto", interpolation="antialiased" if is_large else "nearest")
     _label_axes(axes, codes.index, rows, codes.columns, columns)
     handles = level_keys(level_names, 12)
     if (values < 0).any():
@@ -75,9 +74,8 @@ def plot_membership(membership: pd.DataFrame, column_membership: pd.DataFrame, t
         outside *= 1 - np.outer(of_rows, of_columns)
     figure = new_figure(9, 6)
     axes = figure.add_subplot()
-    picture = axes.imshow(
-        1 - outside, aspect="auto", cmap=LEVEL_COLOURMAP, vmin=0, vmax=1, interpolation="nearest"
-    )
+    inside = 1 - outside
+    picture = axes.imshow(inside, LEVEL_COLOURMAP, aspect="auto", vmin=0, vmax=1, interpolation="nearest")
     figure.colorbar(picture, label="probability of lying in a bicluster")
     _label_axes(axes, membership.index, rows, column_membership.index, columns)
     axes.set_title("Membership of cells" if membership.shape[1] else "No bicluster")
@@ -131,9 +129,8 @@ def _outline(axes: Axes, in_rows: np.ndarray, in_columns: np.ndarray, colour: st
     for top, height in _runs(in_rows):
         for left, width in _runs(in_columns):
             for edge, weight in (("white", 3.0), (colour, 1.6)):
-                axes.add_patch(
-                    Rectangle((left - 0.5, top - 0.5), width, height, fill=False, ec=edge, lw=weight)
-                )
+                corner = left - 0.5, top - 0.5
+                axes.add_patch(Rectangle(corner, width, height, fill=False, ec=edge, lw=weight))
 
 
 def _runs(inside: np.ndarray) -> list[tuple[int, int]]:

@@ -34,14 +34,13 @@ def plot_profiles(items: Sequence[tuple[Any, Sequence[Any], np.ndarray]], sizes:
     colours = colormaps[LEVEL_COLOURMAP](shades)
     for state, axes in enumerate(panels):
         axes.barh(lines, widths[:, state], left=lefts[:, state], color=colours, height=0.85)
-        for line, name, left, width, shade in zip(
-            lines, names, lefts[:, state], widths[:, state], shades, strict=True
-        ):
+        bars = zip(
+            lines, names, lefts[:, state] + widths[:, state] / 2, widths[:, state], shades, strict=True
+        )
+        for line, name, middle, width, shade in bars:
             if not shared and (room := int(width * 28)) >= min(len(name), 6):
                 colour = "white" if shade < 0.55 else "black"
-                axes.text(
-                    left + width / 2, line, name[:room], ha="center", va="center", fontsize=6.5, color=colour
-                )
+                axes.text(middle, line, name[:room], ha="center", va="center", fontsize=6.5, color=colour)
         axes.set_title(f"{as_text(sizes.index.name)} = {state} ({sizes.iloc[state]:.0%})", fontsize=9)
         axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"], fontsize=7)
         axes.set(xlim=(0, 1), xlabel="probability")
@@ -61,9 +60,8 @@ def plot_search(path: pd.DataFrame) -> Figure:
     axes.plot(path.index, path["score"], color="0.7", zorder=1)
     for number, (move, steps) in enumerate(path.groupby("move", sort=False)):
         marker = "os"[number // 7 % 2]
-        axes.scatter(
-            steps.index, steps["score"], s=22, color=group_colour(number % 7), marker=marker, label=move
-        )
+        colour = group_colour(number % 7)
+        axes.scatter(steps.index, steps["score"], s=22, color=colour, marker=marker, label=move)
     axes.set(xlabel="step", ylabel="score: log L - (d / 2) ln N")
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     axes.legend(frameon=False, fontsize=8, loc="lower right")

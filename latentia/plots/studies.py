@@ -51,9 +51,8 @@ def plot_null(null: np.ndarray, observed: float, statistic: str, title: str) -> 
     axes, reach = figure.add_subplot(), null.max() + 1.5 * max(np.ptp(null), 1)
     axes.hist(null, bins=int(np.clip(len(null) // 5, 5, 40)), color=group_colour(0), label="under the null")
     name = f"observed: {observed:,.1f}{' (off the scale)' if observed > reach else ''}"
-    axes.axvline(
-        min(observed, reach), color=group_colour(3), lw=2, ls="--" if observed > reach else "-", label=name
-    )
+    style = "--" if observed > reach else "-"
+    axes.axvline(min(observed, reach), color=group_colour(3), lw=2, ls=style, label=name)
     axes.set(xlabel=statistic, ylabel="replicates", title=title)
     axes.locator_params(axis="y", integer=True)
     shared_legend(figure, 2)
@@ -91,8 +90,7 @@ def plot_sensitivity(table: pd.DataFrame) -> Figure:
         label_ticks(axes, "x", ticks)
         axes.tick_params(axis="x", labelrotation=0 if len(part) < 7 else 90, labelsize=8)
         axes.set(xlabel=f"{as_text(setting)} (groups found)", xlim=(-0.5, len(part) - 0.5))
-    panels[0].set(
-        ylim=(min(0, table["row_agreement"].min()) - 0.04, 1.04), ylabel="agreement with the baseline"
-    )
+    lowest = min(0, table["row_agreement"].min())
+    panels[0].set(ylim=(lowest - 0.04, 1.04), ylabel="agreement with the baseline")
     shared_legend(figure, 2)
     return figure

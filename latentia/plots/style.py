@@ -51,9 +51,8 @@ def level_colours(count: int) -> np.ndarray:
 def level_keys(names: Sequence[Any], most: int) -> list[Patch]:
     """Legend keys for the levels, skipping evenly where there are more than `most`."""
     pairs = zip(names, level_colours(len(names)), strict=True)
-    return [Patch(color=colour, label=as_text(name)) for name, colour in pairs][
-        :: math.ceil(len(names) / most)
-    ]
+    keys = [Patch(color=colour, label=as_text(name)) for name, colour in pairs]
+    return keys[:: math.ceil(len(names) / most)]
 
 
 def as_text(label: Any) -> str:

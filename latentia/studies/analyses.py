@@ -50,11 +50,9 @@ class Analysis:
     answered: np.ndarray
 
     def __call__(self, table: Table, seed: int, **changes: Any) -> Fit:
-        measured = self.encoding.measured[self.encoding.columns.get_indexer(table.columns)]
-        kinds = {
-            column: "measurements" if is_measured else "codes"
-            for column, is_measured in zip(table.columns[table.numeric], measured[table.numeric], strict=True)
-        }
+        numeric = table.columns[table.numeric]
+        measured = self.encoding.measured[self.encoding.columns.get_indexer(numeric)]
+        kinds = dict(zip(numeric, np.where(measured, "measurements", "codes").tolist(), strict=True))
         options = self.options | changes | {"kind": kinds, "random_seed": seed, "progressbar": False}
         fit = self.function(plain(table), **options)
         if not isinstance(fit, Fit):

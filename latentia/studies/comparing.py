@@ -59,9 +59,8 @@ class Comparison(Result):
     def best(self) -> dict[str, Any]:
         """The name of the fit that each criterion prefers."""
         names, scores = self.table.index.tolist(), self.table.assign(bic=-self.table.get("bic", 0))
-        return {
-            key: names[scores[column].argmax()] for key, column in CRITERIA.items() if column in self.table
-        }
+        shown = {key: column for key, column in CRITERIA.items() if column in self.table}
+        return {key: names[scores[column].argmax()] for key, column in shown.items()}
 
     def summary(self) -> Summary:
         best = "; ".join(f"by {criterion}, {name!r}" for criterion, name in self.best.items())
@@ -178,10 +177,8 @@ def compare_classes(
     counts = list(dict.fromkeys(check_count("classes", count) for count in given))
     _check_criteria(criteria)
     *seeds, last = draw_seeds(random_seed, len(counts) + 1)
-    runner, tasks = (
-        Runner(executor, cores, progressbar),
-        [partial(_fit_classes, table, k, options) for k in counts],
-    )
+    runner = Runner(executor, cores, progressbar)
+    tasks = [partial(_fit_classes, table, count, options) for count in counts]
     fits = dict(zip(counts, runner.run("Fitting", tasks, seeds), strict=True))
     comparison = compare(fits, criteria, prior=prior, effort=effort, random_seed=last, **vars(runner))
     comparison.table.index.name = "classes"
@@ -198,9 +195,8 @@ def _check_criteria(criteria: Collection[str] | None) -> list[str] | None:
 
 def _is_latent(name: Any, fit: Any) -> bool:
     """The families share no criterion but the evidence, and estimate even that in different ways."""
-    if isinstance(fit, LatentFit | BiclusterResult | FoundBicluster | xr.DataTree) or hasattr(
-        fit, "free_RVs"
-    ):
+    is_model = hasattr(fit, "free_RVs")
+    if is_model or isinstance(fit, LatentFit | BiclusterResult | FoundBicluster | xr.DataTree):
         return isinstance(fit, LatentFit)
     raise TypeError(f"{name!r} is a {type(fit).__name__}, not a fit or a model.")
 
@@ -253,12 +249,8 @@ def _loo(fit: LatentFit, rows: pd.Index, prior: float, seed: int) -> tuple[dict,
     spec, options = replace(fit.spec, prior=prior), SamplerOptions(progressbar=False)
     idata, diagnosis = sample_checked(spec, fit.network, options, np.random.default_rng(seed))
     result = loo(idata, pointwise=True)
-    scores = {
-        "elpd_loo": result.elpd,
-        "loo_se": result.se,
-        "p_loo": result.p,
-        "pareto_k": result.pareto_k.max(),
-    }
+    scores = {"elpd_loo": result.elpd, "loo_se": result.se, "p_loo": result.p}
+    scores["pareto_k"] = result.pareto_k.max()
     doubts = [f"LOO rests on draws with a problem ({', '.join(diagnosis.problems)})."] * (not diagnosis.ok)
     if count := int((result.pareto_k > result.good_k).sum()):
         doubts.append(f"LOO is unreliable for {count:,} respondents (Pareto k); lt.cross_validate refits.")
@@ -274,7 +266,7 @@ def _compare_biclusters(fits: dict[Any, Any], effort: int, run: Any) -> tuple[pd
     weighed = {name: spec_and_starts(fit) for name, fit in fits.items()}
     models = {name: spec for name, (spec, _) in weighed.items()}
     check_bicluster_models(models)
-    scores = run([partial(_bicluster_evidence, *pair, effort) for pair in weighed.values()])
+    scores = run([partial(bicluster_evidence, *pair, effort) for pair in weighed.values()])
     table, specs = pd.DataFrame(scores, columns=["log_evidence", "evidence_error"]), list(models.values())
     table.insert(0, "biclusters", [spec.biclusters for spec in specs])
     table["log_bayes_factor"] = table["log_evidence"] - [spec.form.null_log_density for spec in specs]
@@ -285,9 +277,8 @@ def _compare_biclusters(fits: dict[Any, Any], effort: int, run: Any) -> tuple[pd
             for spec in specs
         ]
         notes.append("Under background='totals', the evidence here includes the probability of the totals.")
-    if any(
-        isinstance(fit, BiclusterResult) and len(fit) > models[name].biclusters for name, fit in fits.items()
-    ):
+    results = {name: fit for name, fit in fits.items() if isinstance(fit, BiclusterResult)}
+    if any(len(fit) > models[name].biclusters for name, fit in results.items()):
         notes.append(
             "Of find_biclusters, only the first round is weighed; fit_biclusters has a model of several."
         )
@@ -313,9 +304,3 @@ def spec_and_starts(source: Any) -> tuple[BiclusterSpec, list[Assignment]]:
     from latentia.models.bicluster_spec import spec_of_model
 
     return spec_of_model(source), []
-
-
-def _bicluster_evidence(
-    spec: BiclusterSpec, starts: list[Assignment], effort: int, seed: int
-) -> tuple[float, float]:
-    return bicluster_evidence(spec, starts, effort, np.random.default_rng(seed))

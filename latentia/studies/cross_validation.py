@@ -15,7 +15,7 @@ from latentia.data.encoding import Encoding
 from latentia.data.respondents import by_row
 from latentia.data.selecting import labels_by_row, select_genes, top_variable
 from latentia.data.table import Table, lacks_labels
-from latentia.studies.analyses import Analysis, Fit, bind, plain
+from latentia.studies.analyses import Analysis, bind, plain
 from latentia.studies.running import Runner, draw_seeds
 
 if TYPE_CHECKING:
@@ -154,17 +154,15 @@ def cross_validate(
     fold_of = np.argsort(dealt) % folds
 
     tasks = [partial(_hold_out, bound, select, labels, fold_of == fold) for fold in range(folds)]
-    parts, columns, unseen = zip(
-        *Runner(executor, cores, progressbar).run("Folds", tasks, seeds), strict=True
-    )
+    outcomes = Runner(executor, cores, progressbar).run("Folds", tasks, seeds)
+    parts, columns, unseen = zip(*outcomes, strict=True)
     scores = pd.concat(parts).sort_index().set_axis(rows)
     scores.insert(0, "fold", fold_of)
     if labels is not None:
         scores["label"], scores["predicted"] = labels, pd.Series(names.take(scores.pop("predicted")), rows)
     used = pd.Series(np.sum(columns, axis=0), bound.table.columns)
-    notes = [
-        "Bins were cut inside the folds." if bound.encoding.measured.any() else "No column needed binning."
-    ]
+    is_binned = bound.encoding.measured.any()
+    notes = ["Bins were cut inside the folds." if is_binned else "No column needed binning."]
     if select is not None:
         notes.append(
             f"Columns were selected inside the folds: {(used > 0).sum():,} in some, {(used == folds).sum():,} in all."
@@ -201,25 +199,19 @@ type Groups = list[tuple[np.ndarray, np.ndarray]]  # each way to group: training
 def _scores(fit: Any, test: Any, covariates: Any) -> tuple[pd.Series, Groups]:
     """Only a latent model has a density for a new row, and several ways to group; biclusters have scores."""
     if not hasattr(fit, "log_prob"):
-        return fit.score(test).max(axis=1).astype(float).rename("score"), [_groups_or_none(fit, test)]
+        pair = _with_no_group(fit.membership), _with_no_group(fit.predict_proba(test))
+        return fit.score(test).max(axis=1).astype(float).rename("score"), [pair]
     # A row may have no answer in this fold's columns. It then names no group, and is placed by their sizes.
-    groups = [
-        (
-            fit.predict_proba(None, z).fillna(0).to_numpy(),
-            fit.predict_proba(test, z, covariates=covariates).fillna(fit.class_sizes(z)).to_numpy(),
-        )
-        for z in fit.structure.latents
-    ]
+    groups = []
+    for latent in fit.structure.latents:
+        new = fit.predict_proba(test, latent, covariates=covariates).fillna(fit.class_sizes(latent))
+        groups.append((fit.predict_proba(None, latent).fillna(0).to_numpy(), new.to_numpy()))
     return fit.log_prob(test, covariates=covariates).rename("log_prob"), groups
 
 
-def _groups_or_none(fit: Fit, test: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The training and test rows' probabilities, with a last column for being in no group."""
-    train, new = (
-        np.column_stack([chances, (1 - chances.sum(axis=1)).clip(0)])
-        for chances in (fit.membership, fit.predict_proba(test))
-    )
-    return train, new
+def _with_no_group(chances: pd.DataFrame) -> np.ndarray:
+    """With a last column for being in no group."""
+    return np.column_stack([chances, (1 - chances.sum(axis=1)).clip(0)])
 
 
 def _predict(groups: Groups, classes: np.ndarray) -> np.ndarray:

@@ -35,10 +35,8 @@ class Runner:
         """Call each task with its seed, and return the results in order. The first failure ends the study."""
         cores_each = 1 if len(tasks) > 1 else self.cores
         calls = [partial(_call, task, seed, cores_each) for task, seed in zip(tasks, seeds, strict=True)]
-        with (
-            using_cores(self.cores),
-            progress_bar(description, show=self.progressbar, total=len(calls)) as bar,
-        ):
+        progress = progress_bar(description, show=self.progressbar, total=len(calls))
+        with using_cores(self.cores), progress as bar:
             if self.executor is not None:
                 return _gather(self.executor, calls, bar.advance)
 

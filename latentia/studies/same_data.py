@@ -1,6 +1,6 @@
 """Refuse to compare fits that explain different things."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ def check_latent_fits(fits: Mapping[Any, LatentFit]) -> None:
 
 def check_same_codes(pair: str, first: Encoded, second: Encoded) -> None:
     """The order of the rows and columns does not matter, and neither do the names of the levels."""
-    rows, columns = _places(pair, first.rows, second.rows, first.columns, second.columns)
+    rows, columns = _places(pair, (first.rows, first.columns), (second.rows, second.columns))
     ours, theirs = first.encoding, second.encoding.take(columns)
     differ = (ours.n_levels != theirs.n_levels) | _differ(first.codes, second.codes[np.ix_(rows, columns)])
     if not differ.any():
@@ -58,7 +58,7 @@ def check_bicluster_models(models: Mapping[Any, BiclusterSpec]) -> None:
                 "comparison. Compare joint models with each other, such as fit_biclusters(biclusters=1)."
             )
         ours, theirs = first.table, model.table
-        rows, columns = _places(pair, ours.index, theirs.index, ours.columns, theirs.columns)
+        rows, columns = _places(pair, ours.axes, theirs.axes)
         values = ours.to_numpy(), theirs.to_numpy()[np.ix_(rows, columns)]
         if first.likelihood.measured:
             differ = ~np.isclose(*values, equal_nan=True).all(axis=0)
@@ -71,13 +71,11 @@ def check_bicluster_models(models: Mapping[Any, BiclusterSpec]) -> None:
             )
 
 
-def _places(
-    pair: str, rows: pd.Index, other_rows: pd.Index, columns: pd.Index, other_columns: pd.Index
-) -> list[np.ndarray]:
-    for axis, ours, theirs in (("rows", rows, other_rows), ("columns", columns, other_columns)):
+def _places(pair: str, axes: Sequence[pd.Index], other_axes: Sequence[pd.Index]) -> list[np.ndarray]:
+    for axis, ours, theirs in zip(("rows", "columns"), axes, other_axes, strict=True):
         if len(odd := ours.symmetric_difference(theirs, sort=False)):
             raise ValueError(f"{pair} were fitted to different data: only one has the {axis} {some(odd)}.")
-    return [other_rows.get_indexer(rows), other_columns.get_indexer(columns)]
+    return list(map(pd.Index.get_indexer, other_axes, axes))
 
 
 def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:

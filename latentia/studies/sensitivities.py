@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from latentia.bicluster.likelihoods import explains_measurements
 from latentia.bicluster.masking import find_biclusters
 from latentia.bicluster.matching import match_biclusters
 from latentia.core.result import Result, Summary
@@ -25,9 +26,7 @@ PSEUDOCOUNTS = {
     "background_prior": (1.0, 4.0, 16.0),
     "prior": (0.25, 1.0, 4.0),
 }
-ROBUST = (
-    0.8  # an adjusted Rand index: higher would flag a few borderline rows, lower would pass a merged group
-)
+ROBUST = 0.8  # adjusted Rand index: higher would flag a few borderline rows, lower would pass a merged group
 
 type Outcome = tuple[pd.Series, tuple[np.ndarray, np.ndarray] | None]
 
@@ -51,11 +50,9 @@ class Sensitivity(Result):
 
     def summary(self) -> Summary:
         weak = self.labels.columns[1:][self.table["row_agreement"].to_numpy() < ROBUST]
-        verdict = (
-            f"The groups change (row agreement below {ROBUST}) with {', '.join(weak)}."
-            if len(weak)
-            else f"The groups hold under every change: row agreement is at least {ROBUST}."
-        )
+        verdict = f"The groups hold under every change: row agreement is at least {ROBUST}."
+        if len(weak):
+            verdict = f"The groups change (row agreement below {ROBUST}) with {', '.join(weak)}."
         groups = len(set(self.labels.iloc[:, 0]) - {-1})
         title = f"Sensitivity of a baseline with {counted(groups, 'group')}"
         return Summary(title, {"Changes": self.table}, (verdict,))
@@ -128,10 +125,8 @@ def sensitivity(
 def adjusted_rand_index(first: pd.Series, second: pd.Series) -> float:
     """Agreement on pairs of rows, corrected for chance (Hubert and Arabie 1985)."""
     counts = pd.crosstab(first.to_numpy(), second.to_numpy()).to_numpy(float)
-    both, ones, others, pairs = (
-        (sizes * (sizes - 1)).sum()
-        for sizes in (counts, counts.sum(axis=1), counts.sum(axis=0), counts.sum())
-    )
+    margins = counts, counts.sum(axis=1), counts.sum(axis=0), counts.sum()
+    both, ones, others, pairs = ((sizes * (sizes - 1)).sum() for sizes in margins)
     if ones == others == both:
         return 1.0
     chance = ones * others / pairs
@@ -141,9 +136,9 @@ def adjusted_rand_index(first: pd.Series, second: pd.Series) -> float:
 def _usual(baseline: Fit, analysis: Analysis) -> dict[str, Any]:
     """The pseudocounts among the fit's settings. A maximum likelihood fit has only that of its posterior."""
     settings = getattr(baseline, "settings", {"prior": None})
-    if settings.get("likelihood") == "normal":
+    if explains_measurements(family := settings.get("likelihood")):
         raise ValueError(
-            "The normal likelihood has no pseudocounts or levels. Pass likelihood='categorical', or name other "
+            f"The {family} likelihood has no pseudocounts or levels. Pass likelihood='categorical', or name other "
             "settings in vary."
         )
     usual = {name: values for name, values in PSEUDOCOUNTS.items() if name in settings}

@@ -27,9 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 REPLICATE_TOLERANCE = 1e-5  # far below what a likelihood ratio shows, and much quicker on a class too many
-SEARCHES = (
-    2  # chains for each table: more would find a little more, in the shuffled tables as in the real one
-)
+SEARCHES = 2  # chains for each table: more would find a little more, in shuffled and real tables alike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,12 +57,8 @@ class MonteCarloTest(Result):
         return float((1 + (self.null >= self.observed).sum()) / (1 + len(self.null)))
 
     def summary(self) -> Summary:
-        figures = {
-            "observed": self.observed,
-            "null_median": np.median(self.null),
-            "null_maximum": self.null.max(),
-            "replicates": len(self.null),
-        }
+        null = {"null_median": np.median(self.null), "null_maximum": self.null.max()}
+        figures = {"observed": self.observed, **null, "replicates": len(self.null)}
         table = pd.DataFrame(figures, index=[self.statistic])
         floor = ["No replicate reaches the observed value, so p is the least that this many can show."]
         notes = (*self.notes, *floor * bool(self.null.max() < self.observed))
@@ -131,17 +125,14 @@ def permutation_test(
     observed, *null = Runner(executor, cores, progressbar).run("Permuting", tasks, seeds)
     found = int((np.array(null) >= np.log(LEAST_BAYES_FACTOR)).sum())
     note = f"{found} of the {permutations} shuffled tables reach a Bayes factor of {LEAST_BAYES_FACTOR}."
-    return MonteCarloTest(
-        "Permutation test", "log Bayes factor", observed, np.array(null), (note, source.describe())
-    )
+    notes = note, source.describe()
+    return MonteCarloTest("Permutation test", "log Bayes factor", observed, np.array(null), notes)
 
 
 def shuffle_columns(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each column's observed cells in a random order. Missing cells are -1 or NaN."""
     shuffled = rng.permuted(values, axis=0)
-    seen, seen_after = (
-        array >= 0 if array.dtype.kind == "i" else ~np.isnan(array) for array in (values, shuffled)
-    )
+    seen, seen_after = (one >= 0 if one.dtype.kind == "i" else ~np.isnan(one) for one in (values, shuffled))
     result = values.copy()
     result.T[seen.T] = shuffled.T[seen_after.T]
     return result
@@ -204,7 +195,7 @@ def bootstrap_test(
             f"{larger.n_parameters}."
         )
     seeds = draw_seeds(random_seed, replicates)
-    task = partial(_replicate_ratio, smaller, larger, smaller.spec.responses.respondents, restarts)
+    task = partial(_replicate_ratio, smaller, larger, restarts)
     null = Runner(executor, cores, progressbar).run("Bootstrapping", [task] * replicates, seeds)
     note = f"The null has {smaller.n_parameters} parameters, and the alternative {larger.n_parameters}."
     observed = _ratio(smaller, larger)
@@ -216,10 +207,8 @@ def _ratio(smaller: LatentFit, larger: LatentFit) -> float:
     return round(2 * (larger.log_likelihood - smaller.log_likelihood), 3)
 
 
-def _replicate_ratio(
-    smaller: LatentFit, larger: LatentFit, rows: np.ndarray, restarts: int, seed: int
-) -> float:
-    rng = np.random.default_rng(seed)
+def _replicate_ratio(smaller: LatentFit, larger: LatentFit, restarts: int, seed: int) -> float:
+    rng, rows = np.random.default_rng(seed), smaller.spec.responses.respondents
     data = Encoded(replicate(smaller, smaller.network, rng), pd.RangeIndex(len(rows)), smaller.data.encoding)
     labels, options = smaller.data.rows[rows], {"restarts": restarts, "tol": REPLICATE_TOLERANCE}
 

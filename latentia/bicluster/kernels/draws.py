@@ -40,9 +40,8 @@ class Draws(NamedTuple):
     @property
     def probability(self) -> Assignment:
         """The means of the conditional probabilities (Sheng and others 2003, Eq. 7)."""
-        return Assignment(
-            *((side.total / len(self.log_ratio)).clip(0, 1) for side in (self.rows, self.columns))
-        )
+        means = (side.total / len(self.log_ratio) for side in (self.rows, self.columns))
+        return Assignment(*(mean.clip(0, 1) for mean in means))
 
     def thinned(self, kept: slice) -> "Draws":
         """Some of the draws, with sums that still average over all."""

@@ -18,6 +18,11 @@ LIKELIHOODS: dict[str, Likelihood] = {
 }
 
 
+def explains_measurements(family: Any) -> bool:
+    """Whether this value of likelihood= takes the table as it is, with no levels."""
+    return any(one.measured for one in LIKELIHOODS.values() if one.family == family)
+
+
 def choose_likelihood(family: Any, background: Any = "known", *, joint: bool = False) -> Likelihood:
     """The one that the arguments likelihood= and background= ask for."""
     offered = {(one.family, one.background): one for one in LIKELIHOODS.values() if one.joint == joint}

@@ -43,7 +43,7 @@ class FarCodes:
         """Refuse the codes, unless long tails could well have given them."""
         chances, n_columns = self._chances, len(source.columns)
         if any(_is_telling(by_column, n_columns) for by_column in chances.values()):
-            # In a matrix of counts, 99 is far from the rest in a few genes but an everyday value in many more.
+            # In a matrix of counts, 99 is far from the rest in a few genes but an everyday value in most that hold it.
             # That does not excuse a column in which it piles up.
             holders = np.zeros(len(chances))
             for _, block in source.blocks(np.flatnonzero(source.numeric), missing):
@@ -51,7 +51,7 @@ class FarCodes:
             chances = {
                 code: far
                 for (code, far), n in zip(chances.items(), holders, strict=True)
-                if n <= 4 * len(far) or min(far.values()) < 2 * np.log(_FALSE_ALARMS / n_columns)
+                if n <= 2 * len(far) or min(far.values()) < 2 * np.log(_FALSE_ALARMS / n_columns)
             }
         if not any(_is_telling(by_column, n_columns) for by_column in chances.values()):
             return

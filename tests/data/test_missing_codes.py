@@ -112,3 +112,10 @@ def test_discretize_stops_at_far_codes_too():
         lt.discretize(table)
     assert lt.discretize(table, missing=999)["age"].isna().sum() == 4
     assert lt.discretize(table, kind="measurements")["age"].iloc[-1] == 2
+
+
+def test_a_digit_that_most_columns_hold_as_an_everyday_value_is_no_code():
+    for seed in range(100):
+        digits = np.random.default_rng(seed).integers(10, size=(20, 20))
+        digits[:6, :6] = 7
+        assert (encode(digits, pooled=True).codes == digits).all()

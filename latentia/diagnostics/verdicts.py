@@ -1,5 +1,6 @@
 """Put the checks into plain words: problems, each with its remedy, and remarks that call for none."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,7 +23,10 @@ def falls_short(rhat: Any, ess: Any, n_draws: int) -> bool:
 
 
 def judge_chains(checks: Checks, record: Mapping[Any, Any]) -> Findings:
-    """`record` holds the attributes of the trace, where an analysis says how its searches ended."""
+    """`record` holds the attributes of the trace, where an analysis says how its searches ended.
+
+    A latent fit adds the problems of its model, which no number of draws would cure.
+    """
     problems, notes = _modes(checks), []
     mixing_problems, mixing_notes = _mixing(checks)
     if not problems:  # R-hat across modes, or across switched labels, would only say the same again
@@ -71,7 +75,7 @@ def judge_chains(checks: Checks, record: Mapping[Any, Any]) -> Findings:
         notes.append(
             f"Left out of the table: {checks.unchecked:,} quantities that a screen found better mixed."
         )
-    return problems, notes
+    return json.loads(record.get("model_problems", "{}")) | problems, notes
 
 
 def _modes(checks: Checks) -> dict[str, str]:

@@ -43,21 +43,7 @@ def judge_misfit(fit: LatentEstimate) -> tuple[dict[str, str], list[str]]:
     return problems, notes
 
 
-def unsupported(fit: LatentEstimate) -> dict[str, str]:
-    """Problems by name: what the model estimates although the data cannot settle it."""
-    problems = {}
-    if fit.separation:
-        problems["separation"] = (
-            f"There is separation by {some(fit.separation)}: some class never occurs at some values, so the "
-            "maximum likelihood log odds are infinite. The finite ones shown come from a weak prior, half a "
-            "respondent for each class and term. Their size means little. Merge categories, or drop the term."
-        )
-    if batches := _unlinked_batches(fit):
-        problems["unlinked batches"] = batches
-    return problems
-
-
-def _unlinked_batches(fit: LatentEstimate) -> str | None:
+def unlinked_batches(fit: LatentEstimate) -> str | None:
     """A description of the sets of items that the model joins although no respondent does, if there are any."""
     items = np.flatnonzero(fit.data.encoding.n_levels > 1)
     observed = (fit.data.codes >= 0)[fit.frequencies > 0][:, items]
@@ -68,9 +54,8 @@ def _unlinked_batches(fit: LatentEstimate) -> str | None:
     place = {node: number for number, node in enumerate(nodes)}
     families = sparse.lil_array((len(nodes), len(nodes)), dtype=bool)
     for node, number in place.items():
-        families[number, [place[z] for z in (node, *fit.structure.parents.get(node, ())) if z in place]] = (
-            True
-        )
+        family = (node, *fit.structure.parents.get(node, ()))
+        families[number, [place[z] for z in family if z in place]] = True
     joined = _components(families)[: len(items)]
     if len(set(zip(joined, batches, strict=True))) == len(set(joined)):
         return None

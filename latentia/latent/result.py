@@ -1,5 +1,6 @@
 """What fitting a latent class, hierarchical latent class or latent structure model gives back."""
 
+import json
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,7 @@ from latentia.latent.options import SamplerOptions
 from latentia.latent.pairs import bivariate_residuals
 from latentia.latent.replicates import pair_dependence, simulate
 from latentia.latent.summary import summarise
-from latentia.latent.verdicts import judge_fit
+from latentia.latent.verdicts import judge_fit, model_problems
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -67,8 +68,8 @@ class LatentFit(LatentEstimate, Result):
     sampling_weights : ndarray or None
         The survey's weights, as given. `frequencies` has them scaled to the sample.
     separation : tuple of str
-        The covariates' terms whose maximum likelihood coefficients are infinite. If there are any, the estimates
-        are the mode under a weak prior, while `log_likelihood` is still the highest that EM reached.
+        The covariates' terms whose maximum likelihood coefficients are infinite, or nearly so. If there are any,
+        the estimates are the mode under a weak prior, while `log_likelihood` is still the highest that EM reached.
     """
 
     @property
@@ -193,6 +194,7 @@ class LatentFit(LatentEstimate, Result):
         DataTree
             `posterior` holds ``<latent>_size`` and the tables ``p_<node>``, with the states of every draw
             numbered as in the fit. `membership` holds each row's posterior state probabilities.
+            Its attributes carry what `diagnose` finds wrong with the model itself.
         """
         from latentia.diagnostics.diagnosis import warn_of_problems
         from latentia.latent.posterior.sampling import sample_checked
@@ -203,6 +205,7 @@ class LatentFit(LatentEstimate, Result):
         spec, rng = replace(self.spec, prior=prior), np.random.default_rng(random_seed)
         with using_cores(cores):
             idata, diagnosis = sample_checked(spec, self.network, options, rng)
+            idata.attrs["model_problems"] = json.dumps(model_problems(self))
         warn_of_problems(diagnosis)
         return idata
 

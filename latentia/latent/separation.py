@@ -1,4 +1,4 @@
-"""Covariates that rule a class out, so that the likelihood has its maximum at infinite log odds.
+"""Covariates that rule a class out, so that the likelihood has its maximum at infinite log odds, or nearly so.
 
 The remedy is a weak prior, written as further respondents whose class is known and whose answers are not. A
 row gets half its leverage in each class. For one categorical covariate that is half a respondent in each cell
@@ -21,23 +21,38 @@ from latentia.latent.restarts import converge
 PRIOR_RESPONDENTS = 0.5  # Firth's value; more would shrink the sound coefficients too
 # Between these two priors a finite maximum stays put, and an infinite one moves by ln 100 = 4.6 or more.
 FAINT_PRIORS, LEAST_DRIFT = (1e-3, 1e-5), 2.0
+# The prior moves the log count of a cell that holds one respondent by ln 1.5 = 0.41. A term that it moves further
+# rests on less than one. A lower mark would shrink sound estimates; a higher would pass unsound ones.
+LEAST_SHRINKAGE = 0.5
 LEAST_SHARE = 0.1  # of the greatest drift, for a term to be named
 TOLERANCE = 1e-10  # The prior alone bends the likelihood along the drift, so EM's gains there are small.
 
 
 def separating_terms(responses: Responses, engine: Engine, run: Run) -> tuple[str, ...]:
-    """The terms whose coefficients grow without bound as a prior on them fades, at the tables of `run`."""
+    """The terms that run off as a prior fades or, failing those, that the weak prior moves a long way.
+
+    Where classes are uncertain, misplaced respondents can fill an empty cell and leave the maximum finite.
+    """
     if responses.covariates is None or engine.plan.states[0] == 1:
         return ()
     logit = _Logit(responses, engine, run)
     faint = logit.maximise(engine.coefficients(run.parameters), FAINT_PRIORS[0])
-    drift = logit.maximise(faint, FAINT_PRIORS[1]) - faint
-    design = logit.design @ np.linalg.inv(responses.whitening)
-    by_term = np.ptp(design, axis=0) * np.ptp(responses.whitening @ drift, axis=1)
-    if by_term.max() < LEAST_DRIFT:
-        return ()
-    named = by_term >= LEAST_SHARE * by_term.max()
+    design = responses.covariates.design[responses.row_frequencies > 0]
+
+    def movement(prior_respondents: float) -> np.ndarray:
+        return np.ptp(responses.whitening @ (logit.maximise(faint, prior_respondents) - faint), axis=1)
+
+    by_term = np.ptp(design, axis=0) * movement(FAINT_PRIORS[1])
+    if by_term.max() >= LEAST_DRIFT:
+        named = by_term >= LEAST_SHARE * by_term.max()
+    else:
+        named = [_typical_step(term) for term in design.T] * movement(PRIOR_RESPONDENTS) >= LEAST_SHRINKAGE
     return tuple(term for term, is_named in zip(responses.covariates.terms, named, strict=True) if is_named)
+
+
+def _typical_step(values: np.ndarray) -> float:
+    """The gap between an indicator's two values, or a measurement's mean absolute deviation."""
+    return np.ptp(values) if len(np.unique(values)) <= 2 else np.abs(values - values.mean()).mean()
 
 
 def with_prior(responses: Responses, engine: Engine, run: Run) -> Run:

@@ -1,8 +1,8 @@
 """What is wrong with a maximum likelihood fit, in plain words. It has restarts where a posterior has chains."""
 
-from latentia.core.wording import counted
+from latentia.core.wording import counted, some
 from latentia.latent.estimate import LatentEstimate
-from latentia.latent.misfit import judge_misfit, unsupported
+from latentia.latent.misfit import judge_misfit, unlinked_batches
 
 PAIRS_NAMED = 5
 
@@ -12,6 +12,11 @@ def judge_fit(fit: LatentEstimate, *, misfit: bool = True) -> tuple[dict[str, st
     contradictions, remarks = judge_misfit(fit) if misfit else ({}, [])
     closing = "This is a maximum likelihood fit. For its posterior, diagnose fit.sample()."
     return estimation_problems(fit) | contradictions, [describe_restarts(fit), *remarks, closing]
+
+
+def model_problems(fit: LatentEstimate) -> dict[str, str]:
+    """What is wrong with the model itself, and so with its posterior too."""
+    return _unsettled(fit) | judge_misfit(fit)[0]
 
 
 def estimation_problems(fit: LatentEstimate) -> dict[str, str]:
@@ -31,6 +36,12 @@ def estimation_problems(fit: LatentEstimate) -> dict[str, str]:
             f"Only one of {runs} runs of EM reached the best log likelihood, so there may be a better. Raise "
             "restarts."
         )
+    return problems | _unsettled(fit)
+
+
+def _unsettled(fit: LatentEstimate) -> dict[str, str]:
+    """What the model estimates although the data cannot settle it."""
+    problems = {}
     if fit.identified is False:
         problems["not identified"] = (
             f"The model is not identified{' by its items alone' if fit.covariates else ''}: other tables fit "
@@ -46,7 +57,15 @@ def estimation_problems(fit: LatentEstimate) -> dict[str, str]:
             spare.append(f"These states of {latent!r} are duplicates: {pairs}.")
     if spare:
         problems["spare classes"] = " ".join([*spare, "Use fewer."])
-    return problems | unsupported(fit)
+    if fit.separation:
+        problems["separation"] = (
+            f"There is separation by {some(fit.separation)}: some class never, or hardly ever, occurs at some "
+            "values, so the data set no bound on the log odds. The finite ones shown come from a weak prior, and "
+            "their size means little. Merge categories, or drop the term."
+        )
+    if batches := unlinked_batches(fit):
+        problems["unlinked batches"] = batches
+    return problems
 
 
 def describe_restarts(fit: LatentEstimate) -> str:

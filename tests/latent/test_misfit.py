@@ -1,10 +1,13 @@
 """G2, bivariate residuals, and what `diagnose` makes of them."""
 
+import warnings
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import latentia as lt
 from latentia.latent.engine import distinct_rows
@@ -117,3 +120,18 @@ def test_batches_that_share_no_item_are_named():
 def test_a_true_model_seldom_raises_an_alarm():
     tables = [two_classes([100, 1000][seed % 2], [4, 6, 12][seed % 3], seed) for seed in range(60)]
     assert sum(bool(misfits(classes(table, restarts=4))) for table in tables) <= 3
+
+
+@pytest.mark.parametrize("problem", [None, "unlinked batches", "copied items", "local dependence"])
+def test_the_draws_carry_the_problems_of_the_model_but_not_those_of_em(problem, tmp_path):
+    table = two_classes(600, 6)
+    if problem == "unlinked batches":
+        table.iloc[:300, :3] = table.iloc[300:, 3:] = np.nan
+    elif problem:
+        table.loc[: 600 if problem == "copied items" else 300, "y1"] = table["y0"]
+    fit = replace(classes(table), converged=False)
+    with warnings.catch_warnings(action="ignore"):  # The chains of an unsound model may mix badly.
+        fit.sample(200, random_seed=1, progressbar=False).to_netcdf(tmp_path / "draws.nc")
+    found = lt.diagnose(xr.load_datatree(tmp_path / "draws.nc")).problems
+    assert MISFITS & set(found) == misfits(fit) and "not converged" not in found
+    assert problem in found if problem else not misfits(fit)

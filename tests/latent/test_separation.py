@@ -51,3 +51,34 @@ def test_a_finite_maximum_is_left_alone():
     fit = classes(table, beside["exposed"])
     expected = np.log(counts[1, 1] * counts[0, 0] / (counts[1, 0] * counts[0, 1]))
     assert fit.separation == () and fit.coefficients.loc["exposed", 1] == pytest.approx(expected, abs=0.02)
+
+
+def uncertain_survey(seed):
+    rng = np.random.default_rng(seed)
+    state = rng.integers(2, size=400)
+    table = pd.DataFrame(rng.random((400, 5)) < np.where(state, 0.85, 0.15)[:, None], dtype=int)
+    return table, state, rng
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_near_separation_among_uncertain_classes_is_named_and_shrunk(seed, monkeypatch):
+    table, state, rng = uncertain_survey(seed)
+    exposed = pd.Series(state * rng.integers(2, size=400), name="exposed")
+    loose, tight = (classes(table, exposed, tol=tol, restarts=2) for tol in (1e-4, 1e-9))
+    assert loose.separation == tight.separation == ("exposed",)
+    assert "separation" in lt.diagnose(tight).problems
+    np.testing.assert_allclose(loose.coefficients, tight.coefficients, atol=0.01)
+    monkeypatch.setattr("latentia.latent.em.separating_terms", lambda *_: ())
+    unshrunk = classes(table, exposed, restarts=2)
+    assert abs(tight.coefficients.loc["exposed", 1]) < abs(unshrunk.coefficients.loc["exposed", 1]) - 0.5
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_strong_but_overlapping_covariates_are_no_separation(seed):
+    table, state, rng = uncertain_survey(seed)
+    beside = {
+        "score": rng.normal(1.5 * state),
+        "treated": rng.binomial(1, np.where(state, 0.8, 0.2)),
+        "income": rng.lognormal(size=400),
+    }
+    assert classes(table, pd.DataFrame(beside), restarts=2).separation == ()

@@ -31,9 +31,8 @@ def parent_tuples(parents: Mapping[Any, Any]) -> dict[Hashable, tuple[Hashable, 
     for node, names in parents.items():
         if isinstance(names, set | frozenset):
             names = sorted(names, key=str)
-        tuples[node] = (
-            tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
-        )
+        is_list = isinstance(names, Iterable) and not isinstance(names, str)
+        tuples[node] = tuple(names) if is_list else (names,)
         if len(set(tuples[node])) < len(tuples[node]):
             raise ValueError(f"{node!r} has the same parent twice.")
     return tuples

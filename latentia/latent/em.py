@@ -167,9 +167,8 @@ def as_fit(spec: LatentSpec, engine: Engine, runs: Sequence[Run]) -> LatentFit:
     logit = None
     if responses.design is not None:
         coefficients = engine.coefficients(best.parameters)
-        tables[structure.root] = (
-            responses.frequencies @ softmax(responses.design @ coefficients, axis=1) / responses.size
-        )
+        shares = softmax(responses.design @ coefficients, axis=1)
+        tables[structure.root] = responses.frequencies @ shares / responses.size
         logit = responses.whitening @ coefficients
     network = spec.network(tables, logit).sorted_by_size()
     return LatentFit(

@@ -78,12 +78,9 @@ class Engine:
         self.plan, self.leaves = plan, leaves
         self.shapes = table_shapes(plan, leaves)
         self.program = program = lay_out(plan, leaves, len(codes), soft or (), design is not None)
-        self.rows = Rows(
-            self._pack(codes),
-            np.ones(len(codes)) if weights is None else np.require(weights, float, ["C", "W"]),
-            _stack(list(soft.values())) if soft else _NOTHING,
-            _by_term(design),
-        )
+        weights = np.ones(len(codes)) if weights is None else np.require(weights, float, ["C", "W"])
+        evidence = _stack(list(soft.values())) if soft else _NOTHING
+        self.rows = Rows(self._pack(codes), weights, evidence, _by_term(design))
         groups = program.groups
         look_ups = int(groups["configurations"] @ (groups["end_pack"] - groups["first_pack"]))
         per_row = 2 * look_ups + len(program.cliques) + len(program.maps) + 10
@@ -120,11 +117,8 @@ class Engine:
 
     def split(self, vector: np.ndarray) -> list[np.ndarray]:
         """Views of a vector laid out like the parameters, one for each table."""
-        starts = self.program.tables["start"].tolist()
-        return [
-            vector[start : start + prod(shape)].reshape(shape)
-            for start, shape in zip(starts, self.shapes, strict=True)
-        ]
+        places = zip(self.program.tables["start"].tolist(), self.shapes, strict=True)
+        return [vector[start : start + prod(shape)].reshape(shape) for start, shape in places]
 
     def tables(self, parameters: np.ndarray) -> list[np.ndarray]:
         """The tables of probabilities."""
@@ -154,10 +148,8 @@ class Engine:
         span_of = {step.latent: span for step, span in zip(self.plan.steps, spans, strict=True)}
         wanted = [(*span_of[latent], self.plan.states[latent]) for latent in latents]
         if groups:
-            wanted += [
-                (register, size, size)
-                for register, size in program.groups[["register", "configurations"]].tolist()
-            ]
+            joints = program.groups[["register", "configurations"]].tolist()
+            wanted += [(register, size, size) for register, size in joints]
         parts, end = [], 0
         for register, size, states in wanted:
             targets[register : register + size] = end + np.arange(size) * states // size
@@ -185,16 +177,9 @@ class Engine:
     def advance(self, run: Run, tolerance: float, max_passes: int) -> Run:
         """Take `run` a fraction of a second further, towards `max_passes` in all."""
         passes = min(max_passes - run.passes, max(5, int(WORK_PER_CALL / self.work)))
-        run.log_likelihood, run.longest_step, used, run.converged = climb(
-            self.program,
-            self.rows,
-            NO_EXPORTS,
-            run.parameters,
-            run.counts,
-            run.longest_step,
-            float(tolerance),
-            passes,
-        )
+        state = run.parameters, run.counts, run.longest_step
+        outcome = climb(self.program, self.rows, NO_EXPORTS, *state, float(tolerance), passes)
+        run.log_likelihood, run.longest_step, used, run.converged = outcome
         run.passes += used
         return run
 

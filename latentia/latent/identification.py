@@ -22,14 +22,9 @@ LARGEST_RANK_CHECK = 800  # parameters; the check costs the cube of them
 
 def duplicates(network: Network, latent: Any, empty: Collection[int]) -> list[tuple[int, int]]:
     structure, n_states = network.structure, network.structure.states[latent]
-    profiles = np.hstack(
-        [
-            np.moveaxis(network.tables[child], structure.parents[child].index(latent), 0).reshape(
-                n_states, -1
-            )
-            for child in structure.children[latent]
-        ]
-    )
+    axes = {child: structure.parents[child].index(latent) for child in structure.children[latent]}
+    tables = [np.moveaxis(network.tables[child], axis, 0) for child, axis in axes.items()]
+    profiles = np.hstack([table.reshape(n_states, -1) for table in tables])
     pairs = combinations([state for state in range(n_states) if state not in empty], 2)
     return [(a, b) for a, b in pairs if np.abs(profiles[a] - profiles[b]).max() < SAME_PROFILE]
 
@@ -38,11 +33,8 @@ def is_identified(structure: Structure, levels: Mapping[Any, int], ordered: Coll
     dimension = structure.dimension(levels, ordered)
     if dimension >= prod(levels.values()):
         return False
-    if (
-        len(structure.states) == 1
-        and not ordered
-        and _meets_kruskal(structure.states[structure.root], levels)
-    ):
+    is_latent_class = len(structure.states) == 1 and not ordered
+    if is_latent_class and _meets_kruskal(structure.states[structure.root], levels):
         return True
     if dimension <= LARGEST_RANK_CHECK:
         return structure.effective_dimension(levels, ordered) == dimension

@@ -67,10 +67,8 @@ def lay_out(
             f"{MAX_PARAMETERS:,}. Use fewer states, levels or parents."
         )
     families = [CATEGORICAL] * len(plan.states) + [leaf.family for leaf in leaves]
-    tables = [
-        table_record(start, prod(s[:-1]), s[-1], family)
-        for start, s, family in zip(starts, shapes, families, strict=False)
-    ]
+    located = zip(starts[:-1], shapes, families, strict=True)
+    tables = [table_record(start, prod(s[:-1]), s[-1], family) for start, s, family in located]
     groups, packs, members = _pack_items(plan, leaves, starts[len(plan.states) :], n_rows)
     root_prior = sum(_padded(group.configurations) for group in groups)
     register = root_prior + plan.states[0] * has_covariates
@@ -223,9 +221,8 @@ def _inputs(
 ) -> list[tuple[int, tuple[int, ...]]]:
     """The register and the latents of each group's likelihood and each message that a step multiplies."""
     likelihoods = [(groups[group].register, plan.groups[group].parents) for group in step.groups]
-    return likelihoods + [
-        (steps[earlier].message, plan.steps[earlier].separator) for earlier in step.messages
-    ]
+    messages = [(steps[earlier].message, plan.steps[earlier].separator) for earlier in step.messages]
+    return likelihoods + messages
 
 
 def _padded(size: int) -> int:

@@ -59,9 +59,7 @@ def unlinked_batches(fit: LatentEstimate) -> str | None:
     joined = _components(families)[: len(items)]
     if len(set(zip(joined, batches, strict=True))) == len(set(joined)):
         return None
-    named = "; ".join(
-        some(fit.data.columns[items[batches == batch]]) for batch in np.unique(batches)[:PAIRS_NAMED]
-    )
+    named = "; ".join(some(fit.data.columns[items[batches == b]]) for b in np.unique(batches)[:PAIRS_NAMED])
     return (
         f"The rows fall into {len(set(batches))} batches that share no item ({named}), so no answer links the "
         "classes of one batch to those of another. Fit each batch by itself or, if the same question has "
@@ -82,9 +80,8 @@ def _copied_items(fit: LatentEstimate, items: np.ndarray) -> list[tuple[Any, Any
     least_surprise = np.log(len(items) * (len(items) - 1) / 2 / FALSE_ALARMS)
     copies = []
     for first, counts in enumerate(answered_counts(fit.data.codes[:, items], fit.frequencies, levels)):
-        for second, table in enumerate(
-            np.split(counts, np.cumsum(levels[first:])[:-1], axis=1)[1:], first + 1
-        ):
+        tables = np.split(counts, np.cumsum(levels[first:])[:-1], axis=1)
+        for second, table in enumerate(tables[1:], first + 1):
             filled = table > 0
             one_to_one = filled.sum(axis=0).max() == filled.sum(axis=1).max() == 1
             if one_to_one and table.sum() * entr(table / table.sum()).sum() > least_surprise:
@@ -106,9 +103,7 @@ def _dependent_pairs(fit: LatentEstimate, items: np.ndarray) -> str | None:
     if large.empty:
         return None
     worst = large.assign(residual=large["pearson"] / large["df"]).nlargest(PAIRS_NAMED, "residual")
-    named = "; ".join(
-        f"{pair.first!r} and {pair.second!r}, {pair.residual:,.1f}" for pair in worst.itertuples()
-    )
+    named = "; ".join(f"{p.first!r} and {p.second!r}, {p.residual:,.1f}" for p in worst.itertuples())
     return (
         f"The model does not explain how {len(large):,} of {len(pairs):,} pairs of items go together (bivariate "
         f"residuals: {named}). Try more classes or lt.learn_structure, or keep one item of each pair."

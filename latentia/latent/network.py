@@ -73,11 +73,8 @@ class Network:
         for latent, (parent,) in zip(latents[1:], self.plan.latent_parents[1:], strict=True):
             joint[latent] = prior.latents[parent][:, 0]
         for group, posterior in zip(self.plan.groups, prior.groups, strict=True):
-            joint.update(
-                dict.fromkeys(
-                    self.items[list(group.items)], posterior.reshape(self.plan.shape(group.parents))
-                )
-            )
+            shared = posterior.reshape(self.plan.shape(group.parents))
+            joint |= dict.fromkeys(self.items[list(group.items)], shared)
         return joint
 
     def joint(self, node: Any) -> np.ndarray:
@@ -87,8 +84,7 @@ class Network:
     @cached_property
     def marginals(self) -> dict[Any, np.ndarray]:
         return {
-            node: self.joint(node).reshape(-1, table.shape[-1]).sum(axis=0)
-            for node, table in self.tables.items()
+            node: self.joint(node).reshape(-1, t.shape[-1]).sum(axis=0) for node, t in self.tables.items()
         }
 
     def edge(self, parent: Any, child: Any) -> np.ndarray:
@@ -127,9 +123,8 @@ class Network:
     def smoothed(self, n_observations: float) -> "Network":
         """The tables as if they had seen a few more respondents, so that no answer is impossible."""
         seen = {node: n_observations * share for node, share in self.parent_marginals.items()}
-        return replace(
-            self, tables={n: own.smoothed(self.tables[n], seen[n]) for n, own in self.nodes.items()}
-        )
+        tables = {node: family.smoothed(self.tables[node], seen[node]) for node, family in self.nodes.items()}
+        return replace(self, tables=tables)
 
     def sorted_by_size(self) -> "Network":
         """The same model, with the states of each latent numbered from the largest."""
@@ -142,11 +137,8 @@ class Network:
         """The state of every node in `n` new rows."""
         drawn: dict[Any, np.ndarray] = {}
         for node, family in self.nodes.items():
-            table = (
-                softmax(design @ self.logit, axis=1)
-                if design is not None and not drawn
-                else self.tables[node]
-            )
+            is_regressed = design is not None and node == self.structure.root
+            table = softmax(design @ self.logit, axis=1) if is_regressed else self.tables[node]
             drawn[node] = family.draw(table, [drawn[p] for p in self.structure.parents.get(node, ())], n, rng)
         return drawn
 
@@ -155,10 +147,8 @@ def reorder_states(
     plan: Plan, tables: Sequence[np.ndarray], orders: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
     """The nodes' tables, with state k of each latent taken from state ``order[k]``."""
-    reordered = []
-    for node, (table, parents) in enumerate(
-        zip(tables, plan.latent_parents + plan.item_parents, strict=True)
-    ):
+    reordered, all_parents = [], plan.latent_parents + plan.item_parents
+    for node, (table, parents) in enumerate(zip(tables, all_parents, strict=True)):
         for axis, latent in enumerate((*parents, node) if node < len(orders) else parents):
             table = table.take(orders[latent], axis)
         reordered.append(table)

@@ -40,8 +40,5 @@ def block_dependence(counts: np.ndarray, heights: np.ndarray, widths: np.ndarray
     rows, columns = np.add.reduceat(counts, lefts, axis=1), np.add.reduceat(counts, tops)
     totals = np.add.reduceat(rows, tops)
     cells = np.add.reduceat(xlogy(counts, counts), lefts, axis=1) - xlogy(rows, rows)
-    return (
-        np.add.reduceat(cells, tops)
-        - np.add.reduceat(xlogy(columns, columns), lefts, axis=1)
-        + xlogy(totals, totals)
-    )
+    margins = np.add.reduceat(xlogy(columns, columns), lefts, axis=1)
+    return np.add.reduceat(cells, tops) - margins + xlogy(totals, totals)

@@ -39,9 +39,8 @@ class FreeVector:
     def __init__(self, tables: FlatTables) -> None:
         self.bounds: list[int] = [*tables.starts.tolist(), tables.size]  # of the distributions
         self.pseudocounts, self.log_constant = np.zeros(tables.size), 0.0
-        self.columns: list[
-            tuple[np.ndarray, np.ndarray, float, float]
-        ] = []  # entries, effects, start, precision
+        # Each coordinate's entries, its effects on them, its start and its precision.
+        self.columns: list[tuple[np.ndarray, np.ndarray, float, float]] = []
 
     def new_distribution(self, levels: int) -> np.ndarray:
         """The entries of one more distribution, which is no row of a table."""

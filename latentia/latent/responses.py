@@ -99,7 +99,7 @@ class Responses:
     @cached_property
     def patterns(self) -> tuple[np.ndarray, np.ndarray]:
         """The first row of each pattern, and the pattern of each row."""
-        return distinct_rows(*self._matrices)
+        return distinct_rows(self.data.codes, *([self.covariates.design] if self.covariates else []))
 
     @cached_property
     def pattern_of_respondent(self) -> np.ndarray:
@@ -140,10 +140,6 @@ class Responses:
     def engine(self, plan: Plan) -> Engine:
         """For EM."""
         return Engine(plan, self.leaves, self.codes, self.frequencies, design=self.design)
-
-    @property
-    def _matrices(self) -> list[np.ndarray]:
-        return [self.data.codes, *([self.covariates.design] if self.covariates else [])]
 
     @cached_property
     def _counted_rows(self) -> np.ndarray:

@@ -21,14 +21,12 @@ RESEED_ROUNDS, RESEED_TOLERANCE = 4, 0.05  # More and finer trials find more opt
 def run_restarts(engine: Engine, options: EMOptions, rng: np.random.Generator) -> list[Run]:
     """Run EM from random starts. A best value that seldom recurs is a sign of better ones near it."""
     restarts, tolerance, centre = options.restarts, options.tol, _independent_parameters(engine)
-    runs = [_random_start(engine, centre, SPREADS[number % len(SPREADS)], rng) for number in range(restarts)]
+    runs = [engine.start(centre + _noise(engine, spread, rng)) for spread in np.resize(SPREADS, restarts)]
     with progress_bar("EM restarts", show=options.progressbar, total=restarts + 1) as bar:
         converge(engine, runs, tolerance, on_end=bar.advance)
         runs.sort(key=lambda run: -run.log_likelihood)
-        if (
-            restarts > 1
-            and runs[max(1, restarts // 5)].log_likelihood < runs[0].log_likelihood - SAME_OPTIMUM
-        ):
+        floor = runs[0].log_likelihood - SAME_OPTIMUM
+        if restarts > 1 and runs[max(1, restarts // 5)].log_likelihood < floor:
             bar.describe("Reseeding classes")
             runs[0] = _improve(engine, runs[0], -(-restarts // 2), tolerance, rng)
     return runs
@@ -77,10 +75,6 @@ def _noise(engine: Engine, spread: float, rng: np.random.Generator) -> np.ndarra
     return np.pad(scale * rng.standard_normal(len(scale)), (0, len(engine.rows.design) * plan.states[0]))
 
 
-def _random_start(engine: Engine, centre: np.ndarray, spread: float, rng: np.random.Generator) -> Run:
-    return engine.start(centre + _noise(engine, spread, rng))
-
-
 def _improve(engine: Engine, best: Run, trials: int, tolerance: float, rng: np.random.Generator) -> Run:
     for _ in range(RESEED_ROUNDS):
         runs = [_reseed(engine, best, rng) for _ in range(trials)]
@@ -105,9 +99,8 @@ def _reseed(engine: Engine, run: Run, rng: np.random.Generator) -> Run:
         coefficients[:, lost] = coefficients[:, split]
     tables[latent][..., [lost, split]] = tables[latent][..., [split]] / 2
     touched = np.zeros_like(run.parameters)
-    for table, marks, parents in zip(
-        tables, engine.split(touched), plan.latent_parents + plan.item_parents, strict=True
-    ):
+    all_parents = plan.latent_parents + plan.item_parents
+    for table, marks, parents in zip(tables, engine.split(touched), all_parents, strict=True):
         if latent in parents:
             rows = np.moveaxis(table, parents.index(latent), 0)
             rows[lost] = rows[split]

@@ -250,9 +250,8 @@ class LatentFit(LatentEstimate, Result):
         if idata is None:
             profiles = self.network.profiles(latent)
         else:
-            profiles = np.array(
-                [own.profiles(latent) for own in drawn_networks(self.spec, idata, PLOTTED_DRAWS)]
-            )
+            networks = drawn_networks(self.spec, idata, PLOTTED_DRAWS)
+            profiles = np.array([network.profiles(latent) for network in networks])
         parts = np.split(profiles, self.network.level_starts[1:], axis=-2)
         shown = [(self.data.columns[j], self.data.encoding.level_names(j), parts[j]) for j in chosen]
         return (plot_profiles if idata is None else plot_profile_intervals)(shown, self.class_sizes(latent))

@@ -84,9 +84,7 @@ class LatentSpec:
     def parameters(self) -> dict[int, tuple[Parameter, ...]]:
         """Each node's random variables, with their priors. A root with a `design` has `LOGIT_PRIOR` instead."""
         nodes = range(self.design is not None, len(self.nodes))
-        return {
-            node: self.families[node].parameters(self.flat.shapes[node][-1], self.prior) for node in nodes
-        }
+        return {n: self.families[n].parameters(self.flat.shapes[n][-1], self.prior) for n in nodes}
 
     @property
     def is_conjugate(self) -> bool:
@@ -108,11 +106,9 @@ class LatentSpec:
     def design(self) -> np.ndarray | None:
         """Rows x standardised terms, on which the prior of the coefficients is stated."""
         covariates = self.responses.covariates
-        return (
-            None
-            if covariates is None or self.standardising is None
-            else covariates.design @ self.standardising
-        )
+        if covariates is None or self.standardising is None:
+            return None
+        return covariates.design @ self.standardising
 
     def standardised(self, logit: np.ndarray | None) -> np.ndarray:
         """Coefficients in the user's units, as zero-sum coefficients of `design`: terms, if any, x root states."""

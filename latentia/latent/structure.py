@@ -214,20 +214,16 @@ class Structure:
         while waiting:
             latent, branch, indent = waiting.pop()
             below = [child for child in self.children[latent] if child in self.states]
-            items = [
-                f"{i}{'*' * (len(self.parents[i]) > 1)}"
-                for i in self.children[latent]
-                if i not in self.states
-            ]
+            leaves = [child for child in self.children[latent] if child not in self.states]
+            items = [f"{item}{'*' * (len(self.parents[item]) > 1)}" for item in leaves]
             if len(items) > 30:
                 items[24:] = [f"and {len(items) - 24:,} more"]
             text = f"{latent} ({counted(self.states[latent], 'state')}){': ' * bool(items)}{', '.join(items)}"
             hanging = indent + ("│    " if below else "     ")
             lines.append(fill(text, len(indent) + 90, initial_indent=branch, subsequent_indent=hanging))
             for position, child in enumerate(reversed(below)):
-                waiting.append(
-                    (child, indent + ("├─ " if position else "└─ "), indent + ("│  " if position else "   "))
-                )
+                fork, trunk = ("├─ ", "│  ") if position else ("└─ ", "   ")
+                waiting.append((child, indent + fork, indent + trunk))
         if any(len(parents) > 1 for parents in self.parents.values()):
             lines.append("* has several parents")
         return "\n".join(lines)

@@ -42,10 +42,8 @@ def summarise(fit: LatentEstimate) -> Summary:
 
 
 def _latents(fit: LatentEstimate) -> pd.DataFrame:
-    structure, edges = (
-        fit.structure,
-        fit.edges().sort_values("mutual information", ascending=False, kind="stable"),
-    )
+    structure = fit.structure
+    edges = fit.edges().sort_values("mutual information", ascending=False, kind="stable")
     items: dict = {latent: [] for latent in structure.latents}
     for parent, child, _ in edges.itertuples(index=False):
         if child not in items:

@@ -70,10 +70,8 @@ def _covered_cells(codes: np.ndarray, gaps: np.ndarray, levels: np.ndarray) -> s
         items = gap_items[np.where(is_open, first_gap[rows] + turn, 0)]
         ways = np.where(is_open, levels[items], 1)
         level = np.arange(ways.sum()) - (ways.cumsum() - ways).repeat(ways)
-        rows, cells = (
-            rows.repeat(ways),
-            cells.repeat(ways) + keys[items.repeat(ways), level] * is_open.repeat(ways),
-        )
+        rows = rows.repeat(ways)
+        cells = cells.repeat(ways) + keys[items.repeat(ways), level] * is_open.repeat(ways)
     distinct, cell = np.unique(cells, return_inverse=True)
     signatures = np.zeros(len(distinct), np.uint64)
     np.add.at(signatures, cell, rng.integers(2**64, size=len(codes), dtype=np.uint64)[rows])

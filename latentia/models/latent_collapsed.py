@@ -84,12 +84,9 @@ class LatentItemsRV(PlannedRV):
         """A draw given the data, whose counts join the pseudocounts."""
         states, _, prior = parameters
         strides, first_rows = _row_numbers(self.plan, self.plan.item_parents)
-        entries = (
-            FlatTables(self.item_shapes).starts[states.astype(np.int64) @ strides + first_rows] + observed
-        )
-        return self.draw(
-            rng, states, observed, prior + np.bincount(entries[observed >= 0], minlength=len(prior))
-        )
+        entries = FlatTables(self.item_shapes).starts[states.astype(np.int64) @ strides + first_rows]
+        counts = np.bincount((entries + observed)[observed >= 0], minlength=len(prior))
+        return self.draw(rng, states, observed, prior + counts)
 
 
 STATE_OPS = (LatentStatesRV, CategoricalRV, BernoulliRV)
@@ -143,9 +140,8 @@ class LatentStates(Discrete):
         if n is not None and not isinstance(n, Variable):
             n = check_count("n", n)
         if (shape := convert_shape(shape)) is not None:
-            given = [
-                int(known_value(pt.as_tensor(length))) for length in (*shape, shape[0] if n is None else n)
-            ]
+            lengths = (*shape, shape[0] if n is None else n)
+            given = [int(known_value(pt.as_tensor(length))) for length in lengths]
             if given[:-1] != [given[-1], len(whole.states)]:
                 raise ValueError(
                     f"LatentStates has two dimensions, {given[-1]} rows by {len(whole.states)} latents; "

@@ -49,13 +49,9 @@ class PlannedRV(RandomVariable):
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> np.ndarray:
         *parameters, size = arguments
         batch = self.batch_shape(parameters, size)
-        wide = [
-            np.broadcast_to(value, (*batch, *np.shape(value)[-rank:]))
-            for value, rank in zip(parameters, self.ndims_params, strict=True)
-        ]
-        draws = np.array(
-            [self.draw(rng, *(value[at] for value in wide)) for at in np.ndindex(batch)], self.dtype
-        )
+        ranked = zip(parameters, self.ndims_params, strict=True)
+        wide = [np.broadcast_to(value, (*batch, *np.shape(value)[-rank:])) for value, rank in ranked]
+        draws = np.array([self.draw(rng, *(own[at] for own in wide)) for at in np.ndindex(batch)], self.dtype)
         return draws.reshape(*batch, *draws.shape[1:])
 
     def draw(self, rng: np.random.Generator, *parameters: np.ndarray) -> np.ndarray:
@@ -148,9 +144,8 @@ def flat_prior(prior: Any, nodes: Sequence[Any], shapes: Sequence[tuple[int, ...
         given, name = prior.get(node, 1.0), f"prior[{node!r}]"
         symbolic = isinstance(given, Variable)
         own = tuple(known_value(given.shape).tolist()) if symbolic else np.shape(given)
-        if len(own) > len(shape) or any(
-            a not in (1, b) for a, b in zip(own[::-1], shape[::-1], strict=False)
-        ):
+        lengths = zip(own[::-1], shape[::-1], strict=False)
+        if len(own) > len(shape) or any(length not in (1, wanted) for length, wanted in lengths):
             raise ValueError(f"{name} has shape {own}, which does not fit a table of shape {shape}.")
         if symbolic:
             parts.append(pt.broadcast_to(given, shape).astype("float64").ravel())

@@ -118,9 +118,8 @@ class LatentStructure(Discrete):
         if observed is not None:
             structure.plan(items)
             template = observed if isinstance(observed, Variable) else check_item_codes(observed, items)
-        return super().__new__(
-            cls, name, structure, tables, items=items, template=template, observed=template, **kwargs
-        )
+        given = {"items": items, "template": template, "observed": template}
+        return super().__new__(cls, name, structure, tables, **given, **kwargs)
 
     @classmethod
     def dist(
@@ -152,9 +151,8 @@ class LatentStructure(Discrete):
             if len({shapes[node] for node in nodes}) > 1:
                 raise ValueError(f"The tables of {some(nodes)} differ in shape, so they cannot be stacked.")
             stacks[nodes] = stack if given[nodes[0]] == shapes[nodes[0]] else stack.swapaxes(0, 1)
-        if (asked := convert_shape(kwargs.get("shape"))) and (
-            width := known_value(pt.as_tensor(asked[-1]))
-        ) != len(items):
+        asked = convert_shape(kwargs.get("shape"))
+        if asked and (width := known_value(pt.as_tensor(asked[-1]))) != len(items):
             raise ValueError(f"There are {len(items)} items, but the last of dims= or shape= gives {width}.")
         template = np.zeros(len(items), np.int8) if template is None else template
         return super().dist([template, _weight_column(weights, n), *stacks.values()], op=op, **kwargs)
@@ -176,15 +174,14 @@ def _as_stacks(
             raise ValueError(f"tables[{key!r}] must hold probabilities that sum to 1 on the last axis.")
         shape = tensor.type.shape
         shape = tuple(known_value(tensor.shape).tolist()) if None in shape else shape
-        nodes, stack = (
-            (key, tensor) if isinstance(key, tuple) and key not in known else ((key,), tensor[None])
-        )
-        if stack.ndim < 2 or (stack is tensor and shape[0] != len(nodes)):
+        is_stack = isinstance(key, tuple) and key not in known
+        nodes, stack = (key, tensor) if is_stack else ((key,), tensor[None])
+        if stack.ndim < 2 or (is_stack and shape[0] != len(nodes)):
             raise ValueError(f"tables[{key!r}] has shape {shape}, which is not one table for each node.")
         for node in nodes:
             if node not in known or node in shapes:
                 raise ValueError(f"tables names {node!r} twice, or the structure has no such node.")
-            shapes[node] = shape[1:] if stack is tensor else shape
+            shapes[node] = shape[1:] if is_stack else shape
         stacks[nodes] = stack
     if absent := [node for node in known if node not in shapes]:
         raise ValueError(f"tables lacks the nodes {some(absent)}.")
@@ -281,9 +278,8 @@ def _items_log_likelihood(
     terms = []
     for is_shared in (True, False):
         if chosen := [part for part in parts if part[1].type.broadcastable[0] == is_shared]:
-            cells = np.array(
-                [(item, level) for items, _ in chosen for item in items for level in range(levels[item])]
-            )
+            columns = [item for items, _ in chosen for item in items]
+            cells = np.array([(item, level) for item in columns for level in range(levels[item])])
             logs = _log(pt.concatenate([tables for _, tables in chosen], axis=-1))
             one_hot = pt.eq(codes[:, cells[:, 0]], cells[:, 1]).astype(logs.dtype)
             terms.append(one_hot @ logs[0].T if is_shared else (one_hot[:, None] * logs).sum(axis=-1))

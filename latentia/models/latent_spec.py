@@ -20,9 +20,8 @@ def build_model(spec: LatentSpec) -> pm.Model:
     def declare(prior: Dirichlet | ZeroSumNormal, name: str, dims: tuple[str, ...]) -> Any:
         if isinstance(prior, ZeroSumNormal):
             return pm.ZeroSumNormal(name, prior.scale, dims=dims)
-        return pm.Dirichlet(
-            name, np.full([len(names.coords[d]) for d in dims], prior.concentration), dims=dims
-        )
+        shape = [len(names.coords[dim]) for dim in dims]
+        return pm.Dirichlet(name, np.full(shape, prior.concentration), dims=dims)
 
     with pm.Model(coords=names.coords, model=None) as model:
         for node, shape in enumerate(spec.flat.shapes):
@@ -36,9 +35,8 @@ def build_model(spec: LatentSpec) -> pm.Model:
             elif shape[-1] == 1:
                 table = pt.as_tensor(np.ones(shape))
             else:
-                variables = [
-                    declare(p.prior, *names.parameters[node][p.prefix]) for p in spec.parameters[node]
-                ]
+                named = names.parameters[node]
+                variables = [declare(own.prior, *named[own.prefix]) for own in spec.parameters[node]]
                 table = spec.families[node].tensor(variables, shape)
                 if name not in model.named_vars:
                     table = pm.Deterministic(name, table, dims=dims)

@@ -40,10 +40,9 @@ class LatentGibbs(BlockwiseStep):
     states are numbered as in the other chains.
 
     Where something besides `LatentItems` depends on the states, such as an outcome regressed on the class,
-    or the states are a `pm.Categorical` with a prior of its own,
-    the conditional serves as a proposal, which those other terms accept or reject. That is exact too, but
-    evaluates them once for each row that moves. The statistic `lp` is
-    the log density of the states and of the terms that read them.
+    or the states are a `pm.Categorical` with a prior of its own, the conditional serves as a proposal, which
+    those other terms accept or reject. That is exact too, but evaluates them once for each row that moves.
+    The statistic `lp` is the log density of the states and of the terms that read them.
 
     Parameters
     ----------
@@ -86,9 +85,8 @@ class LatentGibbs(BlockwiseStep):
         self.setup_chain(get_random_generator(rng), 0, 0)
 
     def build(self) -> None:
-        self.blocks = [
-            StatesBlock(self.model.values_to_rvs[var], self.model, self.starts) for var in self.vars
-        ]
+        model = self.model
+        self.blocks = [StatesBlock(model.values_to_rvs[var], model, self.starts) for var in self.vars]
 
     def all_blocks(self) -> list["StatesBlock"]:
         return self.blocks
@@ -147,14 +145,13 @@ class StatesBlock:
         self.priors = Expressions(priors, model, transformed=True)
         self.offset = own_prior * n * float(np.log(plan.states).sum())
         self.is_numbered = own_prior and not is_random(states.owner.inputs[-1])
-        self.rest = None
-        if others := [states] * own_prior + list(
-            dict.fromkeys(term for term in readers if term not in tables)
-        ):
+        self.rest: Any = None
+        if others := [states] * own_prior + [term for term in dict.fromkeys(readers) if term not in tables]:
             _log.info(
                 f"The densities of {others} read {states.name}, so each move of a row is a Metropolis step."
             )
-            self.rest = _log_density(others, model)
+            total = pt.sum(model.logp(others, jacobian=False))
+            self.rest = model.compile_fn(total, inputs=model.value_vars, on_unused_input="ignore")
         self.reset(may_search=False)
 
     def reset(self, may_search: bool) -> None:
@@ -228,17 +225,13 @@ class StatesBlock:
         return states.astype(point[self.name].dtype).reshape(point[self.name].shape)
 
     def _rest(self, point: Point, states: np.ndarray) -> float:
-        return (
-            0.0 if self.rest is None else float(self.rest({**point, self.name: self._as_in(point, states)}))
-        )
+        if self.rest is None:
+            return 0.0
+        return float(self.rest({**point, self.name: self._as_in(point, states)}))
 
     def _metropolis_sweep(self, point: Point, rng: np.random.Generator) -> float:
-        sweep, codes, states, counts = (
-            self.collapsed.sweep,
-            self.collapsed.codes,
-            self.chain.states,
-            self.chain.counts,
-        )
+        sweep, codes = self.collapsed.sweep, self.collapsed.codes
+        states, counts = self.chain.states, self.chain.counts
         chain = self.collapsed.sweep_state(states, counts, self.chain.stream)
         kept, current = states.copy(), self._rest(point, states)
         for row, allowance in enumerate(rng.standard_exponential(len(states)).tolist()):
@@ -257,18 +250,14 @@ class StatesBlock:
 
 def _are_states(variable: Variable) -> bool:
     op = getattr(variable.owner, "op", None)
-    return isinstance(op, LatentStatesRV) or (
-        isinstance(op, STATE_OPS) and hasattr(variable.tag, "latent_plan")
-    )
+    is_marked = isinstance(op, STATE_OPS) and hasattr(variable.tag, "latent_plan")
+    return is_marked or isinstance(op, LatentStatesRV)
 
 
 def _are_items_of(term: Variable, states: Variable, model: pm.Model) -> bool:
     op = term.owner.op
-    return (
-        isinstance(op, LatentItemsRV)
-        and term in model.observed_RVs
-        and states_source(op.dist_params(term.owner)[0]) is states
-    )
+    is_table = isinstance(op, LatentItemsRV) and term in model.observed_RVs
+    return is_table and states_source(op.dist_params(term.owner)[0]) is states
 
 
 def _usable(prior: np.ndarray) -> np.ndarray:
@@ -276,9 +265,3 @@ def _usable(prior: np.ndarray) -> np.ndarray:
     if not (prior >= 0).all():
         raise ValueError(f"Pseudocounts must be positive; got {prior[~(prior >= 0)][0]}.")
     return prior.clip(LEAST_PSEUDOCOUNT, GREATEST_PSEUDOCOUNT)
-
-
-def _log_density(terms: list[Variable], model: pm.Model) -> Any:
-    """A function of a point."""
-    total = pt.sum(model.logp(terms, jacobian=False))
-    return model.compile_fn(total, inputs=model.value_vars, on_unused_input="ignore")

@@ -11,9 +11,8 @@ from latentia.core.threads import using_cores
 from latentia.latent.evidence.estimating import log_evidence
 from latentia.latent.result import LatentFit
 
-LARGE_ERROR = (
-    1.0  # In nats. Past it the runs' spread understates the error; a lower bar would warn of sound ones.
-)
+# In nats. Past it the runs' spread understates the error; a lower bar would warn of sound ones.
+LARGE_ERROR = 1.0
 
 
 def latent_evidence(
@@ -50,10 +49,9 @@ def latent_evidence(
     if not isinstance(fit, LatentFit):
         raise TypeError(f"fit must be a LatentFit; got {type(fit).__name__}.")
     effort, spec = check_count("effort", effort), replace(fit.spec, prior=prior).check_posterior()
+    rng = np.random.default_rng(random_seed)
     with using_cores(cores):
-        value, error = log_evidence(
-            spec, fit.network, effort, np.random.default_rng(random_seed), progressbar
-        )
+        value, error = log_evidence(spec, fit.network, effort, rng, progressbar)
     if error > LARGE_ERROR:
         warnings.warn(
             f"The runs disagree, so the log evidence, {value:.1f} ± {error:.1f}, may be too low by more than "

@@ -108,19 +108,16 @@ class Particles:
         before = self.counts[:, collapsed.entries]
         after = np.maximum(before + pseudocounts, collapsed.prior)  # Rounding must not eat a small prior.
         self.log_weights += collapsed.flat.log_beta(after) - collapsed.flat.log_beta(before)
-        self.counts[:, collapsed.entries], self.counts[:, collapsed.totals] = (
-            after,
-            collapsed.flat.sums(after),
-        )
+        self.counts[:, collapsed.entries] = after
+        self.counts[:, collapsed.totals] = collapsed.flat.sums(after)
 
     def _weights(self) -> np.ndarray:
         return np.exp(self.log_weights - self.log_weights.max())
 
     def _visit(self, first: int, end: int, is_counted: bool) -> None:
         block = max(1, WORK_PER_CALL // (self.collapsed.work * len(self.states)))
-        particles = self.collapsed.sweep_state(self.states, self.counts, self.stream)._replace(
-            codes=self.codes
-        )
+        particles = self.collapsed.sweep_state(self.states, self.counts, self.stream)
+        particles = particles._replace(codes=self.codes)
         for start in range(first, end, block):
             stop = min(start + block, end)
             visit_particles(self.collapsed.sweep, particles, start, stop, is_counted, self.log_weights)

@@ -150,11 +150,9 @@ def _predict(sweep: Sweep, chain: SweepState, row: int, is_counted: bool) -> flo
     for group in sweep.groups:
         register, size, width = group.register, group.configurations, group.padded
         first, end = group.first_item, group.end_item
-        own = (
-            _configuration(sweep.digits, group.first_digit, group.end_digit, states, row)
-            if is_counted
-            else -1
-        )
+        own = -1
+        if is_counted:
+            own = _configuration(sweep.digits, group.first_digit, group.end_digit, states, row)
         is_long, logs = end - first > ITEMS_PER_PRODUCT, register + width
         for part in range(first, end, ITEMS_PER_PRODUCT):
             for at in range(0, width, LANES):

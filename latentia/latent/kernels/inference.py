@@ -57,11 +57,8 @@ def _multiply(source: np.ndarray, read: int, target: np.ndarray, write: int, n: 
 @inline_kernel
 def _add(times: float, source: np.ndarray, read: int, target: np.ndarray, write: int, n: int) -> None:
     for row in range(0, n, LANES):
-        store(
-            target,
-            write + row,
-            add(load(target, write + row), multiply(spread(times), load(source, read + row))),
-        )
+        term = multiply(spread(times), load(source, read + row))
+        store(target, write + row, add(load(target, write + row), term))
 
 
 @lean_kernel

@@ -28,11 +28,8 @@ def join_tables(
                 store(joint, base, spread(0.0))
                 filled = 1
                 for member in range(packs[pack].first_member, packs[pack].end_member):
-                    table, levels, radix = (
-                        members[member].table,
-                        members[member].levels,
-                        members[member].radix,
-                    )
+                    item = members[member]
+                    table, levels, radix = item.table, item.levels, item.radix
                     for digit in range(radix - 1, -1, -1):
                         store(terms, 0, spread(0.0))
                         for k in range(min(LANES, size - state) if digit < levels else 0):
@@ -60,11 +57,8 @@ def split_counts(
                 base = start + state // LANES * plane + packs[pack].first_row * LANES
                 filled = packs[pack].n_rows
                 for member in range(packs[pack].end_member - 1, packs[pack].first_member - 1, -1):
-                    table, levels, radix = (
-                        members[member].table,
-                        members[member].levels,
-                        members[member].radix,
-                    )
+                    item = members[member]
+                    table, levels, radix = item.table, item.levels, item.radix
                     filled //= radix
                     for digit in range(radix):
                         total = spread(0.0)
@@ -91,9 +85,8 @@ def look_up(
             for row in range(len(packed)):
                 total = load(joint, base + packed[row, index(first)] * LANES)
                 for pack in range(index(first + 1), index(end)):
-                    total = add(
-                        total, load(joint, base + (packs[pack].first_row + packed[row, pack]) * LANES)
-                    )
+                    entry = packs[pack].first_row + packed[row, pack]
+                    total = add(total, load(joint, base + entry * LANES))
                 for k in range(LANES):
                     values[index(register + k), row] = lane(total, k)
 

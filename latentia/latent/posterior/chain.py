@@ -36,10 +36,8 @@ class StatesChain:
         while len(chains) > 1:
             for chain in chains:
                 chain.run(1, sweeps)
-            chains, sweeps = (
-                sorted(chains, key=lambda chain: -chain.log_mass())[: len(chains) // 2],
-                2 * sweeps,
-            )
+            chains.sort(key=lambda chain: -chain.log_mass())
+            chains, sweeps = chains[: len(chains) // 2], 2 * sweeps
         return chains[0]
 
     @classmethod

@@ -38,11 +38,8 @@ class Collapsed:
         self.sweep, places = lay_out_sweep(plan, shapes)
         self.entries = np.concatenate([place[:, :-1].ravel() for place in places])
         self.totals = np.concatenate([place[:, -1] for place in places])
-        self.work = (
-            len(self.sweep.reads)
-            + int(self.sweep.groups["padded"] @ [len(g.items) for g in plan.groups]) // 2
-            + 40
-        )
+        item_reads = int(self.sweep.groups["padded"] @ [len(group.items) for group in plan.groups])
+        self.work = len(self.sweep.reads) + item_reads // 2 + 40
         self.empty = np.full(self.sweep.n_counts, 2.0)  # The padding stays positive when a row is taken out.
         self.set_prior(prior)
 

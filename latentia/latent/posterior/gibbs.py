@@ -17,9 +17,8 @@ MOST_SWEEPS, WORK_PER_DRAW = 50, 4_000_000  # Thinning raises the ESS, but stops
 SWEEPS_PER_AUTOCORRELATION_TIME = 0.7  # More would add little ESS for their time.
 LARGEST_BLOCK = 250  # draws; longer blocks save calls, but move the progress bar less often
 WATCHED_COUNTS = 500  # Tuning reads only so many counts, the latents' first, to bound its memory.
-SETTLED_DOUBT = (
-    0.05  # Passing over more of the doubt would make sweeps cheaper, but mix the chain more slowly.
-)
+# Passing over more of the doubt would make sweeps cheaper, but mix the chain more slowly.
+SETTLED_DOUBT = 0.05
 
 
 def sample_gibbs(
@@ -51,9 +50,8 @@ def sample_gibbs(
         thread_map(fill, range(len(chains)))
         return kept
 
-    with progress_bar(
-        "Gibbs sampling", show=options.progressbar, total=len(rngs) * (tune + options.draws)
-    ) as bar:
+    total = options.chains * (tune + options.draws)
+    with progress_bar("Gibbs sampling", show=options.progressbar, total=total) as bar:
         chains, width = thread_map(begin, map(new_stream, rngs)), min(WATCHED_COUNTS, spec.flat.size)
         wanted = SWEEPS_PER_AUTOCORRELATION_TIME * _autocorrelation_time(run(watched, width, tune // 2, 1))
         sweeps = options.sweeps or int(np.clip(round(wanted), 1, most_sweeps(spec)))

@@ -44,9 +44,8 @@ class Unconstrained:
         places, start = spec.flat.split(np.arange(self.size)), fitted.smoothed(spec.responses.size).tables
         for node, parameters in spec.parameters.items():
             entries, priors = places[node].reshape(-1, places[node].shape[-1]), [p.prior for p in parameters]
-            spec.families[node].parametrise(
-                free, priors, entries, start[spec.nodes[node]].reshape(entries.shape)
-            )
+            table = start[spec.nodes[node]].reshape(entries.shape)
+            spec.families[node].parametrise(free, priors, entries, table)
         logit, n_logits = spec.standardised(fitted.logit), free.bounds[-1]
         for entries, effects in zip(np.arange(logit.size).reshape(logit.shape), logit, strict=True):
             free.add_zero_sum(LOGIT_PRIOR, n_logits + entries, np.ones(1), effects.clip(-5, 5))
@@ -86,16 +85,12 @@ class Unconstrained:
             value, gradient, _ = self(scales * scaled)
             return -value, -scales * gradient
 
-        mode = (
-            scales
-            * minimize(loss, self.start / scales, jac=True, method="L-BFGS-B", options={"maxiter": 500}).x
-        )
+        best = minimize(loss, self.start / scales, jac=True, method="L-BFGS-B", options={"maxiter": 500})
+        mode = scales * best.x
         if len(mode) > LARGEST_DENSE:
             return mode, scales
         steps = np.diag(1e-3 * scales)
-        hessian = np.array(
-            [(self(mode - step)[1] - self(mode + step)[1]) / (2 * step.sum()) for step in steps]
-        )
+        hessian = np.array([(self(mode - h)[1] - self(mode + h)[1]) / (2 * h.sum()) for h in steps])
         curvatures, axes = np.linalg.eigh((hessian + hessian.T) / 2)
         return mode, axes / np.sqrt(np.maximum(curvatures, LEAST_CURVATURE))
 
@@ -124,9 +119,8 @@ def sample_nuts(
     """Chains x draws x the engine's parameters, and the sampler's statistics."""
     target, chains = Whitened(Unconstrained(spec, fitted)), options.chains
     parameters = np.empty((chains, options.draws, target.n_parameters))
-    with progress_bar(
-        "Sampling", show=options.progressbar, total=chains * (options.tune + options.draws)
-    ) as bar:
+    total = chains * (options.tune + options.draws)
+    with progress_bar("Sampling", show=options.progressbar, total=total) as bar:
         tasks = zip(parameters, rng.spawn(chains), strict=True)
         records = np.array(thread_map(lambda task: _chain(target, *task, options, bar), tasks))
     types = {"tree_depth": np.int64, "n_steps": np.int64, "diverging": bool}

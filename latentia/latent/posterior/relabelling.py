@@ -33,18 +33,16 @@ class Relabeller:
     def __init__(self, spec: LatentSpec, fitted: Network) -> None:
         self.spec, self.engine, self.latents = spec, spec.engine, range(len(spec.plan.states))
         pivot = self.engine.flatten([fitted.flat], spec.standardised(fitted.logit))
-        self.pivots = [
-            own * self.engine.rows.weights for own in self.engine.infer(pivot, self.latents).latents
-        ]
+        posteriors = self.engine.infer(pivot, self.latents).latents
+        self.pivots = [own * self.engine.rows.weights for own in posteriors]
         self.places = np.arange(len(pivot))
         self._known: dict[bytes, np.ndarray] = {}
 
     def compare(self, parameters: np.ndarray) -> tuple[Beliefs, list[np.ndarray]]:
         """A draw's beliefs, and for each latent the respondents shared by the fit's states x the draw's."""
         beliefs = self.engine.infer(parameters, self.latents)
-        return beliefs, [
-            np.einsum("ai,bi->ab", *pair) for pair in zip(self.pivots, beliefs.latents, strict=True)
-        ]
+        pairs = zip(self.pivots, beliefs.latents, strict=True)
+        return beliefs, [np.einsum("ai,bi->ab", *pair) for pair in pairs]
 
     def align(
         self, parameters: np.ndarray, pointwise: np.ndarray | None = None, progressbar: bool = False

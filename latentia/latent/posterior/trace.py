@@ -15,6 +15,8 @@ from latentia.latent.spec import LatentSpec
 
 SAMPLE = ("chain", "draw")
 
+type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
+
 
 def check_trace_size(spec: LatentSpec, options: SamplerOptions) -> None:
     per_number = 8.0 * options.chains * options.draws
@@ -58,28 +60,21 @@ def build_trace(
     return Roles(memberships=list(names.membership)).record(xr.DataTree.from_dict(groups))
 
 
-def posterior_variables(
-    spec: LatentSpec, names: Names, parameters: np.ndarray
-) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
+def posterior_variables(spec: LatentSpec, names: Names, parameters: np.ndarray) -> Variables:
     """Each variable's dimensions and draws. This turns the log tables into tables, in place."""
     sample_shape, tables = parameters.shape[:2], spec.flat.split(parameters[..., : spec.flat.size])
-    effects: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
+    effects: Variables = {}
     for node, table in enumerate(tables):
-        for prefix, values in (
-            spec.families[node].read(table.reshape(*sample_shape, -1, table.shape[-1])).items()
-        ):
+        distributions = table.reshape(*sample_shape, -1, table.shape[-1])
+        for prefix, values in spec.families[node].read(distributions).items():
             name, dims = names.parameters[node][prefix]
             effects[name] = dims, values
         np.exp(table, out=table)
     if spec.standardising is not None:
-        logit, rows = (
-            parameters[..., spec.flat.size :].reshape(*sample_shape, -1, spec.plan.states[0]),
-            spec.engine.rows,
-        )
-        effects["coefficients"] = (
-            (TERM, names.contrast),
-            spec.standardising @ (logit[..., 1:] - logit[..., :1]),
-        )
+        rows = spec.engine.rows
+        logit = parameters[..., spec.flat.size :].reshape(*sample_shape, -1, spec.plan.states[0])
+        against_first = logit[..., 1:] - logit[..., :1]
+        effects["coefficients"] = (TERM, names.contrast), spec.standardising @ against_first
         effects["logit"] = (TERM, names.latent[0]), logit
         for at in np.ndindex(sample_shape):
             tables[0][at] = softmax(logit[at].T @ rows.design, axis=0) @ rows.weights / len(spec.codes)
@@ -87,9 +82,7 @@ def posterior_variables(
     sizes = [tables[0]]
     for latent, (parent,) in enumerate(spec.plan.latent_parents[1:], 1):
         sizes.append(np.einsum("cdp,cdpk->cdk", sizes[parent], tables[latent]))
-    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {
-        name: ((dim,), values) for name, dim, values in zip(names.size, names.latent, sizes, strict=True)
-    }
+    variables: Variables = {names.size[z]: ((names.latent[z],), values) for z, values in enumerate(sizes)}
     for node, table in enumerate(tables[1:], 1):
         if table.shape[-1] > 1:
             variables[names.table[node]] = names.table_dims[node], table
@@ -103,15 +96,12 @@ def drawn_networks(spec: LatentSpec, idata: xr.DataTree, count: int) -> list[Net
     posterior, arrays = idata["posterior"].to_dataset(), {}
     total = posterior.sizes["chain"] * posterior.sizes["draw"]
     chosen = np.unique(np.arange(count) * total // count)
-    for node, name, shape in zip(
-        spec.nodes, Names(spec.check_posterior()).table, spec.flat.shapes, strict=True
-    ):
+    names = Names(spec.check_posterior())
+    for node, name, shape in zip(spec.nodes, names.table, spec.flat.shapes, strict=True):
         if shape[-1] == 1:
             arrays[node] = np.ones((len(chosen), *shape))
         elif name not in posterior or posterior[name].shape[2:] != shape:
             raise ValueError(f"idata does not come from this fit: it has no {name!r} of shape {shape}.")
         else:
             arrays[node] = posterior[name].to_numpy().reshape(total, *shape)[chosen]
-    return [
-        spec.network({node: array[draw] for node, array in arrays.items()}) for draw in range(len(chosen))
-    ]
+    return [spec.network({node: own[draw] for node, own in arrays.items()}) for draw in range(len(chosen))]

@@ -110,9 +110,8 @@ class Rewirer:
             messages.fitter.check()
             # Dividing out the node's own message leaves the posterior given the rest of the row.
             message = table @ seen
-            factor = 1 / (
-                _outer(list(messages.shared[node.number].values())) if len(parents) > 1 else message
-            )
+            sent = _outer(list(messages.shared[node.number].values())) if len(parents) > 1 else message
+            factor = 1 / sent
             factor /= (own * factor).sum(axis=0)
             cavity = own * factor
             present = self.sample.frequencies @ np.log((cavity * message).sum(axis=0)) - self._cost(

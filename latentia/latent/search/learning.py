@@ -92,13 +92,8 @@ def learn_structure(
     options = StructureSearchOptions(max_parents, start, effort, tol)
     if time_limit is not None:
         check_positive("time_limit", time_limit)
-    sample = Responses.read(
-        table,
-        EncodingOptions(levels, kind, missing),
-        weights=weights,
-        sampling_weights=sampling_weights,
-        ordered=ordered,
-    )
+    beside = {"weights": weights, "sampling_weights": sampling_weights}
+    sample = Responses.read(table, EncodingOptions(levels, kind, missing), ordered=ordered, **beside)
     if sample.size < 2:
         raise ValueError(f"A search needs at least two respondents, but the rows count {sample.size:g}.")
     check_search_levels(int(sample.data.encoding.n_levels.sum()))
@@ -113,13 +108,12 @@ def learn_structure(
             run_cancellable(search.run)
 
     structure, tables = _named(search.best.calibrated(), sample.data.columns)
-    engine = sample.engine(structure.plan(sample.data.columns.tolist()))
+    spec = LatentSpec(sample, structure)
+    engine = sample.engine(spec.plan)
     run = engine.advance(Run.at(engine.flatten(tables)), tol, max_passes=1)
     run.converged = search.converged
     path = pd.DataFrame(search.path).rename_axis("step")
-    return replace(
-        as_fit(LatentSpec(sample, structure), engine, [run]), search_path=path, finished=search.finished
-    )
+    return replace(as_fit(spec, engine, [run]), search_path=path, finished=search.finished)
 
 
 def _named(model: UnrootedModel, columns: pd.Index) -> tuple[Structure, list[np.ndarray]]:
@@ -138,6 +132,4 @@ def _named(model: UnrootedModel, columns: pd.Index) -> tuple[Structure, list[np.
         order = np.argsort([list(above).index(parent) for parent in model.parents[item]]).tolist()
         parents[label] = [name[model.parents[item][axis]] for axis in order]
         joints.append(model.tables[item].transpose(*order, -1))
-    return Structure({name[z]: model.states(z) for z in above}, parents), [
-        conditional(joint) for joint in joints
-    ]
+    return Structure({name[z]: model.states(z) for z in above}, parents), list(map(conditional, joints))

@@ -100,9 +100,7 @@ class Messages:
         inner, skeleton = sorted(self.span(latents)), UnrootedModel()
         for z in inner:
             skeleton.sizes[z] = self._prior.sizes[z]
-            skeleton.links[z] = {
-                other: joint for other, joint in self._prior.links[z].items() if other in inner
-            }
+            skeleton.links[z] = {to: joint for to, joint in self._prior.links[z].items() if to in inner}
             skeleton.soft[z] = self.evidence(z, skeleton.links[z])
         return skeleton
 
@@ -118,10 +116,8 @@ class Messages:
         """Some latents with their items, and each latent next to them with the evidence that lies beyond it."""
         whole, local = self.model, UnrootedModel()
         items = sorted({item for latent in inner for item in self.items[latent]})
-        local.parents, local.tables = (
-            {i: whole.parents[i] for i in items},
-            {i: whole.tables[i] for i in items},
-        )
+        local.parents = {item: whole.parents[item] for item in items}
+        local.tables = {item: whole.tables[item] for item in items}
 
         def include(latent: int, soft: np.ndarray) -> None:
             local.soft[local.add_latent(whole.sizes.get(latent, np.ones(1)), latent)] = soft

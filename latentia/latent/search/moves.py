@@ -20,11 +20,8 @@ from latentia.latent.search.fitter import Fitter, Perturbation
 from latentia.latent.search.messages import Messages
 from latentia.latent.search.model import Node, UnrootedModel, conditional
 
-SPLITS, MERGES, FRESH_STARTS = (
-    6,
-    3,
-    6,
-)  # Starts of EM for one move. More escape more local optima, at more cost.
+# Starts of EM for one move. More escape more local optima, at more cost.
+SPLITS, MERGES, FRESH_STARTS = 6, 3, 6
 MOST_STATES = 64  # A pass costs the square of the states of adjacent latents.
 MOST_COMPARED = 120  # More neighbours show more dependent pairs, at a cost that grows with their square.
 

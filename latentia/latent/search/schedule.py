@@ -78,9 +78,8 @@ class StructureSearch:
         self.stage = "Starting"
         self.finished = self.converged = False
         self.items = list(range(len(fitter.sample.leaves)))
-        self.best = Fitter(fitter.sample).fit(
-            [starts.independent(fitter, self.items)]
-        )  # whatever the deadline
+        untimed = Fitter(fitter.sample)
+        self.best = untimed.fit([starts.independent(fitter, self.items)])
         self.path = [SearchStep.to(self.best, "no latent")]
 
     def run(self) -> None:
@@ -135,9 +134,8 @@ class StructureSearch:
             path.append(SearchStep.to(model, move, changes))
             if model.score >= self.best.score:
                 self.best, self.path = model, path.copy()
-            self.report(
-                f"{self.stage}: {move}, {len(model.sizes)} latents, best BIC {-2 * self.best.score:,.1f}"
-            )
+            bic = -2 * self.best.score
+            self.report(f"{self.stage}: {move}, {len(model.sizes)} latents, best BIC {bic:,.1f}")
 
         record(name, 0, start)
         max_parents = self.options.max_parents if shared or not start.is_tree else 1

@@ -137,8 +137,9 @@ class Network:
         """The state of every node in `n` new rows."""
         drawn: dict[Any, np.ndarray] = {}
         for node, family in self.nodes.items():
-            is_regressed = design is not None and node == self.structure.root
-            table = softmax(design @ self.logit, axis=1) if is_regressed else self.tables[node]
+            table = self.tables[node]
+            if design is not None and node == self.structure.root:
+                table = softmax(design @ self.logit, axis=1)
             drawn[node] = family.draw(table, [drawn[p] for p in self.structure.parents.get(node, ())], n, rng)
         return drawn
 

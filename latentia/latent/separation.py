@@ -46,7 +46,8 @@ def separating_terms(responses: Responses, engine: Engine, run: Run) -> tuple[st
     if by_term.max() >= LEAST_DRIFT:
         named = by_term >= LEAST_SHARE * by_term.max()
     else:
-        named = [_typical_step(term) for term in design.T] * movement(PRIOR_RESPONDENTS) >= LEAST_SHRINKAGE
+        steps = np.apply_along_axis(_typical_step, 0, design)
+        named = steps * movement(PRIOR_RESPONDENTS) >= LEAST_SHRINKAGE
     return tuple(term for term, is_named in zip(responses.covariates.terms, named, strict=True) if is_named)
 
 

@@ -1,5 +1,7 @@
 """Run one command: analyse, write, print; or say in one line what is wrong."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -27,6 +29,7 @@ _SHOW_CURSOR = "\x1b[?25h"
 def main(argv: Sequence[str] | None = None) -> int:
     """The exit status: 0 when done, 1 for bad input, 2 for bad arguments, 128 plus a signal's number."""
     arguments = build_parser().parse_args(argv)
+    atexit.register(gc.freeze)  # every file is closed by then, so a last search for garbage would only delay
 
     def worded(error: Any) -> str:
         return with_flags(message_of(error), vars(arguments))

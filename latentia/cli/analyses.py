@@ -42,7 +42,7 @@ def analyse(arguments: Namespace) -> Outcome:
         labels = {str(label): label for label in table.index} if arguments.query else {}
         query = arguments.query and [labels.get(name, name) for name in arguments.query]
         return Outcome(lt.find_biclusters(table, query=query, **options), [])
-    options |= _given(arguments, "weights", "sampling_weights", "ordered")
+    options |= _given(arguments, "weights", "sampling_weights", "strata", "clusters", "ordered")
     if arguments.command == "structure":
         fit = lt.learn_structure(table, **_given(arguments, "max_parents", "effort", "time_limit"), **options)
         return Outcome(fit, [fit])

@@ -106,6 +106,8 @@ def _add_search_flags(add: _Flags) -> None:
 def _add_latent_flags(add: _Flags) -> None:
     add.value("--weights", "COLUMN", "the column that says how many respondents each row stands for")
     add.value("--sampling-weights", "COLUMN", "the column of a survey's weights, one respondent to a row")
+    add.value("--strata", "COLUMN", "the column of a survey's strata")
+    add.value("--clusters", "COLUMN", "the column of a survey's primary sampling units, within strata")
     add.repeated("--ordered", "COLUMN", "a numeric item to fit as ordered")
 
 

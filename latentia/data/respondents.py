@@ -42,6 +42,13 @@ def take_out(
     return table.drop(columns=names) if names else table, weights, sampling_weights, covariates
 
 
+def take_columns(table: Any, values: Any, argument: str) -> tuple[Any, list[Any]]:
+    """The values, looked up if they are a column's name, and the table's columns that hold them."""
+    if _is_name(table, values):
+        values = _columns(table, [values], argument)[values]
+    return values, _copies(table, values)
+
+
 def check_not_coded_missing(covariates: pd.DataFrame, missing: tuple[Any, ...]) -> None:
     for name, column in covariates.items():
         if (coded := column.isin(missing)).any():
@@ -140,17 +147,16 @@ def encode_covariates(
     if not frame.columns.is_unique:
         raise ValueError(f"covariates repeats the columns {some(frame.columns[frame.columns.duplicated()])}.")
     respondents = frame if answered is None else frame[answered].infer_objects()
-    categories = tuple(_categories(name, column) for name, column in respondents.items())
+    categories = tuple(categories_of(name, column) for name, column in respondents.items())
     return Covariates(frame.columns, categories, _design(frame, categories, answered)) if categories else None
 
 
-def _categories(name: Any, column: pd.Series) -> tuple[Any, ...] | None:
+def categories_of(name: Any, column: pd.Series, role: str = "covariate") -> tuple[Any, ...] | None:
+    """The values that occur, in order; None for a column of numbers."""
     if column.dtype.kind in "iuf":
         return None
     if column.dtype.kind in "mM":
-        raise ValueError(
-            f"The covariate {name!r} holds dates or times. Turn them into numbers or categories."
-        )
+        raise ValueError(f"The {role} {name!r} holds dates or times. Turn them into numbers or categories.")
     values = tuple(pd.Categorical(column).remove_unused_categories().categories.tolist())
     if isinstance(column.dtype, pd.CategoricalDtype):
         return values
@@ -158,12 +164,12 @@ def _categories(name: Any, column: pd.Series) -> tuple[Any, ...] | None:
         as_numbers(column)
     except StrayCell as cell:
         raise ValueError(
-            f"The covariate {name!r} has {cell.text!r} in row {some(column.index[[cell.row]])}, where a "
+            f"The {role} {name!r} has {cell.text!r} in row {some(column.index[[cell.row]])}, where a "
             "number should be. Correct the cell or, if these are categories, make the column a categorical."
         ) from None
     if len(values) > MAX_LEVELS or is_identifier(None, column):
         raise ValueError(
-            f"The covariate {name!r} has {len(values):,} different texts, and each would get a term of its "
+            f"The {role} {name!r} has {len(values):,} different texts, and each would get a term of its "
             "own. Leave it out, turn it into numbers, or merge its rare values."
         )
     return values

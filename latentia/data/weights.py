@@ -1,5 +1,6 @@
-"""How much each row counts: as so many respondents, by a sampling weight, or not at all."""
+"""How much each row counts: as so many respondents, by a sampling weight, or not at all; and how it was sampled."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from latentia.core.wording import Argument, input_error, some
 from latentia.data.encoding import Encoded
-from latentia.data.respondents import by_row
+from latentia.data.respondents import by_row, take_columns
 
 SMALL_COUNT = 3  # More lets rounded survey weights pass as counts; less refuses more tables of rare patterns.
 SURE_REPEATS = 5  # Where this many pairs of equal rows are expected, fewer than 1 sample in 100 has none.
@@ -48,6 +49,53 @@ def check_weights(
     if not values.any():
         raise ValueError(f"{argument} are all zero.")
     return values
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """Each row's stratum and cluster, numbered from 0. A row with no answer and no label has -1.
+
+    `clusters` is None if the respondents were sampled one by one. No two strata share a cluster's number.
+    """
+
+    strata: np.ndarray
+    clusters: np.ndarray | None
+
+
+def take_units(table: Any, items: Any, strata: Any, clusters: Any) -> tuple[Any, Any, Any]:
+    """Find the strata and clusters in the `table`, and move them out of `items`, which is what is left of it."""
+    strata, stratum_columns = take_columns(table, strata, "strata")
+    clusters, cluster_columns = take_columns(table, clusters, "clusters")
+    names = stratum_columns + cluster_columns
+    return items.drop(columns=names, errors="ignore") if names else items, strata, clusters
+
+
+def check_units(strata: Any, clusters: Any, rows: pd.Index, counted: np.ndarray) -> Units | None:
+    """Number the labels. Clusters of one name in two strata are two clusters, as public surveys list them."""
+    if strata is None and clusters is None:
+        return None
+    outer = np.zeros(len(rows), np.int64) if strata is None else _numbered(strata, rows, "strata", counted)
+    inner = np.arange(len(rows)) if clusters is None else _numbered(clusters, rows, "clusters", counted)
+    known, nested = (outer >= 0) & (inner >= 0), np.full(len(rows), -1)
+    nested[known] = np.unique(outer[known] * len(rows) + inner[known], return_inverse=True)[1]
+    if len(np.unique(nested[counted])) <= len(np.unique(outer[counted])):
+        raise input_error(
+            Argument("strata" if clusters is None else "clusters"),
+            f" leaves {'all respondents' if strata is None else 'each stratum'} with one "
+            f"{'row' if clusters is None else 'cluster'}, so the sampling error cannot be measured. Strata are "
+            "the parts of the population, and clusters are the units that were drawn within each.",
+        )
+    return Units(np.where(known, outer, -1), None if clusters is None else nested)
+
+
+def _numbered(labels: Any, rows: pd.Index, argument: str, counted: np.ndarray) -> np.ndarray:
+    frame = by_row(labels, rows, argument)
+    if frame.shape[1] != 1:
+        raise input_error(Argument(argument), " must be one label for each row.")
+    numbers = pd.factorize(frame.iloc[:, 0])[0]
+    if (lacking := counted & (numbers < 0)).any():
+        raise input_error(Argument(argument), f" are missing in rows {some(rows[lacking])}.")
+    return numbers
 
 
 def are_whole(weights: np.ndarray) -> bool:

@@ -20,6 +20,7 @@ SAVED_TYPES = {
     "Sensitivity": "latentia.studies.sensitivities",
     "Structure": "latentia.latent.structure",
     "Summary": "latentia.core.result",
+    "Units": "latentia.data.weights",
 }
 
 

@@ -25,6 +25,8 @@ def fit_latent_class(
     *,
     weights: Any = None,
     sampling_weights: Any = None,
+    strata: Any = None,
+    clusters: Any = None,
     covariates: Any = None,
     ordered: bool | Collection[Any] = False,
     restarts: int = 20,
@@ -51,6 +53,9 @@ def fit_latent_class(
     sampling_weights : array, Series or column label, optional
         A survey's weights, on any scale, where each row is one respondent. They are scaled to add up to the
         number of respondents.
+    strata, clusters : array, Series or column label, optional
+        Each row's stratum, and its primary sampling unit within that stratum. They leave the estimates as they
+        are. With `sampling_weights`, they set the standard errors and the information criteria.
     covariates : array, DataFrame or list of column labels, optional
         Predictors of the class, in a multinomial logit, or the names of the columns that hold them.
     ordered : bool or list
@@ -93,6 +98,7 @@ def fit_latent_class(
     """
     classes = check_count("classes", classes, 1)
     beside = {"weights": weights, "sampling_weights": sampling_weights, "covariates": covariates}
+    beside |= {"strata": strata, "clusters": clusters}
     responses = Responses.read(table, EncodingOptions(levels, kind, missing), ordered=ordered, **beside)
     name = "class"
     while name in responses.data.columns:
@@ -107,6 +113,8 @@ def fit_structure(
     *,
     weights: Any = None,
     sampling_weights: Any = None,
+    strata: Any = None,
+    clusters: Any = None,
     covariates: Any = None,
     ordered: bool | Collection[Any] = False,
     restarts: int = 20,
@@ -127,6 +135,8 @@ def fit_structure(
     structure : Structure
     weights, sampling_weights, covariates, ordered, restarts, tol, levels, kind, missing, cores, random_seed
         As in `fit_latent_class`. Covariates act on the root.
+    strata, clusters
+        Likewise.
     progressbar : bool
 
     Returns
@@ -140,6 +150,7 @@ def fit_structure(
     """
     check_structure(structure)
     beside = {"weights": weights, "sampling_weights": sampling_weights, "covariates": covariates}
+    beside |= {"strata": strata, "clusters": clusters}
     responses = Responses.read(table, EncodingOptions(levels, kind, missing), ordered=ordered, **beside)
     return _fit(LatentSpec(responses, structure), EMOptions(restarts, tol, progressbar), cores, random_seed)
 
@@ -178,6 +189,7 @@ def as_fit(spec: LatentSpec, engine: Engine, runs: Sequence[Run]) -> LatentFit:
         data=responses.data,
         weights=responses.weights,
         sampling_weights=responses.sampling_weights,
+        units=responses.units,
         ordered=responses.ordered,
         covariates=responses.covariates,
         logit=network.logit,

@@ -1,7 +1,7 @@
 """A latent model's maximum likelihood estimate, and the statistics that follow from it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from scipy.special import entr
 from latentia.core.wording import some
 from latentia.data.encoding import Encoded
 from latentia.data.respondents import Covariates
+from latentia.data.weights import Units
 from latentia.latent.identification import duplicates, is_identified
 from latentia.latent.network import Network, mutual_information
 from latentia.latent.responses import Responses
@@ -39,12 +40,14 @@ class LatentEstimate:
     finished: bool = True
     sampling_weights: np.ndarray | None = None
     separation: tuple[str, ...] = ()
+    units: Units | None = None
+    state_names: Mapping[Any, tuple[str, ...]] | None = None
 
     @cached_property
     def spec(self) -> LatentSpec:
         """The model that was fitted, with the default prior."""
         responses = Responses(self.data, self.weights, self.sampling_weights, self.covariates, self.ordered)
-        return LatentSpec(responses, self.structure)
+        return LatentSpec(replace(responses, units=self.units), self.structure)
 
     @cached_property
     def network(self) -> Network:

@@ -12,7 +12,16 @@ from latentia.core.limits import check_cells
 from latentia.core.wording import Argument, input_error, some
 from latentia.data.encoding import Encoded, EncodingOptions
 from latentia.data.respondents import Covariates, encode_covariates, take_out
-from latentia.data.weights import are_counts, are_whole, check_weights, has_answer, row_frequencies
+from latentia.data.weights import (
+    Units,
+    are_counts,
+    are_whole,
+    check_units,
+    check_weights,
+    has_answer,
+    row_frequencies,
+    take_units,
+)
 from latentia.latent.engine import Engine, describe_leaves, distinct_rows
 from latentia.latent.items import ItemFamily, families_of
 from latentia.latent.layout import Leaf
@@ -33,6 +42,7 @@ class Responses:
     sampling_weights: np.ndarray | None = None
     covariates: Covariates | None = None
     ordered: tuple[Any, ...] = ()
+    units: Units | None = None
 
     @classmethod
     def read(
@@ -42,14 +52,17 @@ class Responses:
         *,
         weights: Any = None,
         sampling_weights: Any = None,
+        strata: Any = None,
+        clusters: Any = None,
         covariates: Any = None,
         ordered: Any = False,
     ) -> "Responses":
         """Encode and check the arguments of `fit_latent_class`."""
         encoding = encoding or EncodingOptions()
-        table, weights, sampling_weights, covariates = take_out(
+        items, weights, sampling_weights, covariates = take_out(
             table, weights, sampling_weights, covariates, encoding.missing
         )
+        table, strata, clusters = take_units(table, items, strata, clusters)
         data = encoding.encode(table)
         if not (answered := has_answer(data)).any():
             raise ValueError("Every cell of the table is missing.")
@@ -61,6 +74,10 @@ class Responses:
             tuple(data.columns[_ordered_columns(ordered, data)].tolist()),
         )
         design = responses.covariates.design if responses.covariates else None
+        if units := check_units(strata, clusters, data.rows, responses.row_frequencies > 0):
+            responses = replace(responses, units=units)
+            listed_by = (design, units.strata, units.clusters)
+            design = np.column_stack([column for column in listed_by if column is not None])
         if responses.weights is not None and not are_counts(responses.weights, table, data, design):
             return replace(responses, weights=None, sampling_weights=responses.weights)
         return responses
@@ -78,6 +95,11 @@ class Responses:
         """The number of respondents."""
         return round(float(self.row_frequencies.sum()), 6)
 
+    @property
+    def is_survey(self) -> bool:
+        """Whether there are sampling weights, strata or clusters."""
+        return self.sampling_weights is not None or self.units is not None
+
     def whole_counts(self, purpose: str) -> np.ndarray:
         """The respondents in each row, for a `purpose` that treats them as a simple random sample."""
         if self.sampling_weights is not None:
@@ -85,6 +107,8 @@ class Responses:
                 f"{purpose} cannot allow for sampling weights, and would overstate what the sample shows. It needs "
                 "a fit without them, or with weights that are whole counts of respondents."
             )
+        if self.units is not None:
+            raise ValueError(f"{purpose} cannot allow for strata or clusters. It needs a fit without them.")
         if not are_whole(self.row_frequencies):
             raise ValueError(f"{purpose} needs weights that are whole counts of respondents, not fractions.")
         return self.row_frequencies.round().astype(np.int64)
@@ -122,16 +146,9 @@ class Responses:
     def whitening(self) -> np.ndarray:
         """The matrix that makes the covariates' design orthonormal, so that EM is blind to their units."""
         assert self.covariates is not None
-        terms, shares = self.covariates.terms, self.frequencies / self.frequencies.sum()
-        weighted = self.covariates.design[self._counted_rows] * np.sqrt(shares)[:, None]
-        triangle = np.linalg.qr(weighted, mode="r")
-        fresh = np.pad(np.abs(triangle.diagonal()), (0, len(terms) - len(triangle)))
-        if (redundant := fresh <= 1e-10 * np.linalg.norm(weighted, axis=0)).any():
-            raise ValueError(
-                f"The covariate {terms[redundant.argmax()]!r} is constant, or follows from those before it. "
-                "Leave it out; an intercept is always included."
-            )
-        return solve_triangular(triangle, np.eye(len(terms)))
+        return whitening_of(
+            self.covariates.design[self._counted_rows], self.frequencies, self.covariates.terms
+        )
 
     @cached_property
     def design(self) -> np.ndarray | None:
@@ -145,6 +162,19 @@ class Responses:
     def _counted_rows(self) -> np.ndarray:
         """The first row of each pattern that carries weight."""
         return self.patterns[0][np.bincount(self.patterns[1], self.row_frequencies) > 0]
+
+
+def whitening_of(design: np.ndarray, weights: np.ndarray, terms: list[str]) -> np.ndarray:
+    """The matrix that makes a design orthonormal under the shares of `weights`."""
+    weighted = design * np.sqrt(weights / weights.sum())[:, None]
+    triangle = np.linalg.qr(weighted, mode="r")
+    fresh = np.pad(np.abs(triangle.diagonal()), (0, len(terms) - len(triangle)))
+    if (redundant := fresh <= 1e-10 * np.linalg.norm(weighted, axis=0)).any():
+        raise ValueError(
+            f"The covariate {terms[redundant.argmax()]!r} is constant, or follows from those before it. "
+            "Leave it out; an intercept is always included."
+        )
+    return solve_triangular(triangle, np.eye(len(terms)))
 
 
 def _ordered_columns(ordered: Any, data: Encoded) -> np.ndarray:

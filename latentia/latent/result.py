@@ -67,6 +67,10 @@ class LatentFit(LatentEstimate, Result):
         False if a structure search was cut short by its time limit or by Ctrl-C.
     sampling_weights : ndarray or None
         The survey's weights, as given. `frequencies` has them scaled to the sample.
+    units : Units or None
+        The survey's strata and clusters, numbered.
+    state_names : dict or None
+        For some latents, the names that `named` gave their states.
     separation : tuple of str
         The covariates' terms whose maximum likelihood coefficients are infinite, or nearly so. If there are any,
         the estimates are the mode under a weak prior, while `log_likelihood` is still the highest that EM reached.

@@ -35,20 +35,25 @@ def separating_terms(responses: Responses, engine: Engine, run: Run) -> tuple[st
     """
     if responses.covariates is None or engine.plan.states[0] == 1:
         return ()
-    logit = _Logit(responses, engine, run)
+    logit = _at_run(responses, engine, run)
     faint = logit.maximise(engine.coefficients(run.parameters), FAINT_PRIORS[0])
     design = responses.covariates.design[responses.row_frequencies > 0]
+    named = separating(logit, faint, design, responses.whitening)
+    return tuple(term for term, is_named in zip(responses.covariates.terms, named, strict=True) if is_named)
+
+
+def separating(
+    logit: "MixtureLogit", faint: np.ndarray, design: np.ndarray, whitening: np.ndarray
+) -> np.ndarray:
+    """Which columns of `design` separate, given the mode under the first of the `FAINT_PRIORS`."""
 
     def movement(prior_respondents: float) -> np.ndarray:
-        return np.ptp(responses.whitening @ (logit.maximise(faint, prior_respondents) - faint), axis=1)
+        return np.ptp(whitening @ (logit.maximise(faint, prior_respondents) - faint), axis=1)
 
     by_term = np.ptp(design, axis=0) * movement(FAINT_PRIORS[1])
     if by_term.max() >= LEAST_DRIFT:
-        named = by_term >= LEAST_SHARE * by_term.max()
-    else:
-        steps = np.apply_along_axis(_typical_step, 0, design)
-        named = steps * movement(PRIOR_RESPONDENTS) >= LEAST_SHRINKAGE
-    return tuple(term for term, is_named in zip(responses.covariates.terms, named, strict=True) if is_named)
+        return by_term >= LEAST_SHARE * by_term.max()
+    return np.apply_along_axis(_typical_step, 0, design) * movement(PRIOR_RESPONDENTS) >= LEAST_SHRINKAGE
 
 
 def _typical_step(values: np.ndarray) -> float:
@@ -58,7 +63,7 @@ def _typical_step(values: np.ndarray) -> float:
 
 def with_prior(responses: Responses, engine: Engine, run: Run) -> Run:
     """The posterior mode next to `run`, with the log likelihood of `run`: AIC and BIC need the maximum."""
-    logit, states = _Logit(responses, engine, run), engine.plan.states[0]
+    logit, states = _at_run(responses, engine, run), engine.plan.states[0]
     n_rows, n_items = responses.codes.shape
     codes = np.vstack([responses.codes, np.full((states * n_rows, n_items), -1, np.int8)])
     weights = np.concatenate([responses.frequencies, np.tile(PRIOR_RESPONDENTS * logit.leverage, states)])
@@ -79,16 +84,24 @@ def with_prior(responses: Responses, engine: Engine, run: Run) -> Run:
     return mode
 
 
-class _Logit:
-    """The log posterior of the root's coefficients, with the tables held fixed."""
+def _at_run(responses: Responses, engine: Engine, run: Run) -> "MixtureLogit":
+    flat_prior = run.parameters.copy()
+    engine.coefficients(flat_prior)[:] = 0
+    evidence = engine.infer(flat_prior, [0]).latents[0].T
+    return MixtureLogit(np.asarray(responses.design), responses.frequencies, evidence)
 
-    def __init__(self, responses: Responses, engine: Engine, run: Run) -> None:
-        self.design, self.weights = np.asarray(responses.design), responses.frequencies
-        self.leverage = self.weights * (self.design**2).sum(axis=1) / responses.size
-        self.contrasts = helmert(engine.plan.states[0])
-        flat_prior = run.parameters.copy()
-        engine.coefficients(flat_prior)[:] = 0
-        self.log_evidence = np.log(np.maximum(engine.infer(flat_prior, [0]).latents[0].T, 1e-300))
+
+class MixtureLogit:
+    """The log posterior of a latent's coefficients, given each row's likelihood in each state, its `evidence`.
+
+    The design must be orthonormal under the weights' shares.
+    """
+
+    def __init__(self, design: np.ndarray, weights: np.ndarray, evidence: np.ndarray) -> None:
+        self.design, self.weights = design, weights
+        self.leverage = weights * (design**2).sum(axis=1) / weights.sum()
+        self.contrasts = helmert(evidence.shape[1])
+        self.log_evidence = np.log(np.maximum(evidence, 1e-300))
 
     def maximise(self, start: np.ndarray, prior_respondents: float) -> np.ndarray:
         """By Newton's method, which unlike EM is not slowed by a nearly flat direction."""
@@ -109,14 +122,14 @@ class _Logit:
 
         def curvature(free: np.ndarray) -> np.ndarray:
             log_prior, _, posterior = beliefs(free)
-            return self._information(np.exp(log_prior), totals) - self._information(posterior, weights)
+            return self.information(np.exp(log_prior), totals) - self.information(posterior, weights)
 
         options = {"gtol": prior_respondents / 1000, "maxiter": 200}
         free = (start @ contrasts.T).ravel()
         free = minimize(loss, free, jac=True, hess=curvature, method="trust-exact", options=options).x
         return free.reshape(design.shape[1], -1) @ contrasts
 
-    def _information(self, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def information(self, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The sum over rows of weight times x x' (Kronecker) the covariance of the state's contrasts."""
         design = self.design
         means = (design[:, :, None] * (probabilities @ self.contrasts.T)[:, None]).reshape(len(design), -1)

@@ -13,7 +13,7 @@ from latentia.bicluster.masking import find_biclusters
 from latentia.data.encoding import Encoded, Encoding, encode
 from latentia.data.respondents import take_out
 from latentia.data.table import Table, as_table
-from latentia.data.weights import has_answer
+from latentia.data.weights import has_answer, take_units
 
 
 @runtime_checkable
@@ -73,9 +73,10 @@ def bind(function: Any, table: Any, options: dict[str, Any]) -> Analysis:
         )
     if isinstance(function, partial) and not function.args:
         function, options = function.func, function.keywords | options
-    beside = ("weights", "sampling_weights", "covariates")
-    table, *values = take_out(table, *map(options.get, (*beside, "missing")))
-    options = options | {name: value for name, value in zip(beside, values, strict=True) if value is not None}
+    beside = ("weights", "sampling_weights", "covariates", "strata", "clusters")
+    items, *values = take_out(table, *map(options.get, (*beside[:3], "missing")))
+    table, *units = take_units(table, items, *map(options.get, beside[3:]))
+    options = options | {name: v for name, v in zip(beside, values + units, strict=True) if v is not None}
     settings = {name: options[name] for name in ("levels", "kind", "missing") if name in options}
     data = encode(table, pooled=function in (find_biclusters, fit_biclusters), **settings)
     return Analysis(function, options, as_table(table).select(data.columns), data.encoding, has_answer(data))

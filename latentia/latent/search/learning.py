@@ -37,6 +37,8 @@ def learn_structure(
     time_limit: float | None = None,
     weights: Any = None,
     sampling_weights: Any = None,
+    strata: Any = None,
+    clusters: Any = None,
     ordered: bool | Collection[Any] = False,
     tol: float = 1e-8,
     levels: int = 3,
@@ -68,7 +70,7 @@ def learn_structure(
         The tolerance of the final EM run.
     cores : int, optional
         The most cores to use; by default all. The result does not depend on it.
-    weights, sampling_weights, ordered, levels, kind, missing, random_seed, progressbar
+    weights, sampling_weights, strata, clusters, ordered, levels, kind, missing, random_seed, progressbar
         As in `fit_latent_class`.
 
     Returns
@@ -92,7 +94,12 @@ def learn_structure(
     options = StructureSearchOptions(max_parents, start, effort, tol)
     if time_limit is not None:
         check_positive("time_limit", time_limit)
-    beside = {"weights": weights, "sampling_weights": sampling_weights}
+    beside = {
+        "weights": weights,
+        "sampling_weights": sampling_weights,
+        "strata": strata,
+        "clusters": clusters,
+    }
     sample = Responses.read(table, EncodingOptions(levels, kind, missing), ordered=ordered, **beside)
     if sample.size < 2:
         raise ValueError(f"A search needs at least two respondents, but the rows count {sample.size:g}.")

@@ -85,6 +85,12 @@ class LatentEstimate:
         """-2 log L + d ln N: lower is better."""
         return float(-2 * self.log_likelihood + self.n_parameters * np.log(self.n_observations))
 
+    @property
+    def abic(self) -> float:
+        """BIC adjusted for the sample's size, with (N + 2) / 24 in place of N (Sclove 1987): lower is better."""
+        n = self.n_observations
+        return float(self.bic + self.n_parameters * np.log((n + 2) / 24 / n))
+
     @cached_property
     def g_squared(self) -> float:
         """The deviance from one unrestricted table of the items, with any covariates averaged over.

@@ -3,8 +3,17 @@
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 
-from latentia.plots.style import as_text, empty_figure, group_colour, label_ticks, new_figure, shared_legend
+from latentia.plots.style import (
+    MARKERS,
+    as_text,
+    empty_figure,
+    group_colour,
+    label_ticks,
+    new_figure,
+    shared_legend,
+)
 
 # Each criterion's column, that of its error, its factor to the scale of a log probability, and its title.
 CRITERIA = [
@@ -13,6 +22,7 @@ CRITERIA = [
     ("log_evidence", "evidence_error", 1, "log evidence"),
 ]
 FOLD_SCORES = {"accuracy": "accuracy", "log_prob": "log probability of a row", "score": "best score of a row"}
+MOST_ROWS_SHOWN = 400  # of a heat map of pairs; more would be finer than its pixels
 
 
 def plot_comparison(table: pd.DataFrame) -> Figure:
@@ -39,6 +49,25 @@ def plot_comparison(table: pd.DataFrame) -> Figure:
     panels[0].set(ylim=(len(table) - 0.5, -0.8), ylabel=table.index.name)
     bars = any(error for _, error, _, _ in criteria)
     figure.supxlabel(f"nats below the best{', with two standard errors' * bars}", fontsize=9)
+    return figure
+
+
+def plot_class_counts(table: pd.DataFrame) -> Figure:
+    """The elbow of the information criteria, beside the probability of each number of classes."""
+    table, figure = table.sort_index(), new_figure(8.4, 3.6)
+    elbow, bars = figure.subplots(1, 2, sharex=True)
+    for number, (column, label) in enumerate({"bic": "BIC", "abic": "adjusted BIC", "aic": "AIC"}.items()):
+        values, style = table[column], {"color": group_colour(number), "marker": MARKERS[number]}
+        elbow.plot(values, label=label, ms=4, **style)
+        elbow.plot(values.idxmin(), values.min(), ms=11, mfc="none", **style)
+    elbow.set(xlabel="classes", title="information criteria (the lowest is outlined)", xticks=table.index)
+    elbow.ticklabel_format(axis="y", useOffset=False)
+    elbow.legend(frameon=False, fontsize=8)
+    bars.bar_label(bars.bar(table.index, table["probability"], color=group_colour(0)), fmt="%.2f", fontsize=8)
+    source = "the evidence" if "log_evidence" in table else "BIC"
+    bars.set(xlabel="classes", title=f"probability, from {source}", ylim=(0, 1.08))
+    for axes in elbow, bars:
+        axes.title.set_fontsize(10)
     return figure
 
 
@@ -93,4 +122,25 @@ def plot_sensitivity(table: pd.DataFrame) -> Figure:
     lowest = min(0, table["row_agreement"].min())
     panels[0].set(ylim=(lowest - 0.04, 1.04), ylabel="agreement with the baseline")
     shared_legend(figure, 2)
+    return figure
+
+
+def plot_together(panels: dict[str, tuple[pd.DataFrame, pd.Series]]) -> Figure:
+    """Heat maps of how often pairs stay together. Each has the groups by which its lines are sorted."""
+    figure = new_figure(1.2 + 4.6 * len(panels), 4.8)
+    grid = figure.subplots(1, len(panels), squeeze=False)[0]
+    for axes, (title, (shares, groups)) in zip(grid, panels.items(), strict=True):
+        image = axes.imshow(shares.to_numpy(), cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
+        names, starts, sizes = np.unique(groups.to_numpy(), return_index=True, return_counts=True)
+        for start, size in zip(starts[names >= 0] - 0.5, sizes[names >= 0], strict=True):
+            axes.add_patch(Rectangle((start, start), size, size, fill=False, color=group_colour(1), lw=1.2))
+        if title == "items":
+            label_ticks(axes, "x", shares.index)
+            label_ticks(axes, "y", shares.index)
+        else:
+            ticks = starts + sizes / 2 - 0.5, ["none" if name < 0 else str(name) for name in names]
+            axes.set_xticks(*ticks)
+            axes.set_yticks(*ticks)
+        axes.set_title(f"{title}, by their group in the whole table", fontsize=10)
+    figure.colorbar(image, ax=grid, shrink=0.7, label="share of resamples together")
     return figure

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import softmax
 
 from latentia.bicluster.evidence import bicluster_evidence
 from latentia.bicluster.found import FoundBicluster
@@ -19,18 +20,27 @@ from latentia.bicluster.spec import BiclusterSpec
 from latentia.bicluster.trace import last_labels, spec_of_trace
 from latentia.core.checks import check_choice, check_count
 from latentia.core.result import Result, Summary
+from latentia.core.wording import counted
 from latentia.data.weights import are_whole
 from latentia.latent.em import fit_latent_class
 from latentia.latent.result import LatentFit
 from latentia.latent.verdicts import judge_fit
 from latentia.studies.latent_evidence import latent_evidence
+from latentia.studies.latent_loo import latent_loo
 from latentia.studies.running import Runner, Task, draw_seeds
 from latentia.studies.same_data import check_bicluster_models, check_latent_fits
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-CRITERIA = {"bic": "bic", "loo": "elpd_loo", "evidence": "log_evidence"}
+# Each criterion's column, that of its error, and its factor to the scale of a log probability.
+CRITERIA = {
+    "bic": ("bic", None, -0.5),
+    "loo": ("elpd_loo", "loo_difference_se", 1),
+    "evidence": ("log_evidence", "evidence_error", 1),
+}
+# In nats, beyond two standard errors. Kass and Raftery (1995) call a smaller lead not worth more than a mention.
+LEAST_LEAD = 1.0
 LARGE_ERROR = 0.3  # of an importance-sampling estimate: fewer than about ten draws carry it
 
 
@@ -43,34 +53,74 @@ class Comparison(Result):
     table : DataFrame
         One row for each fit, in the order given. Lower is better for `bic`; higher for `elpd_loo` and
         `log_evidence`. `loo_difference_se` is the standard error of the difference from the best LOO.
+        `compare_classes` adds `aic`, `abic`, `entropy`, `smallest_class` (a share) and `probability`.
     fits : dict
         The results that were compared, by name.
     notes : tuple of str
+    criteria : tuple of str
+        Those that were asked for; if empty, all that the table has.
     """
 
     table: pd.DataFrame
     fits: dict[Any, Any]
     notes: tuple[str, ...]
+    criteria: tuple[str, ...] = ()
 
     def __getitem__(self, column: str) -> pd.Series:
         return self.table[column]
 
     @property
     def best(self) -> dict[str, Any]:
-        """The name of the fit that each criterion prefers."""
-        names, scores = self.table.index.tolist(), self.table.assign(bic=-self.table.get("bic", 0))
-        shown = {key: column for key, column in CRITERIA.items() if column in self.table}
-        return {key: names[scores[column].argmax()] for key, column in shown.items()}
+        """The name of the fit that each criterion scores highest, however narrowly; see `ties`."""
+        names = self.table.index.tolist()
+        return {criterion: names[gaps.argmin()] for criterion, (gaps, _) in self._gaps().items()}
+
+    @property
+    def ties(self) -> dict[str, list[Any]]:
+        """For each criterion, the fits that it cannot tell from the best, which is among them.
+
+        They trail by at most one nat, or 2 in BIC, plus two standard errors of the difference.
+        """
+        return {
+            criterion: self.table.index[gaps <= LEAST_LEAD + 2 * errors].tolist()
+            for criterion, (gaps, errors) in self._gaps().items()
+        }
 
     def summary(self) -> Summary:
-        best = "; ".join(f"by {criterion}, {name!r}" for criterion, name in self.best.items())
-        return Summary(f"The best of {len(self.table)}: {best}", {"Fits": self.table}, self.notes)
+        verdicts = "; ".join(f"by {criterion}, {_verdict(names)}" for criterion, names in self.ties.items())
+        tables = {"Fits": self.table}
+        if "probability" in self.table:
+            sampled = self.table.filter(regex="loo|pareto|evidence").columns
+            tables = {"Fits": self.table.drop(columns=sampled)}
+            tables |= {"From the posterior": self.table[sampled]} if len(sampled) else {}
+        return Summary(f"The best of {len(self.table)}: {verdicts}", tables, self.notes)
 
     def plot(self) -> "Figure":
-        """Each criterion's distance from its best fit, with two standard errors."""
-        from latentia.plots.studies import plot_comparison
+        """For numbers of classes, the information criteria beside the probabilities.
 
-        return plot_comparison(self.table)
+        Otherwise each criterion's distance from its best fit, with two standard errors.
+        """
+        from latentia.plots.studies import plot_class_counts, plot_comparison
+
+        return (plot_class_counts if "probability" in self.table else plot_comparison)(self.table)
+
+    def _gaps(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """By criterion, the nats by which each fit trails the best, and their standard errors."""
+        gaps = {}
+        for criterion in self.criteria or CRITERIA:
+            column, error, factor = CRITERIA[criterion]
+            if column in self.table:
+                scores = factor * self.table[column].to_numpy()
+                errors = np.zeros(len(scores)) if error is None else self.table[error].to_numpy()
+                if criterion == "evidence":  # Its errors are each estimate's own, and independent.
+                    errors = np.hypot(errors, errors[scores.argmax()])
+                gaps[criterion] = scores.max() - scores, errors
+        return gaps
+
+
+def _verdict(names: list[Any]) -> str:
+    *others, last = map(repr, names)
+    return f"a tie between {', '.join(others)} and {last}" if others else last
 
 
 def compare(
@@ -156,6 +206,9 @@ def compare_classes(
 ) -> Comparison:
     """Fit a latent class model for each number of classes, and compare them.
 
+    The table's `probability` is the posterior of each number, if all that were tried are equally likely beforehand.
+    It comes from the evidence or, if that is not among the criteria, from BIC.
+
     Parameters
     ----------
     table : DataFrame, array, DataArray, sparse matrix or AnnData
@@ -175,14 +228,35 @@ def compare_classes(
     """
     given = classes if isinstance(classes, Iterable) else range(1, check_count("classes", classes) + 1)
     counts = list(dict.fromkeys(check_count("classes", count) for count in given))
+    if not counts:
+        raise ValueError("classes holds no number to try.")
     _check_criteria(criteria)
     *seeds, last = draw_seeds(random_seed, len(counts) + 1)
     runner = Runner(executor, cores, progressbar)
     tasks = [partial(_fit_classes, table, count, options) for count in counts]
     fits = dict(zip(counts, runner.run("Fitting", tasks, seeds), strict=True))
     comparison = compare(fits, criteria, prior=prior, effort=effort, random_seed=last, **vars(runner))
-    comparison.table.index.name = "classes"
-    return comparison
+    return _with_class_figures(comparison)
+
+
+def _with_class_figures(comparison: Comparison) -> Comparison:
+    """The table that papers print, followed by any scores from the posterior."""
+    names = ("log_likelihood", "n_parameters", "aic", "bic", "abic", "entropy")
+    lines = [
+        {name: getattr(fit, name) for name in names} | {"smallest_class": fit.class_sizes().min()}
+        for fit in comparison.fits.values()
+    ]
+    table, notes = pd.DataFrame(lines, comparison.table.index.rename("classes")), []
+    has_evidence = "log_evidence" in comparison.table
+    table["probability"] = softmax(comparison["log_evidence"] if has_evidence else -table["bic"] / 2)
+    source = "the evidence" if has_evidence else "BIC, which stands in for the evidence"
+    notes.append(f"The probabilities come from {source}, with each number tried equally likely beforehand.")
+    if (likeliest := table["probability"].idxmax()) == table.index.max() and len(table) > 1:
+        notes.append(
+            f"The likeliest number, {counted(int(likeliest), 'class', 'es')}, is the largest tried. Try more."
+        )
+    table = table.join(comparison.table.drop(columns=list(names), errors="ignore"))
+    return Comparison(table, comparison.fits, (*notes, *comparison.notes), tuple(comparison.best))
 
 
 def _check_criteria(criteria: Collection[str] | None) -> list[str] | None:
@@ -210,9 +284,11 @@ def _compare_latent(
 ) -> tuple[pd.DataFrame, list[str]]:
     check_latent_fits(fits)
     notes, first = [], next(iter(fits.values()))
-    if wanted is None and (first.sampling_weights is not None or not are_whole(first.frequencies)):
+    if wanted is None and (first.spec.responses.is_survey or not are_whole(first.frequencies)):
         wanted = ["bic"]
-        notes.append("LOO and the evidence need weights that are whole counts, so they are left out.")
+        notes.append(
+            "LOO and the evidence need a simple random sample in whole counts, so they are left out."
+        )
     if first.sampling_weights is not None:
         notes.append(
             "BIC uses the sampling weights, scaled to the sample. It does not allow for the survey's design, "
@@ -221,7 +297,9 @@ def _compare_latent(
     wanted = wanted or list(CRITERIA)
     shown = ["log_likelihood", "n_parameters", *["bic"] * ("bic" in wanted)]
     table = pd.DataFrame([{column: getattr(fit, column) for column in shown} for fit in fits.values()])
-    jobs: list[Any] = [partial(_loo, fit, first.data.rows, prior) for fit in fits.values() if "loo" in wanted]
+    jobs: list[Any] = [
+        partial(latent_loo, fit, first.data.rows, prior) for fit in fits.values() if "loo" in wanted
+    ]
     jobs += [partial(_latent_evidence, fit, prior, effort) for fit in fits.values() if "evidence" in wanted]
     scores = run(jobs)
     if "loo" in wanted:
@@ -237,25 +315,6 @@ def _compare_latent(
     for name, fit in fits.items():
         notes += [f"{name!r}: {text}" for text in judge_fit(fit, misfit=fit is best)[0].values()]
     return table, notes
-
-
-def _loo(fit: LatentFit, rows: pd.Index, prior: float, seed: int) -> tuple[dict, np.ndarray, list[str]]:
-    """The scores, each respondent's part in the order of `rows`, and any doubts about them."""
-    from arviz_stats import loo
-
-    from latentia.latent.options import SamplerOptions
-    from latentia.latent.posterior.sampling import sample_checked
-
-    spec, options = replace(fit.spec, prior=prior), SamplerOptions(progressbar=False)
-    idata, diagnosis = sample_checked(spec, fit.network, options, np.random.default_rng(seed))
-    result = loo(idata, pointwise=True)
-    scores = {"elpd_loo": result.elpd, "loo_se": result.se, "p_loo": result.p}
-    scores["pareto_k"] = result.pareto_k.max()
-    doubts = [f"LOO rests on draws with a problem ({', '.join(diagnosis.problems)})."] * (not diagnosis.ok)
-    if count := int((result.pareto_k > result.good_k).sum()):
-        doubts.append(f"LOO is unreliable for {count:,} respondents (Pareto k); lt.cross_validate refits.")
-    order = np.argsort(rows.get_indexer(fit.data.rows)[spec.responses.respondents], kind="stable")
-    return {name: float(value) for name, value in scores.items()}, result.elpd_i.to_numpy()[order], doubts
 
 
 def _latent_evidence(fit: LatentFit, prior: float, effort: int, seed: int) -> tuple[float, float]:

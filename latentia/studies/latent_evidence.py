@@ -26,9 +26,9 @@ def latent_evidence(
 ) -> tuple[float, float]:
     """The log probability of the respondents' answers under `fit.model`, and its standard error.
 
-    All the labellings of the states count. Sixteen independent runs of sequential Monte Carlo (with
-    covariates or ordered leaves, of annealed importance sampling) each give an unbiased estimate of the
-    evidence, and their spread gives the error. On a small table, runs start both from the prior and from near
+    All the labellings of the states count. Sixteen independent runs each give an unbiased estimate of the evidence,
+    and their spread gives the error. They are of sequential Monte Carlo or, with covariates, ordered leaves or many
+    repeated rows, of annealed importance sampling. On a small table, runs start both from the prior and from near
     the fit. Either may miss a mode, so the start with the higher lower bound is reported.
 
     Parameters

@@ -12,6 +12,7 @@ from latentia.core.threads import available_cores, thread_map
 from latentia.latent.evidence.particles import from_mode, from_prior
 from latentia.latent.network import Network
 from latentia.latent.posterior.relabelling import Relabeller
+from latentia.latent.repetition import favours_distinct_rows
 from latentia.latent.spec import LatentSpec
 
 RUNS = 16  # More runs know their error better; fewer and larger ones have less of it.
@@ -27,7 +28,8 @@ def log_evidence(
     """The estimate with the highest lower bound, and its standard error."""
     if max(spec.plan.states) == 1:
         return spec.collapsed.log_density(spec.collapsed.count(spec.collapsed.blank_states())), 0.0
-    estimators = (_sequential if spec.is_conjugate else _annealed)(spec, fitted, effort)
+    is_sequential = spec.is_conjugate and not favours_distinct_rows(spec)
+    estimators = (_sequential if is_sequential else _annealed)(spec, fitted, effort)
 
     def run(estimator: Estimator, rng: np.random.Generator) -> float:
         estimate = estimator(rng)
@@ -35,7 +37,7 @@ def log_evidence(
         return estimate
 
     # Annealing spends its time in Python, where threads only get in each other's way.
-    cores = None if spec.is_conjugate else 1
+    cores = None if is_sequential else 1
     with progress_bar("Evidence", show=progressbar, total=RUNS * len(estimators)) as bar:
         pooled = [pool(np.array(thread_map(partial(run, own), rng.spawn(RUNS), cores))) for own in estimators]
     # However its runs scatter, an unbiased estimate is 3 nats too high at most one time in twenty.

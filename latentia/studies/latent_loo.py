@@ -1,0 +1,71 @@
+"""Leave-one-out cross-validation of a latent model, by Pareto-smoothed importance sampling of each distinct row."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from latentia.diagnostics.chain_checks import BAD_RHAT
+from latentia.diagnostics.mixing import ess, rhat
+from latentia.latent.network import Network
+from latentia.latent.options import SamplerOptions
+from latentia.latent.repetition import favours_distinct_rows
+from latentia.latent.result import LatentFit
+from latentia.latent.spec import LatentSpec
+
+# NUTS starts at the mode with the metric known, so it needs little tuning. Leaving one of 1,000 respondents out
+# hardly moves the posterior, so more draws would change LOO by far less than its standard error.
+ON_DISTINCT_ROWS = SamplerOptions(draws=400, tune=150, progressbar=False)
+LARGEST_PARETO_K = 0.7  # Past it, no practical number of draws makes the estimate reliable.
+
+
+class Loo(NamedTuple):
+    scores: dict[str, float]
+    pointwise: np.ndarray  # for each respondent
+    doubts: list[str]
+
+
+def latent_loo(fit: LatentFit, rows: pd.Index, prior: float, seed: int) -> Loo:
+    """The respondents come in the order of `rows`."""
+    from arviz_stats.base import array_stats
+
+    spec, rng = replace(fit.spec, prior=prior).check_posterior(), np.random.default_rng(seed)
+    responses = spec.responses
+    _, firsts, kinds = np.unique(responses.pattern_of_respondent, return_index=True, return_inverse=True)
+    sample = _by_distinct_rows if favours_distinct_rows(spec) else _by_respondents
+    log_likelihood, problems = sample(spec, fit.network, firsts, rng)
+    draws = log_likelihood[..., 0].size
+    efficiency = np.nan_to_num(ess(log_likelihood @ np.bincount(kinds)[:, None])[0] / draws, nan=1.0)
+    by_pattern = array_stats.loo(np.moveaxis(log_likelihood, -1, 0), r_eff=efficiency)
+    elpd, pareto_k, p_loo = (own[kinds] for own in by_pattern)
+    doubts = [f"LOO rests on draws with a problem ({', '.join(problems)})."] * bool(problems)
+    if count := int((pareto_k > min(1 - 1 / np.log10(draws), LARGEST_PARETO_K)).sum()):
+        doubts.append(f"LOO is unreliable for {count:,} respondents (Pareto k); lt.cross_validate refits.")
+    scores = {"elpd_loo": elpd.sum(), "loo_se": elpd.std() * len(elpd) ** 0.5}
+    scores |= {"p_loo": p_loo.sum(), "pareto_k": pareto_k.max()}
+    order = np.argsort(rows.get_indexer(fit.data.rows)[responses.respondents], kind="stable")
+    return Loo(scores, elpd[order], doubts)
+
+
+def _by_respondents(
+    spec: LatentSpec, fitted: Network, respondents: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, list[str]]:
+    """Chains x draws x these respondents' log likelihoods, and the names of the draws' problems."""
+    from latentia.latent.posterior.sampling import sample_checked
+
+    idata, diagnosis = sample_checked(spec, fitted, SamplerOptions(progressbar=False), rng)
+    return idata["log_likelihood"]["y"].to_numpy()[..., respondents], list(diagnosis.problems)
+
+
+def _by_distinct_rows(
+    spec: LatentSpec, fitted: Network, respondents: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, list[str]]:
+    """Likewise, by NUTS. The likelihood does not depend on how the states are numbered, so nothing is relabelled."""
+    from latentia.latent.posterior.nuts import sample_nuts
+
+    parameters, _ = sample_nuts(spec, fitted, ON_DISTINCT_ROWS, rng)
+    log_prob = np.array([[spec.engine.infer(draw).log_prob for draw in chain] for chain in parameters])
+    totals = log_prob @ spec.engine.rows.weights[:, None]
+    problems = ["the chains disagree"] * bool(rhat(totals)[0] > BAD_RHAT)
+    return log_prob[..., spec.responses.pattern_of_respondent[respondents]], problems

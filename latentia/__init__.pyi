@@ -39,5 +39,7 @@ from .studies.sensitivities import sensitivity as sensitivity
 from .studies.significance import MonteCarloTest as MonteCarloTest
 from .studies.significance import bootstrap_test as bootstrap_test
 from .studies.significance import permutation_test as permutation_test
+from .studies.stability import Stability as Stability
+from .studies.stability import stability as stability
 
 __version__: str

@@ -18,6 +18,7 @@ SAVED_TYPES = {
     "MonteCarloTest": "latentia.studies.significance",
     "NormalFingerprint": "latentia.bicluster.likelihoods.normal",
     "Sensitivity": "latentia.studies.sensitivities",
+    "Stability": "latentia.studies.stability",
     "Structure": "latentia.latent.structure",
     "Summary": "latentia.core.result",
     "Units": "latentia.data.weights",

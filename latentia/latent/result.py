@@ -16,6 +16,7 @@ from latentia.data.respondents import check_not_coded_missing
 from latentia.data.table import check_same_width
 from latentia.data.weights import has_answer
 from latentia.latent.estimate import LatentEstimate
+from latentia.latent.item_groups import item_groups
 from latentia.latent.network import Network
 from latentia.latent.options import SamplerOptions
 from latentia.latent.pairs import bivariate_residuals
@@ -93,6 +94,15 @@ class LatentFit(LatentEstimate, Result):
         Missing cells are filled with what the model expects of them.
         """
         return bivariate_residuals(self)
+
+    def item_groups(self, n: int | None = None) -> pd.Series:
+        """Cut the structure into `n` groups of items; by default, one for each latent that has items.
+
+        An item goes with the parent that says most of it. The latents that depend most on each other are then
+        joined, by Ward's method, until `n` groups are left. Groups are numbered in the order of the columns,
+        and an item that is unrelated to all others gets -1.
+        """
+        return item_groups(self, n)
 
     def log_prob(self, table: Any = None, *, covariates: Any = None) -> pd.Series:
         """The log probability of each row, with the latents summed out.

@@ -122,9 +122,9 @@ def sensitivity(
     return Sensitivity(pd.DataFrame(lines, index), by_change)
 
 
-def adjusted_rand_index(first: pd.Series, second: pd.Series) -> float:
+def adjusted_rand_index(first: Any, second: Any) -> float:
     """Agreement on pairs of rows, corrected for chance (Hubert and Arabie 1985)."""
-    counts = pd.crosstab(first.to_numpy(), second.to_numpy()).to_numpy(float)
+    counts = pd.crosstab(np.asarray(first), np.asarray(second)).to_numpy(float)
     margins = counts, counts.sum(axis=1), counts.sum(axis=0), counts.sum()
     both, ones, others, pairs = ((sizes * (sizes - 1)).sum() for sizes in margins)
     if ones == others == both:

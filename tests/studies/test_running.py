@@ -30,6 +30,9 @@ STUDIES = {
         lt.cross_validate(TABLE, lt.fit_latent_class, folds=3, classes=2, **options).rows
     ),
     "levels": lambda **options: lt.sensitivity(TABLE, vary={"levels": [2, 4]}, starts=8, **options).table,
+    "stability": lambda **options: (
+        lt.stability(TABLE, lt.fit_latent_class, resamples=3, classes=2, restarts=2, **options).labels
+    ),
     "sweep": lambda **options: lt.compare_classes(TABLE[:8], 2, ["bic", "evidence"], **options).table,
 }
 

@@ -73,5 +73,36 @@ def check_conditions(states: Mapping[Any, int], parents: Mapping[Any, tuple[Hash
         _broken(2, f"nothing depends on the latent {some(leaves)}")
 
 
+def check_ties(
+    states: Mapping[Any, int], parents: Mapping[Any, Any], tied: Any
+) -> tuple[tuple[Hashable, ...], ...]:
+    """The sets of nodes that share a table. Sets that overlap are one set, and a set of one node is none."""
+    sets: list[tuple[Hashable, ...]] = []
+    for given in [tied] if isinstance(tied, str) else () if tied is None else tied:
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            raise TypeError(f"tied is a list of tuples of nodes, as in [('y1', 'y2')]; got {tied!r}.")
+        nodes = sorted(given, key=str) if isinstance(given, set | frozenset) else list(given)
+        if unknown := [node for node in nodes if node not in states and node not in parents]:
+            raise ValueError(f"tied names {some(unknown)}, which the structure lacks.")
+        met = [own for own in sets if not set(own).isdisjoint(nodes)]
+        sets = [own for own in sets if own not in met]
+        sets.append(tuple(dict.fromkeys([*(node for own in met for node in own), *nodes])))
+    for first, *others in filter(None, sets):
+        for node in others:
+            ours, theirs = ([states[z] for z in parents.get(own, ())] for own in (first, node))
+            if (first in states) != (node in states):
+                cause = "one is a latent, and the other an item"
+            elif not ours or not theirs:
+                cause = "the root has no parent, so its table is of another kind"
+            elif ours != theirs:
+                cause = f"their parents have {ours} and {theirs} states"
+            elif states.get(first) != states.get(node):
+                cause = f"they have {states[first]} and {states[node]} states"
+            else:
+                continue
+            raise ValueError(f"{first!r} and {node!r} cannot share a table: {cause}.")
+    return tuple(nodes for nodes in sets if len(nodes) > 1)
+
+
 def _broken(condition: int, cause: str) -> NoReturn:
     raise ValueError(f"The structure breaks condition {condition} ({CONDITIONS[condition]}): {cause}.")

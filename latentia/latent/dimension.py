@@ -30,6 +30,7 @@ def effective_dimension(plan: Plan, leaves: Sequence[Leaf]) -> int:
     located = [TableRecord(*fields) for fields in engine.program.tables.tolist()]
     tables = [FAMILIES[at.family].generic_table(at.configurations, at.levels, rng) for at in located]
     tables = [table / table.sum(axis=1, keepdims=True) for table in tables]
+    tables = [tables[plan.copies.get(node, node)] for node in range(len(tables))]
     parameters = engine.flatten(tables)
 
     sketches = np.empty((len(parameters) + 10, len(parameters)))
@@ -42,6 +43,8 @@ def effective_dimension(plan: Plan, leaves: Sequence[Leaf]) -> int:
     for at, table in zip(located, tables, strict=True):
         counts = sketches[:, at.start : at.start + table.size].reshape(len(sketches), *table.shape)
         scores.append(FAMILIES[at.family].free_scores(counts - counts.sum(axis=2, keepdims=True) * table))
+    for node, first in plan.copies.items():
+        scores[first], scores[node] = scores[first] + scores[node], scores[node][:, :0]
     jacobian = np.hstack(scores)
     if not jacobian.size:
         return 0

@@ -17,6 +17,7 @@ from latentia.latent.result import LatentFit
 from latentia.latent.separation import separating_terms, with_prior
 from latentia.latent.spec import LatentSpec
 from latentia.latent.structure import Structure, check_structure
+from latentia.latent.ties import with_tied_items
 
 
 def fit_latent_class(
@@ -152,6 +153,7 @@ def fit_structure(
     beside = {"weights": weights, "sampling_weights": sampling_weights, "covariates": covariates}
     beside |= {"strata": strata, "clusters": clusters}
     responses = Responses.read(table, EncodingOptions(levels, kind, missing), ordered=ordered, **beside)
+    responses = with_tied_items(responses, structure)
     return _fit(LatentSpec(responses, structure), EMOptions(restarts, tol, progressbar), cores, random_seed)
 
 

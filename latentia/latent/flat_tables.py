@@ -1,6 +1,6 @@
 """Many tables of probabilities in one vector, so that NumPy handles them all in one call."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 
 import numpy as np
@@ -25,6 +25,11 @@ class FlatTables:
         return [
             part.reshape(*flat.shape[:-1], *shape) for part, shape in zip(parts, self.shapes, strict=True)
         ]
+
+    def sources(self, copies: Mapping[int, int]) -> np.ndarray:
+        """For each entry, itself or, in a table that `copies` another, its counterpart there."""
+        places = self.split(np.arange(self.size))
+        return np.concatenate([places[copies.get(table, table)] for table in range(len(places))], axis=None)
 
     def sums(self, flat: np.ndarray) -> np.ndarray:
         """The sum of each row."""

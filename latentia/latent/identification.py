@@ -33,7 +33,7 @@ def is_identified(structure: Structure, levels: Mapping[Any, int], ordered: Coll
     dimension = structure.dimension(levels, ordered)
     if dimension >= prod(levels.values()):
         return False
-    is_latent_class = len(structure.states) == 1 and not ordered
+    is_latent_class = len(structure.states) == 1 and not ordered and not structure.tied
     if is_latent_class and _meets_kruskal(structure.states[structure.root], levels):
         return True
     if dimension <= LARGEST_RANK_CHECK:

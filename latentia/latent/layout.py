@@ -69,6 +69,8 @@ def lay_out(
     families = [CATEGORICAL] * len(plan.states) + [leaf.family for leaf in leaves]
     located = zip(starts[:-1], shapes, families, strict=True)
     tables = [table_record(start, prod(s[:-1]), s[-1], family) for start, s, family in located]
+    for node, first in plan.copies.items():
+        tables[node] = tables[node]._replace(copy_of=starts[first])
     groups, packs, members = _pack_items(plan, leaves, starts[len(plan.states) :], n_rows)
     root_prior = sum(_padded(group.configurations) for group in groups)
     register = root_prior + plan.states[0] * has_covariates

@@ -13,6 +13,7 @@ from latentia.latent.engine import Beliefs, Engine, describe_leaves
 from latentia.latent.items import CATEGORICAL, ItemFamily
 from latentia.latent.plan import Plan
 from latentia.latent.structure import Structure
+from latentia.latent.symmetry import Orders, Symmetry, reorder_states
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,12 +124,18 @@ class Network:
     def smoothed(self, n_observations: float) -> "Network":
         """The tables as if they had seen a few more respondents, so that no answer is impossible."""
         seen = {node: n_observations * share for node, share in self.parent_marginals.items()}
+        for nodes in self.structure.tied:
+            seen |= dict.fromkeys(nodes, np.sum([seen[node] for node in nodes], axis=0))
         tables = {node: family.smoothed(self.tables[node], seen[node]) for node, family in self.nodes.items()}
         return replace(self, tables=tables)
 
     def sorted_by_size(self) -> "Network":
         """The same model, with the states of each latent numbered from the largest."""
-        orders = [np.argsort(-self.marginals[z], kind="stable") for z in self.structure.latents]
+        return self.renumbered(
+            Symmetry(self.plan).by_size([self.marginals[z] for z in self.structure.latents])
+        )
+
+    def renumbered(self, orders: Orders) -> "Network":
         tables = reorder_states(self.plan, [self.tables[node] for node in self.nodes], orders)
         logit = None if self.logit is None else self.logit[:, orders[0]] - self.logit[:, orders[0][:1]]
         return replace(self, tables=dict(zip(self.nodes, tables, strict=True)), logit=logit)
@@ -142,18 +149,6 @@ class Network:
                 table = softmax(design @ self.logit, axis=1)
             drawn[node] = family.draw(table, [drawn[p] for p in self.structure.parents.get(node, ())], n, rng)
         return drawn
-
-
-def reorder_states(
-    plan: Plan, tables: Sequence[np.ndarray], orders: Sequence[np.ndarray]
-) -> list[np.ndarray]:
-    """The nodes' tables, with state k of each latent taken from state ``order[k]``."""
-    reordered, all_parents = [], plan.latent_parents + plan.item_parents
-    for node, (table, parents) in enumerate(zip(tables, all_parents, strict=True)):
-        for axis, latent in enumerate((*parents, node) if node < len(orders) else parents):
-            table = table.take(orders[latent], axis)
-        reordered.append(table)
-    return reordered
 
 
 def mutual_information(joint: np.ndarray) -> float:

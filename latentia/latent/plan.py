@@ -47,10 +47,42 @@ class Plan(NamedTuple):
     item_parents: tuple[tuple[int, ...], ...]
     groups: tuple[Group, ...]
     steps: tuple[Step, ...]
+    tied: tuple[
+        tuple[int, ...], ...
+    ] = ()  # nodes that share a table, ascending; the items follow the latents
 
     def shape(self, latents: Sequence[int]) -> tuple[int, ...]:
         """The states of each of these latents."""
         return tuple([self.states[latent] for latent in latents])
+
+    def axes(self, node: int) -> tuple[int, ...]:
+        """The latents along a node's table: its parents, and itself if it is one."""
+        n = len(self.states)
+        return (*self.latent_parents[node], node) if node < n else self.item_parents[node - n]
+
+    @property
+    def internal(self) -> "Plan":
+        """The plan of the latents alone."""
+        tied = tuple(nodes for nodes in self.tied if nodes[0] < len(self.states))
+        return make_plan(self.states, self.latent_parents, ())._replace(tied=tied)
+
+    @property
+    def copies(self) -> dict[int, int]:
+        """For each node that repeats the table of an earlier one, the first that has it."""
+        return {node: first for first, *others in self.tied for node in others}
+
+    @property
+    def numberings(self) -> list[list[int]]:
+        """The sets of latents that tied tables give one numbering: they can only be renumbered together."""
+        leader = list(range(len(self.states)))
+        for node, first in self.copies.items():
+            for ours, theirs in zip(self.axes(node), self.axes(first), strict=True):
+                kept, lost = sorted((leader[ours], leader[theirs]))
+                leader = [kept if own == lost else own for own in leader]
+        sets: dict[int, list[int]] = {}
+        for latent, own in enumerate(leader):
+            sets.setdefault(own, []).append(latent)
+        return list(sets.values())
 
     @property
     def entries(self) -> int:

@@ -12,7 +12,7 @@ from latentia.latent.flat_tables import FlatTables
 class Dirichlet(NamedTuple):
     """On each distribution along a parameter's last axis."""
 
-    concentration: float
+    concentration: float | np.ndarray
 
 
 class ZeroSumNormal(NamedTuple):
@@ -50,9 +50,9 @@ class FreeVector:
 
     def add_dirichlet(self, prior: Dirichlet, rows: np.ndarray, start: np.ndarray) -> None:
         """Log odds against the likeliest level of `start`. They enter all `rows`; the last has the prior."""
-        levels, alpha = len(start), prior.concentration
+        levels, alpha = len(start), np.broadcast_to(prior.concentration, len(start))
         self.pseudocounts[rows[-1]] = alpha
-        self.log_constant += gammaln(levels * alpha) - levels * gammaln(alpha)
+        self.log_constant += gammaln(alpha.sum()) - gammaln(alpha).sum()
         for level in np.delete(np.arange(levels), start.argmax()):
             self.columns.append((rows[:, level], np.ones(len(rows)), np.log(start[level] / start.max()), 0.0))
 

@@ -95,13 +95,15 @@ def _reseed(engine: Engine, run: Run, rng: np.random.Generator) -> Run:
     lost, split = rng.choice(plan.states[latent], 2, replace=False)
     tables = [0.99 * table + 0.01 / table.shape[-1] for table in engine.tables(run.parameters)]
     coefficients = engine.coefficients(run.parameters).copy()
-    if latent == 0:
+    alike = next(latents for latents in plan.numberings if latent in latents)
+    if 0 in alike:
         coefficients[:, lost] = coefficients[:, split]
-    tables[latent][..., [lost, split]] = tables[latent][..., [split]] / 2
+    for latent in alike:
+        tables[latent][..., [lost, split]] = tables[latent][..., [split]] / 2
     touched = np.zeros_like(run.parameters)
     all_parents = plan.latent_parents + plan.item_parents
     for table, marks, parents in zip(tables, engine.split(touched), all_parents, strict=True):
-        if latent in parents:
+        for latent in set(alike).intersection(parents):
             rows = np.moveaxis(table, parents.index(latent), 0)
             rows[lost] = rows[split]
             np.moveaxis(marks, parents.index(latent), 0)[[lost, split]] = 1

@@ -1,6 +1,7 @@
 """What fitting a latent class, hierarchical latent class or latent structure model gives back."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -162,7 +163,7 @@ class LatentFit(LatentEstimate, Result):
         """The PyMC model whose posterior `sample()` draws with its default prior: `build_model()`."""
         return self.build_model()
 
-    def build_model(self, *, prior: float = 1.0) -> "pm.Model":
+    def build_model(self, *, prior: float | Mapping[Any, Any] = 1.0) -> "pm.Model":
         """The PyMC model whose posterior ``sample(prior=prior)`` draws, with the states summed out."""
         from latentia.models.latent_spec import build_model
 
@@ -174,7 +175,7 @@ class LatentFit(LatentEstimate, Result):
         chains: int = 4,
         *,
         tune: int = 500,
-        prior: float = 1.0,
+        prior: float | Mapping[Any, Any] = 1.0,
         sweeps: int | None = None,
         init: str = "fit",
         target_accept: float = 0.8,
@@ -183,13 +184,15 @@ class LatentFit(LatentEstimate, Result):
         random_seed: Any = None,
         progressbar: bool = True,
     ) -> "xr.DataTree":
-        """Draw from the posterior by collapsed Gibbs, or by NUTS with covariates or ordered leaves.
+        """Draw from the posterior by collapsed Gibbs, or by NUTS with covariates, ordered leaves or tied tables.
 
         Parameters
         ----------
         draws, chains, tune : int
-        prior : float
-            The Dirichlet pseudocount of every probability. ``build_model(prior=prior)`` is the model sampled.
+        prior : float or mapping
+            The Dirichlet pseudocount of every probability or, for some nodes, an array that broadcasts to the table,
+            [parent states..., level]; the others get 1. States that it tells apart are numbered as it has them.
+            ``build_model(prior=prior)`` is the model sampled.
         sweeps : int, optional
             Gibbs sweeps for each draw. By default, tuning chooses them from the autocorrelation, and
             sampling is repeated with more if the ESS falls short. A warning tells of any problem left.

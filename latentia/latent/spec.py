@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.wording import some
 from latentia.latent.engine import Engine, describe_leaves
 from latentia.latent.flat_tables import FlatTables
 from latentia.latent.items import CATEGORICAL, ItemFamily
@@ -16,9 +17,11 @@ from latentia.latent.layout import table_shapes
 from latentia.latent.network import Network
 from latentia.latent.plan import Plan
 from latentia.latent.posterior.collapsed import Collapsed, check_pseudocounts
-from latentia.latent.priors import Parameter, ZeroSumNormal
+from latentia.latent.priors import Dirichlet, Parameter, ZeroSumNormal
 from latentia.latent.responses import Responses
 from latentia.latent.structure import Structure
+from latentia.latent.symmetry import Symmetry
+from latentia.latent.ties import with_copies
 
 # On a standardised covariate's coefficients. A wider prior shrinks them less, but holds separation less in check.
 LOGIT_PRIOR = ZeroSumNormal(2.5)
@@ -28,25 +31,69 @@ LOGIT_PRIOR = ZeroSumNormal(2.5)
 class LatentSpec:
     """A latent model. EM, the samplers, the PyMC model, the evidence and the trace all come from it.
 
-    *Nodes* are numbered as in the plan: the latents, the root first, and then the items. Every prior treats the
-    states of a latent alike, so relabelling a draw leaves its density as it was.
+    *Nodes* are numbered as in the plan: the latents, the root first, and then the items. The renumberings
+    in `symmetry` leave a draw's density as it was.
 
     Attributes
     ----------
     prior
-        The Dirichlet pseudocount of every probability. Maximum likelihood ignores it.
+        The Dirichlet pseudocount of every probability or, by node, of the entries of its table. Maximum
+        likelihood ignores it.
     """
 
     responses: Responses
     structure: Structure
-    prior: float = 1.0
+    prior: Any = 1.0
 
     def __post_init__(self) -> None:
+        if isinstance(self.prior, Mapping):
+            given = with_copies(self.structure, self.prior, "prior").items()
+            object.__setattr__(self, "prior", {node: self._node_prior(node, own) for node, own in given})
+            return
         if not isinstance(self.prior, Real) or isinstance(self.prior, bool):
             raise ValueError(
-                f"prior must be one number, the pseudocount of every probability; got {self.prior!r}."
+                f"prior must be one number, the pseudocount of every probability, or a mapping from nodes to "
+                f"the pseudocounts of their tables; got {self.prior!r}."
             )
         object.__setattr__(self, "prior", float(check_pseudocounts(self.prior)))
+
+    def _node_prior(self, node: Any, given: Any) -> np.ndarray:
+        """One node's pseudocounts, in the shape of the Dirichlet variable behind its table."""
+        name = f"prior[{node!r}]"
+        if node not in self.nodes:
+            raise ValueError(f"prior names {node!r}, but the nodes are {some(self.nodes, 12)}.")
+        values, number = check_pseudocounts(given, name), self.nodes.index(node)
+        shape = self.flat.shapes[number]
+        spans = [
+            p.spans
+            for p in self.families[number].parameters(shape[-1], 1.0)
+            if isinstance(p.prior, Dirichlet)
+        ]
+        if not spans or (number == 0 and self.design is not None):
+            raise ValueError(f"{name} cannot be used: in this model {node!r} has no Dirichlet prior.")
+        shape = shape if spans == ["table"] else shape[-1:]
+        try:
+            return np.broadcast_to(values, shape)
+        except ValueError:
+            raise ValueError(
+                f"{name} has shape {values.shape}, which does not fit the shape {shape}."
+            ) from None
+
+    def prior_of(self, node: int) -> Any:
+        return self.prior.get(self.nodes[node], 1.0) if isinstance(self.prior, Mapping) else self.prior
+
+    @cached_property
+    def pseudocounts(self) -> np.ndarray:
+        """Of the flat tables."""
+        return np.concatenate(
+            [np.full(s, self.prior_of(n)) for n, s in enumerate(self.flat.shapes)], axis=None
+        )
+
+    @cached_property
+    def symmetry(self) -> Symmetry:
+        return Symmetry(
+            self.plan, self.flat.split(self.pseudocounts) if isinstance(self.prior, Mapping) else ()
+        )
 
     def check_posterior(self) -> "LatentSpec":
         """Return the spec if it has a posterior, and otherwise say why it has none."""
@@ -82,13 +129,20 @@ class LatentSpec:
 
     @cached_property
     def parameters(self) -> dict[int, tuple[Parameter, ...]]:
-        """Each node's random variables, with their priors. A root with a `design` has `LOGIT_PRIOR` instead."""
-        nodes = range(self.design is not None, len(self.nodes))
-        return {n: self.families[n].parameters(self.flat.shapes[n][-1], self.prior) for n in nodes}
+        """Each node's random variables, with their priors. A root with a `design` has `LOGIT_PRIOR` instead.
+
+        Of tied nodes, only the first has any.
+        """
+        nodes = sorted(set(range(self.design is not None, len(self.nodes))) - set(self.plan.copies))
+        return {n: self.families[n].parameters(self.flat.shapes[n][-1], self.prior_of(n)) for n in nodes}
 
     @property
     def is_conjugate(self) -> bool:
-        return self.design is None and all(family.is_conjugate for family in self.families)
+        return (
+            self.design is None
+            and not self.plan.tied
+            and all(family.is_conjugate for family in self.families)
+        )
 
     @cached_property
     def standardising(self) -> np.ndarray | None:
@@ -129,7 +183,7 @@ class LatentSpec:
     @cached_property
     def collapsed(self) -> Collapsed:
         """The model with its tables summed out, if it `is_conjugate`."""
-        return Collapsed(self.plan, self.flat.shapes, self.codes, self.prior)
+        return Collapsed(self.plan, self.flat.shapes, self.codes, self.pseudocounts)
 
     @cached_property
     def engine(self) -> Engine:

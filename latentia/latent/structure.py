@@ -10,7 +10,7 @@ from textwrap import fill
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from latentia.core.wording import counted, some
-from latentia.latent.conditions import check_conditions, check_states, parent_tuples
+from latentia.latent.conditions import check_conditions, check_states, check_ties, parent_tuples
 from latentia.latent.dimension import effective_dimension
 from latentia.latent.items import families_of
 from latentia.latent.layout import Leaf
@@ -58,6 +58,9 @@ class Structure:
         The number of states of each latent. Every other node is an item: a column of the table.
     parents : mapping
         The parents of each node but the root. A node's table has one axis for each, in this order.
+    tied : list of tuples, optional
+        Each tuple names latents, or items, that share one table. Their parents correspond in order, and latents
+        that correspond number their states alike. Tie one question's waves, and a state keeps its meaning in time.
 
     Examples
     --------
@@ -71,16 +74,19 @@ class Structure:
 
     states: Mapping[Any, int]
     parents: Mapping[Any, Sequence[Any]]
+    tied: Sequence[Sequence[Any]] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "states", FrozenDict(check_states(self.states)))
         parents = parent_tuples(self.parents)
         check_conditions(self.states, parents)
         object.__setattr__(self, "parents", FrozenDict({node: of for node, of in parents.items() if of}))
+        object.__setattr__(self, "tied", check_ties(self.states, self.parents, self.tied))
 
     @cached_property
     def _key(self) -> tuple[Any, ...]:
-        return self.states, FrozenDict({node: frozenset(of) for node, of in self.parents.items()})
+        ties = frozenset(frozenset((node, self.parents[node]) for node in nodes) for nodes in self.tied)
+        return self.states, FrozenDict({node: frozenset(of) for node, of in self.parents.items()}), ties
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Structure) and self._key == other._key
@@ -88,8 +94,8 @@ class Structure:
     def __hash__(self) -> int:
         return hash(self._key)
 
-    def __reduce__(self) -> tuple[type, tuple[dict, dict]]:
-        return Structure, (dict(self.states), dict(self.parents))
+    def __reduce__(self) -> tuple[type, tuple[dict, dict, Any]]:
+        return Structure, (dict(self.states), dict(self.parents), self.tied)
 
     @cached_property
     def root(self) -> Any:
@@ -119,7 +125,7 @@ class Structure:
     def core(self) -> Iterator["Structure"]:
         """The hierarchical latent class models that result from keeping one parent of each item.
 
-        A latent that is left with no item below it is dropped, since it has no effect.
+        A latent that is left with no item below it is dropped, since it has no effect. No tables are tied.
         """
         for choice in product(*(self.parents[item] for item in self.items)):
             parents = {**self.parents, **{item: (one,) for item, one in zip(self.items, choice, strict=True)}}
@@ -140,21 +146,24 @@ class Structure:
         """The structure without the states and latents that cannot change the items' distribution.
 
         A latent has at most (product of its neighbours' states) / (the largest of them) states, and a latent
-        between two neighbours must have fewer. Parents of shared items are left as they are.
+        between two neighbours must have fewer. Parents of shared items are left as they are, and so is a
+        structure with tied tables, which these bounds do not hold for.
 
         Parameters
         ----------
         levels : int or mapping
             The number of levels of every item, or of each.
         """
-        return Structure(*regular_form(self.states, self.parents, self._levels(levels)))
+        sizes = self._levels(levels)
+        return self if self.tied else Structure(*regular_form(self.states, self.parents, sizes))
 
     def dimension(self, levels: Levels, ordered: Collection[Any] = ()) -> int:
         """The standard dimension: the sum over nodes of (states - 1) x (parent configurations).
 
-        An item in `ordered` counts (levels - 1) + (parent configurations - 1).
+        An item in `ordered` counts (levels - 1) + (parent configurations - 1). A tied table counts once.
         """
-        sizes = {**self.states, **self._levels(levels)}
+        copies = {node for nodes in self.tied for node in nodes[1:]}
+        sizes = {node: n for node, n in {**self.states, **self._levels(levels)}.items() if node not in copies}
         return sum(
             family.dimension(prod(self.states[p] for p in self.parents.get(node, ())), sizes[node])
             for node, family in zip(sizes, families_of(sizes, ordered), strict=True)
@@ -190,7 +199,9 @@ class Structure:
         def numbered(nodes: Sequence[Any]) -> list[tuple[int, ...]]:
             return [tuple(number[parent] for parent in self.parents.get(node, ())) for node in nodes]
 
-        return make_plan([self.states[z] for z in self.latents], numbered(self.latents), numbered(items))
+        plan = make_plan([self.states[z] for z in self.latents], numbered(self.latents), numbered(items))
+        number |= {item: position for position, item in enumerate(items, len(number))}
+        return plan._replace(tied=tuple(tuple(sorted(number[node] for node in nodes)) for nodes in self.tied))
 
     def plot(self) -> "Figure":
         """Draw the graph."""
@@ -206,6 +217,9 @@ class Structure:
             )
         if wrong := [i for i in self.items if not isinstance(sizes.get(i), Integral) or sizes[i] < 1]:
             raise ValueError(f"levels needs a whole number of at least 1 for the items {some(wrong)}.")
+        for nodes in self.tied:
+            if nodes[0] not in self.states and len({sizes[item] for item in nodes}) > 1:
+                raise ValueError(f"The tied items {some(nodes)} must have the same number of levels.")
         return {item: int(sizes[item]) for item in self.items}
 
     def __repr__(self) -> str:
@@ -226,6 +240,7 @@ class Structure:
                 waiting.append((child, indent + fork, indent + trunk))
         if any(len(parents) > 1 for parents in self.parents.values()):
             lines.append("* has several parents")
+        lines += [f"One table: {some(nodes, 12)}" for nodes in self.tied]
         return "\n".join(lines)
 
 

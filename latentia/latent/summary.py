@@ -34,6 +34,7 @@ def summarise(fit: LatentEstimate) -> Summary:
         kind = "Hierarchical latent class" if is_tree else "Latent structure"
         model = f"{kind} model with {len(structure.states):,} latents"
         tables["latents"] = _latents(fit)
+    tables |= dict(_tied_tables(fit))
     if fit.coefficients is not None:
         tables["coefficients"] = fit.coefficients
     size = f"{counted(int(has_answer(fit.data).sum()), 'row')} and {counted(len(fit.data.columns), 'item')}"
@@ -59,6 +60,16 @@ def _latents(fit: LatentEstimate) -> pd.DataFrame:
         for latent, names in items.items()
     ]
     return pd.DataFrame(records, pd.Index(structure.latents, name="latent"))
+
+
+def _tied_tables(fit: LatentEstimate) -> Iterator[tuple[str, pd.DataFrame]]:
+    for nodes in fit.structure.tied:
+        first, parents = nodes[0], fit.structure.parents[nodes[0]]
+        if len(parents) == 1:
+            table = pd.DataFrame(fit.tables[first]).rename_axis(index=parents[0])
+            if first in fit.data.columns:
+                table = fit.profiles(parents[0]).xs(first, level="item").T
+            yield f"one table for {some(nodes)}", table
 
 
 def _what_was_done(fit: LatentEstimate) -> Iterator[str]:

@@ -17,8 +17,9 @@ from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 from latentia.core.checks import check_count
 from latentia.diagnostics.roles import Roles
 from latentia.latent.flat_tables import FlatTables, draw_levels
-from latentia.latent.plan import Plan, make_plan
+from latentia.latent.plan import Plan
 from latentia.latent.structure import Structure, check_structure
+from latentia.latent.ties import with_copies
 from latentia.models.inputs import check_keywords, is_random, known_value, original, warn_of_stock_step
 from latentia.models.latent_inputs import (
     PlannedRV,
@@ -45,7 +46,7 @@ class LatentStatesRV(PlannedRV):
     def draw(self, rng: np.random.Generator, *parameters: np.ndarray) -> np.ndarray:
         template, prior = parameters
         flat, states = FlatTables(self.shapes), np.zeros(template.shape, self.dtype)
-        for latent, table in enumerate(flat.split(np.exp(flat.log_dirichlet(prior, rng)))):
+        for latent, table in enumerate(flat.split(np.exp(flat.log_dirichlet(prior, rng))[self.sources()])):
             parents = [states[:, parent] for parent in self.plan.latent_parents[latent]]
             states[:, latent] = draw_levels(table, parents, len(states), rng)
         return states
@@ -71,7 +72,7 @@ class LatentItemsRV(PlannedRV):
     def draw(self, rng: np.random.Generator, *parameters: np.ndarray) -> np.ndarray:
         states, template, prior = parameters
         flat = FlatTables(self.item_shapes)
-        tables = flat.split(np.exp(flat.log_dirichlet(prior, rng)))
+        tables = flat.split(np.exp(flat.log_dirichlet(prior, rng))[self.sources(len(self.plan.states))])
         columns = [
             draw_levels(table, [states[:, parent] for parent in parents], len(states), rng)
             for table, parents in zip(tables, self.plan.item_parents, strict=True)
@@ -85,7 +86,9 @@ class LatentItemsRV(PlannedRV):
         states, _, prior = parameters
         strides, first_rows = _row_numbers(self.plan, self.plan.item_parents)
         entries = FlatTables(self.item_shapes).starts[states.astype(np.int64) @ strides + first_rows]
-        counts = np.bincount((entries + observed)[observed >= 0], minlength=len(prior))
+        counts = np.bincount(
+            self.sources(len(self.plan.states))[(entries + observed)[observed >= 0]], minlength=len(prior)
+        )
         return self.draw(rng, states, observed, prior + counts)
 
 
@@ -135,7 +138,7 @@ class LatentStates(Discrete):
     ) -> TensorVariable:
         check_keywords(cls, kwargs)
         whole = check_structure(structure).plan()
-        op = LatentStatesRV(make_plan(whole.states, whole.latent_parents, ()))
+        op = LatentStatesRV(whole.internal)
         check_count("The number of states", max(whole.states), 1, np.iinfo(op.dtype).max)
         if n is not None and not isinstance(n, Variable):
             n = check_count("n", n)
@@ -151,7 +154,11 @@ class LatentStates(Discrete):
         if n is None:
             raise ValueError("Give LatentStates the number of rows, by n=, dims= or shape=.")
         template = pt.zeros((n, len(whole.states)), dtype=op.dtype)
-        return super().dist([template, flat_prior(prior, structure.latents, op.shapes)], op=op, **kwargs)
+        return super().dist(
+            [template, flat_prior(with_copies(structure, prior, "prior"), structure.latents, op.shapes)],
+            op=op,
+            **kwargs,
+        )
 
 
 class LatentItems(Discrete):
@@ -191,7 +198,7 @@ class LatentItems(Discrete):
     ) -> Any:
         items = item_order(structure, observed)
         structure.plan(items)
-        levels = item_levels(levels, items, observed)
+        levels = item_levels(levels, items, observed, structure.tied)
         if observed is not None:
             codes = check_item_codes(observed, items, levels)
             observed = observed if isinstance(observed, Variable) else codes
@@ -212,7 +219,7 @@ class LatentItems(Discrete):
     ) -> TensorVariable:
         check_keywords(cls, kwargs)
         items = item_order(structure) if items is None else items
-        op = LatentItemsRV(structure.plan(items), item_levels(levels, items, template))
+        op = LatentItemsRV(structure.plan(items), item_levels(levels, items, template, structure.tied))
         states = states if isinstance(states, Variable) else pt.as_tensor(np.asarray(states))
         shape = known_value(states.shape).tolist()
         if template is None:
@@ -226,9 +233,13 @@ class LatentItems(Discrete):
                 "The variables behind states",
                 "Pass lt.LatentStates or pm.Categorical as they are, or sum them out with lt.LatentStructure.",
             )
-        if isinstance(source, LatentStatesRV) and source.plan[:2] != op.plan[:2]:
+        if isinstance(source, LatentStatesRV) and source.plan != op.plan.internal:
             raise ValueError("states was declared with other latents than those of this structure.")
-        return super().dist([states, template, flat_prior(prior, items, op.item_shapes)], op=op, **kwargs)
+        return super().dist(
+            [states, template, flat_prior(with_copies(structure, prior, "prior"), items, op.item_shapes)],
+            op=op,
+            **kwargs,
+        )
 
 
 LatentStates.register(LatentStatesRV)
@@ -244,12 +255,22 @@ def _items_support_point(op: LatentItemsRV, rv: TensorVariable, *inputs: Any) ->
 def _states_logp(
     op: LatentStatesRV, values: list[Any], rng: Any, size: Any, *parameters: Any, **_: Any
 ) -> Any:
-    return _log_dm(op.plan, op.plan.latent_parents, op.shapes, values[0], values[0], parameters[1])
+    return _log_dm(
+        op.plan, op.plan.latent_parents, op.shapes, op.sources(), values[0], values[0], parameters[1]
+    )
 
 
 @_logprob.register(LatentItemsRV)
 def _items_logp(op: LatentItemsRV, values: list[Any], rng: Any, size: Any, *parameters: Any, **_: Any) -> Any:
-    return _log_dm(op.plan, op.plan.item_parents, op.item_shapes, parameters[0], values[0], parameters[2])
+    return _log_dm(
+        op.plan,
+        op.plan.item_parents,
+        op.item_shapes,
+        op.sources(len(op.plan.states)),
+        parameters[0],
+        values[0],
+        parameters[2],
+    )
 
 
 def _row_numbers(plan: Plan, families: Sequence[tuple[int, ...]]) -> tuple[np.ndarray, np.ndarray]:
@@ -265,6 +286,7 @@ def _log_dm(
     plan: Plan,
     families: Sequence[tuple[int, ...]],
     shapes: Sequence[tuple[int, ...]],
+    sources: np.ndarray,
     states: TensorVariable,
     values: TensorVariable,
     prior: TensorVariable,
@@ -279,7 +301,7 @@ def _log_dm(
     seen = pt.neq(values, -1)
     possible = pt.all(pt.eq(states, valid_states)) & pt.all(pt.eq(values, valid_values) | ~seen)
     rows = (valid_states[:, :, None] * strides).sum(axis=1) + first_rows
-    entries = pt.as_tensor(flat.starts)[rows] + valid_values
+    entries = pt.as_tensor(sources[flat.starts])[rows] + valid_values
     row_of_entry = flat.spread(np.arange(len(flat.starts)))
 
     def log_beta(concentrations: TensorVariable) -> TensorVariable:

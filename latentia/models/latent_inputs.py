@@ -15,6 +15,7 @@ from pytensor.tensor.random.op import RandomVariable
 from latentia.core.checks import check_count
 from latentia.core.limits import MAX_LEVELS
 from latentia.core.wording import some
+from latentia.latent.flat_tables import FlatTables
 from latentia.latent.layout import Leaf, table_shapes
 from latentia.latent.plan import Plan
 from latentia.latent.posterior.collapsed import check_pseudocounts
@@ -41,6 +42,11 @@ class PlannedRV(RandomVariable):
     def shapes(self) -> list[tuple[int, ...]]:
         """Of each latent's table, and then of each item's."""
         return table_shapes(self.plan, [Leaf(*leaf) for leaf in enumerate(self.levels)])
+
+    def sources(self, first: int = 0) -> np.ndarray:
+        """`FlatTables.sources` for the tables from this node on."""
+        copies = {node - first: own - first for node, own in self.plan.copies.items() if node >= first}
+        return FlatTables(self.shapes[first:]).sources(copies)
 
     def batch_shape(self, parameters: Sequence[np.ndarray], size: Any) -> tuple[int, ...]:
         batches = [np.shape(value)[:-rank] for value, rank in zip(parameters, self.ndims_params, strict=True)]
@@ -103,7 +109,9 @@ def check_item_codes(observed: Any, items: Sequence[Any], levels: Sequence[int] 
     return values.astype(np.int8)
 
 
-def item_levels(levels: Any, items: Sequence[Any], observed: Any) -> list[int]:
+def item_levels(
+    levels: Any, items: Sequence[Any], observed: Any, tied: Sequence[Sequence[Any]] = ()
+) -> list[int]:
     """The number of levels of each item: as given, or as the observed codes imply."""
     if levels is None:
         if observed is None:
@@ -114,7 +122,9 @@ def item_levels(levels: Any, items: Sequence[Any], observed: Any) -> list[int]:
                 "No cell of observed holds the code 0. Codes start at 0: subtract 1 from codes that start "
                 "at 1, or give levels= if level 0 is possible but was never seen."
             )
-        return (codes.max(axis=0).clip(0).astype(int) + 1).tolist()
+        levels = dict(zip(items, (codes.max(axis=0).clip(0).astype(int) + 1).tolist(), strict=True))
+        for nodes in tied:
+            levels |= dict.fromkeys(nodes, max(levels.get(node, 1) for node in nodes))
     if isinstance(levels, Mapping | pd.Series):
         if absent := [item for item in items if item not in levels]:
             raise ValueError(f"levels lacks the items {some(absent)}.")
@@ -123,6 +133,9 @@ def item_levels(levels: Any, items: Sequence[Any], observed: Any) -> list[int]:
         levels = [levels] * len(items)
     if len(levels) != len(items):
         raise ValueError(f"levels has {len(levels)} entries, for {len(items)} items.")
+    for nodes in tied:
+        if len({count for item, count in zip(items, levels, strict=True) if item in nodes}) > 1:
+            raise ValueError(f"The tied items {some(nodes)} must have the same number of levels.")
     return [check_count("levels", count, 1, MAX_LEVELS) for count in levels]
 
 

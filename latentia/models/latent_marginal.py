@@ -22,6 +22,7 @@ from latentia.core.wording import some
 from latentia.latent.flat_tables import draw_levels
 from latentia.latent.plan import Plan
 from latentia.latent.structure import Structure
+from latentia.latent.ties import with_copies
 from latentia.models.inputs import check_keywords, known_value
 from latentia.models.latent_inputs import PlannedRV, call_planned_op, check_item_codes, item_order
 
@@ -85,6 +86,7 @@ class LatentStructure(Discrete):
         For each node an array or tensor, [parent states..., own state or level], that sums to 1 on its last
         axis. One more axis in front gives each row a table of its own, as a regression does. A tuple of nodes
         as a key takes their tables stacked on a first axis, which compiles much faster than one each.
+        Of tied nodes, name any one.
     observed : DataFrame, array or pm.Data, optional
         Codes from 0, with -1 or NaN for a missing cell. A DataFrame's columns are matched to the items by
         label; other columns are in the order of ``structure.items``, unless the items are named 0, 1, ...
@@ -134,7 +136,10 @@ class LatentStructure(Discrete):
     ) -> TensorVariable:
         check_keywords(cls, kwargs)
         items = item_order(structure) if items is None else items
-        plan, (stacks, given) = structure.plan(items), _as_stacks(structure, tables)
+        plan, (stacks, given) = (
+            structure.plan(items),
+            _as_stacks(structure, with_copies(structure, tables, "tables")),
+        )
         levels = [check_count(f"The levels of {item!r}", given[item][-1], 1, MAX_LEVELS) for item in items]
         number = {node: place for place, node in enumerate((*structure.latents, *items))}
         op = LatentStructureRV(plan, levels, [[number[node] for node in nodes] for nodes in stacks])
@@ -178,6 +183,8 @@ def _as_stacks(
         nodes, stack = (key, tensor) if is_stack else ((key,), tensor[None])
         if stack.ndim < 2 or (is_stack and shape[0] != len(nodes)):
             raise ValueError(f"tables[{key!r}] has shape {shape}, which is not one table for each node.")
+        if is_stack and (tied := [node for node in nodes if any(node in own for own in structure.tied)]):
+            raise ValueError(f"{some(tied)} are tied, so give their table by itself, and not in a stack.")
         for node in nodes:
             if node not in known or node in shapes:
                 raise ValueError(f"tables names {node!r} twice, or the structure has no such node.")

@@ -32,6 +32,8 @@ def build_model(spec: LatentSpec) -> pm.Model:
                 pm.Deterministic("coefficients", against_first[:, 1:], dims=(TERM, names.contrast))
                 table = pt.special.softmax(spec.design[spec.responses.respondents] @ logit, axis=-1)
                 pm.Deterministic(name, table.mean(axis=0), dims=dims)
+            elif node in spec.plan.copies:
+                table = tables[spec.nodes[spec.plan.copies[node]]]
             elif shape[-1] == 1:
                 table = pt.as_tensor(np.ones(shape))
             else:

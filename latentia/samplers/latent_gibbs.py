@@ -11,7 +11,6 @@ from pymc.step_methods.compound import Competence
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from pytensor.graph.basic import Variable
 
-from latentia.core.aligning import best_match
 from latentia.core.checks import check_count
 from latentia.core.random import new_stream
 from latentia.latent.kernels.gibbs import recount, visit
@@ -24,6 +23,8 @@ from latentia.latent.posterior.collapsed import (
     STATE_DTYPE,
     Collapsed,
 )
+from latentia.latent.posterior.tied import TiedCollapsed
+from latentia.latent.symmetry import Symmetry, renumber
 from latentia.models.graph import Expressions, uses
 from latentia.models.inputs import is_random, known_value
 from latentia.models.latent_collapsed import STATE_OPS, LatentItemsRV, LatentStatesRV, states_source
@@ -119,12 +120,12 @@ class StatesBlock:
             )
         own_prior = not isinstance(op, LatentStatesRV)
         whole = states.tag.latent_plan if own_prior else op.plan
-        latents = make_plan(whole.states, whole.latent_parents, ())
+        latents = whole.internal
         readers = [term for term, _ in uses(states, model)]
         tables = [term for term in readers if readers.count(term) == 1 and _are_items_of(term, states, model)]
         n = int(known_value(states.shape[0]))
         codes, shapes = [np.empty((n, 0), np.int8)], table_shapes(latents, [])
-        item_parents = latents.item_parents
+        item_parents, tied = latents.item_parents, list(latents.tied)
         for table in tables:
             items = table.owner.op
             codes.append(check_item_codes(model.rvs_to_values[table], range(len(items.levels)), items.levels))
@@ -133,10 +134,12 @@ class StatesBlock:
                     f"{table.name!r} has {len(codes[-1]):,} rows, but {states.name!r} has {n:,}. For the states "
                     "to follow pm.set_data, declare them with the dims or the length of the pm.Data."
                 )
+            of_items = [nodes for nodes in items.plan.tied if nodes[0] >= len(latents.states)]
+            tied += [tuple(node + len(item_parents) for node in nodes) for nodes in of_items]
             shapes, item_parents = shapes + items.item_shapes, item_parents + items.plan.item_parents
-        plan = make_plan(latents.states, latents.latent_parents, item_parents)
+        plan = make_plan(latents.states, latents.latent_parents, item_parents)._replace(tied=tuple(tied))
         self.name, self.starts = model.rvs_to_values[states].name, starts
-        self.collapsed = Collapsed(plan, shapes, np.hstack(codes))
+        self.collapsed = (TiedCollapsed if tied else Collapsed)(plan, shapes, np.hstack(codes))
         # Every chain numbers its states as this search does, so it must not depend on the chain.
         self.reference = self._search(new_stream(np.random.default_rng(0))) if starts else None
         # States with a prior of their own are proposed under a uniform one, which then leaves the density.
@@ -195,12 +198,13 @@ class StatesBlock:
 
     def _numbered(self, point: Point, found: np.ndarray) -> np.ndarray:
         """The states, numbered as in the other chains wherever the prior leaves that free."""
-        renumbered = found.copy()
+        agreements = []
         assert self.reference is not None
         for latent, size in enumerate(self.collapsed.plan.states):
             agreement = np.zeros((size, size))
-            np.add.at(agreement, (found[:, latent], self.reference[:, latent]), 1)
-            renumbered[:, latent] = best_match(agreement)[found[:, latent]]
+            np.add.at(agreement, (self.reference[:, latent], found[:, latent]), 1)
+            agreements.append(agreement)
+        renumbered = renumber(found, Symmetry(self.collapsed.plan).match(agreements))
         # A prior that tells the states apart has already numbered them.
         loss = self._log_joint(found) - self._log_joint(renumbered)
         found = renumbered if loss < 1e-3 else found
@@ -210,10 +214,10 @@ class StatesBlock:
         """Swap pairs of states while the density gains, as no move of a single row could."""
         while True:
             rivals = [states]
-            for latent, size in enumerate(self.collapsed.plan.states):
-                for first, second in combinations(range(size), 2):
+            for latents in self.collapsed.plan.numberings:
+                for first, second in combinations(range(self.collapsed.plan.states[latents[0]]), 2):
                     rivals.append(swapped := states.copy())
-                    swapped[np.isin(states[:, latent], (first, second)), latent] ^= first ^ second
+                    swapped[:, latents] ^= np.isin(states[:, latents], (first, second)) * (first ^ second)
             if (best := max(rivals, key=lambda own: self._log_joint(own) + self._rest(point, own))) is states:
                 return states
             states = best
@@ -231,7 +235,7 @@ class StatesBlock:
 
     def _metropolis_sweep(self, point: Point, rng: np.random.Generator) -> float:
         sweep, codes = self.collapsed.sweep, self.collapsed.codes
-        states, counts = self.chain.states, self.chain.counts
+        states, counts = self.chain.states, self.collapsed.sweep_counts(self.chain.counts, self.chain.stream)
         chain = self.collapsed.sweep_state(states, counts, self.chain.stream)
         kept, current = states.copy(), self._rest(point, states)
         for row, allowance in enumerate(rng.standard_exponential(len(states)).tolist()):
@@ -245,6 +249,8 @@ class StatesBlock:
                 recount(sweep, codes[row : row + 1], states[row : row + 1], counts, -1.0)
                 states[row] = kept[row]
                 recount(sweep, codes[row : row + 1], states[row : row + 1], counts, 1.0)
+        if counts is not self.chain.counts:
+            self.chain.counts = self.collapsed.count(states)
         return current
 
 

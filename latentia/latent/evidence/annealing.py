@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from latentia.core.cancellation import check_interrupt
 from latentia.latent.posterior.nuts import Whitened
-from latentia.latent.posterior.relabelling import Relabeller, keeps_labels, log_relabellings
+from latentia.latent.posterior.relabelling import Relabeller
 
 # More of each lowers the error, in more time.
 TEMPERATURES, LEAPFROGS, PILOT_STEPS = 60, 4, 60
@@ -34,9 +34,9 @@ def from_laplace(target: Whitened, relabeller: Relabeller, size: int, rng: np.ra
             log_weights[particle] += (state[1] + state[0] @ state[0] / 2) / TEMPERATURES
             if temperature < TEMPERATURES:
                 state, _ = _hamiltonian_move(target, state, temperature / TEMPERATURES, min(step, 0.6), rng)
-        if not keeps_labels(relabeller.compare(state[3])[1], rng):
+        if not relabeller.spec.symmetry.keeps_labels(relabeller.compare(state[3])[1], rng):
             log_weights[particle] = -np.inf
-    return float(logsumexp(log_weights) - np.log(size)) + log_relabellings(relabeller.spec.plan.states)
+    return float(logsumexp(log_weights) - np.log(size)) + relabeller.spec.symmetry.log_size
 
 
 type State = tuple[

@@ -11,7 +11,7 @@ from latentia.core.progress import progress_bar
 from latentia.core.threads import available_cores, thread_map
 from latentia.latent.evidence.particles import from_mode, from_prior
 from latentia.latent.network import Network
-from latentia.latent.posterior.relabelling import Relabeller
+from latentia.latent.posterior.relabelling import Relabeller, numbered_by_prior
 from latentia.latent.repetition import favours_distinct_rows
 from latentia.latent.spec import LatentSpec
 
@@ -29,7 +29,7 @@ def log_evidence(
     if max(spec.plan.states) == 1:
         return spec.collapsed.log_density(spec.collapsed.count(spec.collapsed.blank_states())), 0.0
     is_sequential = spec.is_conjugate and not favours_distinct_rows(spec)
-    estimators = (_sequential if is_sequential else _annealed)(spec, fitted, effort)
+    estimators = (_sequential if is_sequential else _annealed)(spec, numbered_by_prior(spec, fitted), effort)
 
     def run(estimator: Estimator, rng: np.random.Generator) -> float:
         estimate = estimator(rng)

@@ -18,7 +18,6 @@ from latentia.latent.kernels.gibbs import visit_particles
 from latentia.latent.network import Network
 from latentia.latent.posterior.chain import StatesChain
 from latentia.latent.posterior.collapsed import STATE_DTYPE, WORK_PER_CALL
-from latentia.latent.posterior.relabelling import keeps_labels, log_relabellings
 from latentia.latent.spec import LatentSpec
 
 # Particles move each time the respondents have grown by this factor. More moves lower the error, in more time.
@@ -58,8 +57,8 @@ def from_mode(spec: LatentSpec, fitted: Network, size: int, rng: np.random.Gener
         particles.shift(-engine.on(batch, np.ones(len(batch))).expected_counts(mode)[1])
         particles.admit(particles.seen + len(batch))
     pivots = everyone.infer(mode, range(len(spec.plan.states))).latents
-    is_counted = [keeps_labels(_agreements(pivots, states), rng) for states in particles.states]
-    return particles.log_evidence(np.array(is_counted)) + log_relabellings(spec.plan.states)
+    is_counted = [spec.symmetry.keeps_labels(_agreements(pivots, states), rng) for states in particles.states]
+    return particles.log_evidence(np.array(is_counted)) + spec.symmetry.log_size
 
 
 def _agreements(pivots: Sequence[np.ndarray], states: np.ndarray) -> list[np.ndarray]:

@@ -80,8 +80,13 @@ class CategoricalItems(ItemFamily):
     def parametrise(
         self, free: FreeVector, priors: Sequence[Any], entries: np.ndarray, start: np.ndarray
     ) -> None:
-        for row, probabilities in zip(entries, start, strict=True):
-            free.add_dirichlet(priors[0], row[None], probabilities)
+        given = np.reshape(
+            priors[0].concentration, (-1, start.shape[1]) if np.ndim(priors[0].concentration) else ()
+        )
+        for row, alpha, probabilities in zip(
+            entries, np.broadcast_to(given, start.shape), start, strict=True
+        ):
+            free.add_dirichlet(Dirichlet(alpha), row[None], probabilities)
 
 
 CATEGORICAL = CategoricalItems()

@@ -41,10 +41,27 @@ _project, _maximise, _shorten = map(_by_family, ("project", "maximise", "shorten
 
 
 @kernel
+def _pool_tied(tables: np.ndarray, counts: np.ndarray) -> None:
+    """Move the counts of each tied table to the first of its set."""
+    for table in tables:
+        for entry in range(table.configurations * table.levels if table.copy_of >= 0 else 0):
+            counts[table.copy_of + entry] += counts[table.start + entry]
+            counts[table.start + entry] = 0.0
+
+
+@kernel
+def _repeat_tied(tables: np.ndarray, parameters: np.ndarray) -> None:
+    for table in tables:
+        for entry in range(table.configurations * table.levels if table.copy_of >= 0 else 0):
+            parameters[table.start + entry] = parameters[table.copy_of + entry]
+
+
+@kernel
 def make_proper(tables: np.ndarray, parameters: np.ndarray) -> None:
     """Move each table to the nearest one of its family."""
     for table in tables:
         _project(table, parameters, parameters)
+    _repeat_tied(tables, parameters)
 
 
 @kernel
@@ -55,9 +72,11 @@ def maximisation(
     end = 0
     for entry in range(len(before)):
         after[entry] = before[entry]
+    _pool_tied(tables, counts)
     for table in tables:
         _maximise(table, after, counts)
         end = table.start + table.configurations * table.levels
+    _repeat_tied(tables, after)
     # The design is orthonormal, so half the total weight bounds the logit's curvature.
     for entry in range(end, len(before)):
         after[entry] += 2 * counts[entry] / total_weight

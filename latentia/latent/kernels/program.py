@@ -35,6 +35,7 @@ class TableRecord(NamedTuple):
     configurations: int  # of its parents
     levels: int
     family: int  # its place in `items.FAMILIES`
+    copy_of: int = -1  # the start of the earlier table that it is tied to
 
 
 class Member(NamedTuple):

@@ -12,6 +12,7 @@ import numpy as np
 
 from latentia.core.cancellation import check_interrupt
 from latentia.latent.posterior.collapsed import Collapsed
+from latentia.latent.symmetry import Orders, Symmetry, renumber
 
 STARTS, FIRST_ROUND = 16, 8  # A search takes 512 sweeps. More starts miss fewer modes, in more time.
 LARGEST_SEARCHED = 5_000_000  # work of one sweep; past it, a search would outlast the sampling
@@ -53,6 +54,14 @@ class StatesChain:
         rival = cls.searched(collapsed, stream)
         return rival if rival.log_mass() - chain.log_mass() > CLEAR_LEAD else chain
 
+    def numbered(self, symmetry: Symmetry) -> Self:
+        """The chain with its states in the order that the prior favours, which no move of one row could reach."""
+
+        def moved(orders: Orders) -> Self:
+            return type(self)(self.collapsed, renumber(self.states, orders), self.stream)
+
+        return moved(symmetry.best(lambda orders: moved(orders).log_density()))
+
     def sweep(self) -> None:
         """Draw each row's states jointly, given the other rows."""
         self.collapsed.update(self.states, self.counts, self.stream)
@@ -69,6 +78,6 @@ class StatesChain:
     def log_mass(self) -> float:
         """Roughly the log mass of the chain's mode: the log density, plus the entropy of the states."""
         collapsed, counts = self.collapsed, self.counts[self.collapsed.entries]
-        tables = collapsed.flat.normalised(counts)
+        tables = collapsed.flat.normalised(collapsed.pooled(counts))
         complete = (counts - collapsed.prior) @ np.log(tables)
         return self.log_density() - complete + collapsed.states_given(tables, self.stream)[1]

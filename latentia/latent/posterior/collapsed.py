@@ -62,6 +62,14 @@ class Collapsed:
         recount(self.sweep, self.codes, states, counts, 1.0)
         return counts
 
+    def pooled(self, counts: np.ndarray) -> np.ndarray:
+        """Flat tables of counts plus pseudocounts, in which tied tables hold the counts of them all."""
+        return counts
+
+    def sweep_counts(self, counts: np.ndarray, stream: np.ndarray) -> np.ndarray:
+        """The counts under which one sweep draws the rows' states."""
+        return counts
+
     def log_density(self, counts: np.ndarray) -> float:
         """log p(states, items): a Dirichlet-multinomial for each row of each table."""
         return float(self.flat.log_beta(counts[self.entries]) - self._log_normaliser)
@@ -111,14 +119,16 @@ class Collapsed:
         return WORK_PER_CALL // (self.work * len(self.codes) + len(self.entries))
 
     def states_given(self, tables: np.ndarray, stream: np.ndarray) -> tuple[np.ndarray, float]:
-        """Draw the states from p(states | items, flat `tables`), and return them with the log likelihood.
+        """Draw the states from p(states | items, flat `tables`), and return them with the log likelihood."""
+        states = self.blank_states()
+        return states, Collapsed.update(self, states, self.certain_of(tables), stream, fresh=True)
 
-        At a concentration of 1e14, the Dirichlet predictive equals `tables`.
-        """
-        counts, states = self.empty.copy(), self.blank_states()
+    def certain_of(self, tables: np.ndarray) -> np.ndarray:
+        """Counts whose Dirichlet predictive equals the flat `tables`, as it does at a concentration of 1e14."""
+        counts = self.empty.copy()
         counts[self.entries] = 1e14 * tables + 1e4
         counts[self.totals] = self.flat.sums(counts[self.entries])
-        return states, self.update(states, counts, stream, fresh=True)
+        return counts
 
 
 def check_pseudocounts(prior: Any, name: str = "prior") -> np.ndarray:

@@ -28,12 +28,12 @@ def sample_gibbs(
     start, rngs, tune = fitted.smoothed(spec.responses.size).flat, rng.spawn(options.chains), options.tune
     is_settled = _settled(spec, start)
     codes, settled = spec.codes[np.argsort(~is_settled, kind="stable")], int(is_settled.sum())
-    collapsed = Collapsed(spec.plan, spec.flat.shapes, codes, spec.prior)
+    collapsed = Collapsed(spec.plan, spec.flat.shapes, codes, spec.pseudocounts)
 
     def begin(stream: np.ndarray) -> StatesChain:
         if options.init == "fit":
-            return StatesChain.near(collapsed, start, stream)
-        return StatesChain.searched(collapsed, stream)
+            return StatesChain.near(collapsed, start, stream).numbered(spec.symmetry)
+        return StatesChain.searched(collapsed, stream).numbered(spec.symmetry)
 
     def watched(counts: np.ndarray, _: np.random.Generator) -> np.ndarray:
         return counts[:, :WATCHED_COUNTS]

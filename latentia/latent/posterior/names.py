@@ -34,6 +34,8 @@ class Names:
         ]
         own = self.latent + levels
         self.table = [self.size[0], *(self._new(f"p_{node}") for node in spec.nodes[1:])]
+        for node, first in spec.plan.copies.items():
+            self.table[node] = self.table[first]
         self.table_dims = [tuple(own[axis] for axis in (*of, node)) for node, of in enumerate(spec.parents)]
         self.parameters = {
             node: {parameter.prefix: self._variable(spec, node, parameter) for parameter in parameters}

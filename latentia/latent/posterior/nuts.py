@@ -53,6 +53,9 @@ class Unconstrained:
         entries_of, effects, starts, precisions = zip(*free.columns, strict=True)
         layout = np.concatenate(effects), np.concatenate(entries_of), np.cumsum([0, *map(len, effects)])
         self.backward = sparse.csr_array(layout, shape=(len(starts), n_logits + logit.size))
+        if spec.plan.tied:
+            sources = np.r_[spec.flat.sources(spec.plan.copies), self.size : self.backward.shape[1]]
+            self.backward = self.backward[:, sources]
         self.start, self.n_parameters = np.array(starts), self.size + logit.size
         self.kernel_form = Density(
             program=self.engine.program,

@@ -7,18 +7,17 @@ problem in Bayesian analysis of mixtures of distributions. Journal of Computatio
 313-331.
 """
 
-from collections.abc import Sequence
-from math import lgamma
+from collections.abc import Mapping
 
 import numpy as np
 
-from latentia.core.aligning import best_match
 from latentia.core.cancellation import check_interrupt
 from latentia.core.progress import progress_bar
 from latentia.core.threads import thread_map
 from latentia.latent.engine import Beliefs
-from latentia.latent.network import Network, reorder_states
+from latentia.latent.network import Network
 from latentia.latent.spec import LatentSpec
+from latentia.latent.symmetry import Orders, reorder_states
 
 REMEMBERED_ENTRIES = 10_000_000  # of permutations, which are dear to work out but take memory to keep
 
@@ -27,7 +26,7 @@ class Relabeller:
     """Match each latent's states to the fit's by the respondents that they share, one latent at a time.
 
     It is the ECR algorithm with the fit as the pivot, and with each respondent's state probabilities in place of
-    a drawn state.
+    a drawn state. It makes only the moves of the spec's `symmetry`, which leave the posterior as it is.
     """
 
     def __init__(self, spec: LatentSpec, fitted: Network) -> None:
@@ -61,7 +60,7 @@ class Relabeller:
                 totals[chain, draw] = np.einsum("i,i", beliefs.log_prob, self.engine.rows.weights)
                 if pointwise is not None:
                     pointwise[chain, draw] = beliefs.log_prob[responses.pattern_of_respondent]
-                orders = [best_match(agreement) for agreement in agreements]
+                orders = self.spec.symmetry.match(agreements)
                 for order, posterior, total in zip(orders, beliefs.latents, sums, strict=True):
                     total[chain] += posterior[order]
                 vector[:] = vector[self._sources(orders)]
@@ -71,7 +70,7 @@ class Relabeller:
             thread_map(align_chain, range(chains))
         return totals, [total.swapaxes(1, 2)[:, responses.patterns[1]] / draws for total in sums]
 
-    def _sources(self, orders: list[np.ndarray]) -> np.ndarray:
+    def _sources(self, orders: Orders) -> np.ndarray:
         """Where each parameter comes from, once every table that touches a latent follows its new order."""
         key = np.concatenate(orders).tobytes()
         if (sources := self._known.get(key)) is None:
@@ -83,10 +82,14 @@ class Relabeller:
         return sources
 
 
-def keeps_labels(agreements: Sequence[np.ndarray], rng: np.random.Generator) -> bool:
-    """Whether each latent is best matched as it stands. Ties fall at random: one labelling always is."""
-    return all((best_match(agreement, rng) == np.arange(len(agreement))).all() for agreement in agreements)
+def numbered_by_prior(spec: LatentSpec, fitted: Network) -> Network:
+    """The fit, with its states in the order that suits the prior best. A fit by itself numbers them by size."""
+    if not isinstance(spec.prior, Mapping):
+        return fitted
+    counts = [spec.responses.size * fitted.joint(node) for node in spec.nodes]
 
+    def log_density(orders: Orders) -> float:
+        moved = np.concatenate(reorder_states(spec.plan, counts, orders), axis=None)
+        return float(spec.flat.log_beta(spec.pseudocounts + moved))
 
-def log_relabellings(states: Sequence[int]) -> float:
-    return sum(lgamma(size + 1) for size in states)
+    return fitted.renumbered(spec.symmetry.best(log_density))

@@ -11,6 +11,7 @@ from latentia.diagnostics.verdicts import GOOD_RHAT, falls_short
 from latentia.latent.network import Network
 from latentia.latent.options import SamplerOptions
 from latentia.latent.posterior.gibbs import most_sweeps, sample_gibbs
+from latentia.latent.posterior.relabelling import numbered_by_prior
 from latentia.latent.posterior.trace import build_trace, check_trace_size
 from latentia.latent.spec import LatentSpec
 
@@ -47,11 +48,14 @@ def sample_posterior(
 ) -> xr.DataTree:
     """One run of collapsed Gibbs or of NUTS, whose chains begin near `fitted` and number their states like it."""
     check_trace_size(spec.check_posterior(), options)
+    fitted = numbered_by_prior(spec, fitted)
     if spec.is_conjugate:
         parameters, sweeps = sample_gibbs(spec, fitted, options, rng)
         statistics = xr.Dataset(attrs={"sampler": "gibbs", "sweeps": sweeps})
     elif options.sweeps is not None or options.init != "fit":
-        raise ValueError("sweeps and init are for Gibbs sampling. Covariates and ordered leaves go to NUTS.")
+        raise ValueError(
+            "sweeps and init are for Gibbs sampling. Covariates, ordered leaves and tied tables go to NUTS."
+        )
     else:
         from latentia.latent.posterior.nuts import sample_nuts
 

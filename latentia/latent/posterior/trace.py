@@ -1,5 +1,8 @@
 """Draws of a latent model's parameters, as a DataTree for ArviZ."""
 
+import json
+from collections.abc import Mapping
+
 import numpy as np
 import xarray as xr
 from scipy.special import softmax
@@ -34,9 +37,13 @@ def build_trace(
     names, rows, (chains, draws, _) = Names(spec), spec.responses.respondents, parameters.shape
     pointwise = np.empty((chains, draws, len(rows))) if options.log_likelihood else None
     totals, membership = Relabeller(spec, fitted).align(parameters, pointwise, options.progressbar)
-    if "lp" not in statistics:
+    # On the scale of log odds, where NUTS moves, raising a Dirichlet prior to a power multiplies its pseudocounts.
+    if "lp" in statistics:
+        log_prior = statistics["lp"].to_numpy() - totals
+    else:
         prior = spec.collapsed.prior
-        statistics["lp"] = SAMPLE, totals + parameters @ (prior - 1) - spec.flat.log_beta(prior)
+        log_prior = parameters @ prior - spec.flat.log_beta(prior)
+        statistics["lp"] = SAMPLE, totals + log_prior - parameters.sum(axis=-1)
     statistics["total_log_likelihood"] = SAMPLE, totals
     by_chain, answered = xr.Dataset(), has_answer(spec.responses.data)[:, None]
     for name, dim, probabilities in zip(names.membership, names.latent, membership, strict=True):
@@ -44,6 +51,7 @@ def build_trace(
     groups = {
         "posterior": xr.Dataset(posterior_variables(spec, names, parameters)),
         "sample_stats": statistics,
+        "log_prior": xr.Dataset({"parameters": (SAMPLE, log_prior)}),
         "observed_data": xr.Dataset({"y": ((RESPONDENT, ITEM), spec.codes)}),
         "constant_data": xr.Dataset({ROW: (RESPONDENT, names.rows[rows])}),
         "membership": by_chain.mean("chain"),
@@ -52,7 +60,10 @@ def build_trace(
     if pointwise is not None:
         groups["log_likelihood"] = xr.Dataset({"y": ((*SAMPLE, RESPONDENT), pointwise)})
     coords = {"chain": np.arange(chains), "draw": np.arange(draws), ROW: names.rows, **names.coords}
-    settings = {"tuning_steps": options.tune, "prior": spec.prior, "init": options.init}
+    stated = spec.prior
+    if isinstance(stated, Mapping):  # netCDF keeps no mapping
+        stated = json.dumps({str(node): own.tolist() for node, own in stated.items()})
+    settings = {"tuning_steps": options.tune, "prior": stated, "init": options.init}
     settings |= {"inference_library": "latentia", "sample_dims": list(SAMPLE), **statistics.attrs}
     for name, group in groups.items():
         groups[name] = group.assign_coords({dim: coords[str(dim)] for dim in group.dims})
@@ -66,7 +77,8 @@ def posterior_variables(spec: LatentSpec, names: Names, parameters: np.ndarray) 
     effects: Variables = {}
     for node, table in enumerate(tables):
         distributions = table.reshape(*sample_shape, -1, table.shape[-1])
-        for prefix, values in spec.families[node].read(distributions).items():
+        read = spec.families[node].read(distributions) if node in spec.parameters else {}
+        for prefix, values in read.items():
             name, dims = names.parameters[node][prefix]
             effects[name] = dims, values
         np.exp(table, out=table)
@@ -84,7 +96,7 @@ def posterior_variables(spec: LatentSpec, names: Names, parameters: np.ndarray) 
         sizes.append(np.einsum("cdp,cdpk->cdk", sizes[parent], tables[latent]))
     variables: Variables = {names.size[z]: ((names.latent[z],), values) for z, values in enumerate(sizes)}
     for node, table in enumerate(tables[1:], 1):
-        if table.shape[-1] > 1:
+        if table.shape[-1] > 1 and node in spec.parameters:
             variables[names.table[node]] = names.table_dims[node], table
     return {name: ((*SAMPLE, *dims), values) for name, (dims, values) in (variables | effects).items()}
 

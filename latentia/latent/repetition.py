@@ -12,4 +12,4 @@ GRADIENTS_PER_DRAW, LEAST_RESPONDENTS, LEAST_PRIOR = 8, 1000, 0.5
 
 def favours_distinct_rows(spec: LatentSpec) -> bool:
     least = max(LEAST_RESPONDENTS, GRADIENTS_PER_DRAW * len(spec.responses.codes))
-    return spec.responses.size >= least and spec.prior >= LEAST_PRIOR
+    return spec.responses.size >= least and spec.pseudocounts.min() >= LEAST_PRIOR

@@ -5,10 +5,12 @@ import warnings
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from stepmix import StepMix
 from stepmix.bootstrap import blrt
 
 import latentia as lt
+from benchmarks.common import SHARED_DATA, has_shared_data
 
 SEEDED = {"random_seed": 1, "progressbar": False}
 PEER_REPLICATES = 3
@@ -33,6 +35,16 @@ def bootstrap():
     )
 
 
+def class_counts():
+    items = "Smoke100 Alcohol12PlusYr Marijuana HardDrugs SleepTrouble LittleInterest Depressed PhysActive"
+    table = pd.read_csv(SHARED_DATA / "surveys" / "nhanes.csv.gz", keep_default_na=False, na_values=[""])[
+        items.split()
+    ]
+    lt.compare_classes(table, 2, **SEEDED)  # compiles
+    sweep, seconds = cpu(lt.compare_classes, table, 6, **SEEDED)
+    print(f"nhanes, 1 to 6 classes, default criteria: {seconds:.1f} CPU seconds; best {sweep.best}")
+
+
 def permutations():
     for shape, size in ((100, 30), (25, 8)), ((72, 1887), (24, 80)):
         table = lt.datasets.planted_biclusters(shape, [size], random_seed=1).table
@@ -55,5 +67,7 @@ def golub():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     bootstrap()
+    if has_shared_data():
+        class_counts()
     permutations()
     golub()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
 from latentia.diagnostics.chain_checks import BAD_RHAT
 from latentia.diagnostics.mixing import ess, rhat
@@ -18,6 +19,9 @@ from latentia.latent.spec import LatentSpec
 # hardly moves the posterior, so more draws would change LOO by far less than its standard error.
 ON_DISTINCT_ROWS = SamplerOptions(draws=400, tune=150, progressbar=False)
 LARGEST_PARETO_K = 0.7  # Past it, no practical number of draws makes the estimate reliable.
+# Ratios whose logarithms vary less keep nine tenths of the draws' worth, and have no tail to smooth. Those of the
+# most variable rows are smoothed in any case, for their Pareto k. Smoothing more would cost 2 ms a row.
+EVEN_VARIANCE, LEAST_SMOOTHED = 0.1, 20
 
 
 class Loo(NamedTuple):
@@ -28,8 +32,6 @@ class Loo(NamedTuple):
 
 def latent_loo(fit: LatentFit, rows: pd.Index, prior: float, seed: int) -> Loo:
     """The respondents come in the order of `rows`."""
-    from arviz_stats.base import array_stats
-
     spec, rng = replace(fit.spec, prior=prior).check_posterior(), np.random.default_rng(seed)
     responses = spec.responses
     _, firsts, kinds = np.unique(responses.pattern_of_respondent, return_index=True, return_inverse=True)
@@ -37,15 +39,26 @@ def latent_loo(fit: LatentFit, rows: pd.Index, prior: float, seed: int) -> Loo:
     log_likelihood, problems = sample(spec, fit.network, firsts, rng)
     draws = log_likelihood[..., 0].size
     efficiency = np.nan_to_num(ess(log_likelihood @ np.bincount(kinds)[:, None])[0] / draws, nan=1.0)
-    by_pattern = array_stats.loo(np.moveaxis(log_likelihood, -1, 0), r_eff=efficiency)
-    elpd, pareto_k, p_loo = (own[kinds] for own in by_pattern)
+    elpd, pareto_k, p_loo = _importance_sampled(np.moveaxis(log_likelihood, -1, 0), efficiency)[:, kinds]
     doubts = [f"LOO rests on draws with a problem ({', '.join(problems)})."] * bool(problems)
     if count := int((pareto_k > min(1 - 1 / np.log10(draws), LARGEST_PARETO_K)).sum()):
         doubts.append(f"LOO is unreliable for {count:,} respondents (Pareto k); lt.cross_validate refits.")
     scores = {"elpd_loo": elpd.sum(), "loo_se": elpd.std() * len(elpd) ** 0.5}
-    scores |= {"p_loo": p_loo.sum(), "pareto_k": pareto_k.max()}
+    scores |= {"p_loo": p_loo.sum(), "pareto_k": np.fmax.reduce(pareto_k)}
     order = np.argsort(rows.get_indexer(fit.data.rows)[responses.respondents], kind="stable")
     return Loo(scores, elpd[order], doubts)
+
+
+def _importance_sampled(log_likelihood: np.ndarray, efficiency: float) -> np.ndarray:
+    """For rows x chains x draws, each row's elpd, its Pareto k (NaN if its ratios are even) and its p_loo."""
+    from arviz_stats.base import array_stats
+
+    flat = log_likelihood.reshape(len(log_likelihood), -1)
+    elpd, variances = -logsumexp(-flat, axis=1, b=1 / flat.shape[1]), flat.var(axis=1)
+    scores = np.array([elpd, np.full(len(elpd), np.nan), logsumexp(flat, axis=1, b=1 / flat.shape[1]) - elpd])
+    uneven = variances >= min(EVEN_VARIANCE, np.sort(variances)[-LEAST_SMOOTHED:][0])
+    scores[:, uneven] = array_stats.loo(log_likelihood[uneven], r_eff=efficiency)
+    return scores
 
 
 def _by_respondents(

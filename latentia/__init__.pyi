@@ -26,6 +26,8 @@ from .models.latent_collapsed import LatentItems as LatentItems
 from .models.latent_collapsed import LatentStates as LatentStates
 from .models.latent_marginal import LatentStructure as LatentStructure
 from .models.predictive import sample_posterior_predictive as sample_posterior_predictive
+from .models.relabelling import relabel as relabel
+from .models.starting import start_at as start_at
 from .samplers.bicluster_gibbs import BiclusterGibbs as BiclusterGibbs
 from .samplers.latent_gibbs import LatentGibbs as LatentGibbs
 from .studies.comparing import Comparison as Comparison

@@ -63,7 +63,13 @@ def roles_of(tree: xr.DataTree, model: Any = None) -> Roles:
 
 def variables_in(tree: xr.DataTree, group: str) -> dict[str, xr.DataArray]:
     """A group's variables; none if the tree lacks the group."""
-    return {str(k): v for k, v in tree[group].data_vars.items()} if group in tree.children else {}
+    return {str(k): v for k, v in dataset_of(tree, group).items()} if group in tree.children else {}
+
+
+def dataset_of(tree: xr.DataTree, group: str) -> xr.Dataset:
+    """A group, with the labels and tables that it keeps as coordinates, out of ArviZ's sight, among its variables."""
+    data = tree[group].to_dataset()
+    return data.reset_coords([name for name, values in data.coords.items() if values.ndim > 1])
 
 
 def _infer_the_rest(tree: xr.DataTree, roles: Roles) -> None:

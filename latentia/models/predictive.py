@@ -8,8 +8,16 @@ import xarray as xr
 
 from latentia.core.checks import check_count
 from latentia.core.limits import check_trace
+from latentia.models.bicluster_variable import BiclusterRV
 from latentia.models.graph import Expressions
 from latentia.models.inputs import known_value
+from latentia.models.latent_inputs import PlannedRV
+
+LABEL_DRAWS = (
+    25  # of each chain, to tell inside from outside; more would settle only the cells that are in doubt
+)
+
+type Cells = tuple[np.ndarray, Any]  # their rows, and their column or columns
 
 
 def sample_posterior_predictive(
@@ -27,6 +35,10 @@ def sample_posterior_predictive(
     tables from the prior, and its replicates would not resemble the data. Here they come from their posterior.
     Other observed variables are passed on to PyMC.
 
+    ArviZ's predictive plots take vectors with no missing cell. So a table ``y`` of items comes as one variable
+    ``y_<item>`` for each, and a table ``x`` with biclusters as the cells ``x_inside`` them and ``x_outside``.
+    The whole table is a coordinate, ``replicates["posterior_predictive"]["y"]``.
+
     Parameters
     ----------
     idata : DataTree
@@ -38,7 +50,7 @@ def sample_posterior_predictive(
         Add the `posterior_predictive` group to `idata` and return that, instead of a new DataTree.
     """
     model = pm.modelcontext(model)
-    posterior = idata["posterior"].to_dataset()
+    posterior = idata["posterior"].to_dataset().reset_coords()
     if draws is not None:
         available = posterior.sizes["draw"]
         draws = min(check_count("draws", draws), available)
@@ -62,9 +74,45 @@ def sample_posterior_predictive(
         observed[rv.name] = xr.DataArray(data, coords, dims)
         coords = {"chain": posterior["chain"], "draw": posterior["draw"], **coords}
         replicates[rv.name] = xr.DataArray(_replicates(rv, data, model, posterior, rng), coords, list(coords))
-    tree = idata if extend_inferencedata else xr.DataTree.from_dict({"observed_data": observed})
-    tree["posterior_predictive"] = replicates
+    for rv in model.observed_RVs:
+        if isinstance(rv.owner.op, PlannedRV | BiclusterRV):
+            parts = _parts(rv, observed[rv.name], model, posterior)
+            observed, replicates = (_in_parts(group, rv.name, parts) for group in (observed, replicates))
+    tree = idata if extend_inferencedata else xr.DataTree()
+    tree["observed_data"], tree["posterior_predictive"] = observed, replicates
     return tree
+
+
+def _parts(rv: Any, table: xr.DataArray, model: pm.Model, posterior: xr.Dataset) -> dict[str, Cells]:
+    """The cells that are not missing: by item, or by whether they more likely than not lie in a bicluster."""
+    seen = table.notnull().to_numpy() if table.dtype.kind == "f" else table.to_numpy() >= 0
+    if isinstance(rv.owner.op, PlannedRV):
+        items = enumerate(table[table.dims[1]].to_numpy().tolist())
+        return {
+            str(item).replace("/", "_"): (np.flatnonzero(seen[:, column]), column) for column, item in items
+        }
+    labels = Expressions(rv.owner.op.dist_params(rv.owner)[:2], model, transformed=False)
+    count, shares = 0, np.zeros(table.shape, np.float32)
+    for chain in range(posterior.sizes["chain"]):
+        for draw in range(0, posterior.sizes["draw"], -(-posterior.sizes["draw"] // LABEL_DRAWS)):
+            drawn = labels(
+                {name: posterior[name].isel(chain=chain, draw=draw).to_numpy() for name in labels.names}
+            )
+            rows, columns = (np.atleast_2d(side).astype(np.float32) for side in drawn)
+            count, shares = count + 1, shares + (rows.T @ columns > 0)
+    inside = shares > count / 2
+    return {"inside": np.nonzero(seen & inside), "outside": np.nonzero(seen & ~inside)}
+
+
+def _in_parts(group: xr.Dataset, name: str, parts: dict[str, Cells]) -> xr.Dataset:
+    *sample, _, _ = group[name].dims
+    table = group[name].to_numpy()
+    vectors = {
+        f"{name}_{part}": ((*sample, f"{name}_{part}_cell"), table[..., rows, columns])
+        for part, (rows, columns) in parts.items()
+        if len(rows)
+    }
+    return group.set_coords(name).assign(vectors)
 
 
 def _replicates(

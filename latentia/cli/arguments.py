@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from latentia import __version__
 from latentia.cli.messages import one_line
 
-_KINDS = ("codes", "measurements")
+_KINDS = ("codes", "measurements", "counts")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -76,8 +76,8 @@ def _add_run_flags(add: _Flags) -> None:
 
 
 def _add_encoding_flags(add: _Flags) -> None:
-    add.count("--levels", "quantile bins for a column of measurements (default: 3)")
-    add.repeated("--kind", "[COLUMN=]KIND", "codes or measurements, in all columns or in one", _kind)
+    add.count("--levels", "quantile bins for measurements (default: 3 for biclusters, else none)")
+    add.repeated("--kind", "[COLUMN=]KIND", "codes, measurements or counts, in all columns or in one", _kind)
 
 
 def _add_bicluster_flags(add: _Flags) -> None:
@@ -92,6 +92,7 @@ def _add_bicluster_flags(add: _Flags) -> None:
 def _add_class_flags(add: _Flags) -> None:
     add.value("--classes", "K", "a number (default: 3), or a range such as 2-5", _counts, default=[3])
     add.count("--restarts", "runs of EM from random starts (default: 20)")
+    add.choice("--covariance", ("diagonal", "tied", "full"), "of normal items in a class (default: by BIC)")
     add.repeated("--covariates", "COLUMN", "a predictor of the class")
     _add_latent_flags(add)
 
@@ -155,7 +156,7 @@ def _counts(text: str) -> Sequence[int]:
 def _kind(text: str) -> tuple[str, str]:
     column, _, kind = text.rpartition("=")
     if kind not in _KINDS:
-        raise ArgumentTypeError(f"expected codes or measurements; got {kind!r}")
+        raise ArgumentTypeError(f"expected codes or measurements or counts; got {kind!r}")
     return column, kind
 
 

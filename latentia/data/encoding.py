@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import zip_longest
 from numbers import Real
 from typing import Any, Literal
@@ -18,7 +19,8 @@ from latentia.data.items import item_columns, with_numbers
 from latentia.data.missing_codes import FarCodes
 from latentia.data.table import Table, as_missing, as_table
 
-Kind = Literal["codes", "measurements"]
+Kind = Literal["codes", "measurements", "counts"]
+CHECKING_BINS = 5  # Of a column kept as numbers. More would show finer misfit, but leave two-way tables thin.
 _MOST_NAMED = 10  # columns in a note: enough to spot a wrong guess, few enough for one line
 
 
@@ -38,6 +40,10 @@ class Encoding:
         Values that stand for a missing cell, besides NaN, None and pd.NA.
     left_out : tuple
         Labels of the table's columns that were ids, dates or free text, and so are not among `columns`.
+    unbinned : tuple
+        The labels of the measured columns that are modelled as numbers. Their bins serve only to check a model.
+    counts : tuple
+        Those of them that hold counts.
     """
 
     columns: pd.Index
@@ -46,6 +52,28 @@ class Encoding:
     ordered: np.ndarray
     missing: tuple[Any, ...] = ()
     left_out: tuple[Any, ...] = ()
+    unbinned: tuple[Any, ...] = ()
+    counts: tuple[Any, ...] = ()
+
+    @property
+    def is_unbinned(self) -> np.ndarray:
+        return self._among(self.unbinned)
+
+    @property
+    def binned(self) -> np.ndarray:
+        """Which columns are measurements that a model sees only as bins."""
+        return self.measured & ~self.is_unbinned
+
+    @property
+    def kinds(self) -> list[Kind]:
+        """What each column holds."""
+        pairs = zip(self.measured, self._among(self.counts), strict=True)
+        return [
+            "counts" if is_count else "measurements" if measured else "codes" for measured, is_count in pairs
+        ]
+
+    def _among(self, labels: tuple[Any, ...]) -> np.ndarray:
+        return self.columns.isin(labels) if labels else np.zeros(len(self.columns), bool)
 
     @property
     def measured(self) -> np.ndarray:
@@ -88,12 +116,15 @@ class Encoding:
 
     def describe(self) -> str:
         """A note on what was binned, taken as it is, read as missing and left out."""
-        n_measured = int(self.measured.sum())
-        parts = []
-        if n_measured:
-            bins, names = self.edges.shape[1] + 1, some(self.columns[self.measured], _MOST_NAMED)
-            names = "every column" if n_measured == len(self.columns) else names
-            parts.append(f"{n_measured:,} of measurements, cut into {bins} quantile bins ({names})")
+        n_measured, is_count, parts = int(self.measured.sum()), self._among(self.counts), []
+        for chosen, held in (
+            (self.binned, f"measurements, cut into {self.edges.shape[1] + 1} quantile bins"),
+            (self.is_unbinned & ~is_count, "measurements, taken as normal"),
+            (is_count, "counts, taken as negative binomial"),
+        ):
+            if chosen.any():
+                names = "every column" if chosen.all() else some(self.columns[chosen], _MOST_NAMED)
+                parts.append(f"{chosen.sum():,} of {held} ({names})")
         if n_measured < len(self.columns):
             parts.append(f"{len(self.columns) - n_measured:,} of codes or categories, taken as they are")
         note = f" Read as missing: {some(self.missing)}." if self.missing else ""
@@ -106,13 +137,18 @@ class Encoding:
         (source, of_numbers), measured = self._own_columns(table), self.measured
         coded = of_numbers & ~measured & source.numeric
         codes = np.empty(source.shape[::-1], dtype=np.int8)
+        unbinned = self.is_unbinned
+        values, line = np.empty((unbinned.sum(), source.shape[0])), unbinned.cumsum() - 1
         for positions, block in source.blocks(np.flatnonzero(measured), self.missing):
             codes[positions] = assign_bins(block, self.edges[positions])
+            values[line[positions[unbinned[positions]]]] = block[unbinned[positions]]
+        for position in np.flatnonzero(self._among(self.counts)):
+            _check_counts(values[line[position]], self.columns[[position]], source.rows)
         for positions, block in source.blocks(np.flatnonzero(coded), self.missing):
             codes[positions] = self._number_codes(block, positions)
         for position in np.flatnonzero(~measured & ~coded).tolist():
             codes[position] = self._category_codes(source.column(position), position)
-        return Encoded(np.ascontiguousarray(codes.T), source.rows, self)
+        return Encoded(np.ascontiguousarray(codes.T), source.rows, self, values.T if len(values) else None)
 
     def _number_codes(self, block: np.ndarray, positions: np.ndarray) -> np.ndarray:
         codes = np.full(block.shape, -1, dtype=np.int8)
@@ -143,11 +179,26 @@ class Encoding:
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    """A table as codes (int8, rows x columns, -1 where missing), with its row labels and its encoding."""
+    """A table as codes (int8, rows x columns, -1 where missing), with its row labels and its encoding.
+
+    `values` holds the unbinned columns, if there are any, with NaN where missing.
+    """
 
     codes: np.ndarray
     rows: pd.Index
     encoding: Encoding
+    values: np.ndarray | None = None
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """What a model explains: the codes, with each unbinned column's values in the place of its bins."""
+        if self.values is None:
+            return self.codes
+        if self.values.shape == self.codes.shape:
+            return np.ascontiguousarray(self.values)
+        cells = self.codes.astype(float)
+        cells[:, self.encoding.is_unbinned] = self.values
+        return cells
 
     @property
     def columns(self) -> pd.Index:
@@ -158,7 +209,7 @@ class Encoded:
 class EncodingOptions:
     """The arguments with which every analysis says what its table holds."""
 
-    levels: int = 3
+    levels: int | None = 3
     kind: Kind | Mapping[Hashable, Kind] | None = None
     missing: Any = None
 
@@ -169,23 +220,25 @@ class EncodingOptions:
 def encode(
     table: Any,
     *,
-    levels: int = 3,
+    levels: int | None = 3,
     kind: Kind | Mapping[Hashable, Kind] | None = None,
     missing: Any = None,
     pooled: bool = False,
 ) -> Encoded:
     """Decide what each column holds, and encode the table. An `Encoded` passes through.
 
-    With `pooled`, the numeric columns are all codes or all measurements, and columns of codes or categories
-    share one list of levels wherever that list is short. Id columns are left out, unless `kind` names them.
+    With `levels` None, measurements are kept as numbers, as counts always are. With `pooled`, the numeric columns
+    are all codes or all measurements, and columns of codes or categories share one list of levels wherever that list
+    is short. Id columns are left out, unless `kind` names them.
     """
     if isinstance(table, Encoded):
         return table
     whole = as_table(table)
     check_cells(*whole.shape)
-    levels = check_count("levels", levels, 2, MAX_LEVELS)
+    keeps_numbers = levels is None and not pooled
+    levels = CHECKING_BINS if keeps_numbers else check_count("levels", levels, 2, MAX_LEVELS)
     missing = as_missing(missing)
-    _check_kind(kind, whole.columns)
+    _check_kind(kind, whole.columns, pooled)
     stated = kind if isinstance(kind, Mapping) else {}
     source = item_columns(whole, missing, stated, strict=True)
     measured, undecided = _known_kinds(source, kind, missing, pooled)
@@ -221,13 +274,36 @@ def encode(
     if pooled:
         categories = _pool(categories)
     left_out = tuple(whole.columns[~whole.columns.isin(source.columns)].tolist())
-    return Encoding(source.columns, tuple(categories), edges, ordered, missing, left_out).apply(source)
+    named = [label for label, value in stated.items() if value == "counts"]
+    is_count = source.columns.isin(named) | (kind == "counts")
+    unbinned = measured & (is_count | keeps_numbers) & np.isfinite(edges[:, 0])  # A constant says nothing.
+    numbers = [tuple(source.columns[chosen].tolist()) for chosen in (unbinned, unbinned & is_count)]
+    ordered &= ~(measured & (is_count | keeps_numbers))
+    return Encoding(source.columns, tuple(categories), edges, ordered, missing, left_out, *numbers).apply(
+        source
+    )
 
 
-def _check_kind(kind: Kind | Mapping[Hashable, Kind] | None, columns: pd.Index) -> None:
+def _check_counts(values: np.ndarray, column: pd.Index, rows: pd.Index) -> None:
+    if (bad := (values < 0) | (values > np.floor(values))).any():
+        raise input_error(
+            f"Row {some(rows[[bad.argmax()]])}, column {some(column)} has {values[bad][0]:g}, but counts are whole "
+            "numbers from 0. If it marks a missing cell, pass ",
+            Argument("missing", _plain_numbers(values[bad][:1])[0]),
+            ".",
+        )
+
+
+def _check_kind(kind: Kind | Mapping[Hashable, Kind] | None, columns: pd.Index, pooled: bool) -> None:
     for value in kind.values() if isinstance(kind, Mapping) else [] if kind is None else [kind]:
-        if value not in ("codes", "measurements"):
-            raise ValueError(f"kind must be 'codes' or 'measurements', or one per column; got {value!r}.")
+        if value == "counts" and pooled:
+            raise ValueError(
+                "Only latent models have count items. For biclusters, call counts 'measurements'."
+            )
+        if value not in ("codes", "measurements", "counts"):
+            raise ValueError(
+                f"kind must be 'codes' or 'measurements' or 'counts', or one per column; got {value!r}."
+            )
     if isinstance(kind, Mapping) and (unknown := [label for label in kind if label not in columns]):
         raise input_error(Argument("kind"), f" names the column {some(unknown)}, which the table lacks.")
 
@@ -240,10 +316,12 @@ def _known_kinds(
     if isinstance(kind, Mapping):
         for label, value in kind.items():
             position = source.columns.get_loc(label)
-            measured[position], undecided[position] = value == "measurements", False
+            measured[position], undecided[position] = value != "codes", False
         kind = None
     if kind is not None or pooled:
-        if kind == "measurements" or (kind is None and not _share_codes(source, undecided, missing)):
+        if kind in ("measurements", "counts") or (
+            kind is None and not _share_codes(source, undecided, missing)
+        ):
             measured |= undecided
         undecided[:] = False
     return measured, undecided

@@ -77,7 +77,7 @@ def _text_as_numbers(
     converted = {}
     for position in positions.tolist():
         column, kind = source.column(position), kinds.get(source.columns[position])
-        if kind == "measurements":
+        if kind in ("measurements", "counts"):
             converted[position] = _numbers(source, position, missing, required=True)
         elif kind is None and _is_text(column):
             numbers = _numbers(source, position, missing, required=False)

@@ -9,6 +9,8 @@ from scipy.special import softmax
 from latentia.core.checks import check_count
 from latentia.core.threads import using_cores
 from latentia.data.encoding import EncodingOptions
+from latentia.latent.covariance import candidates
+from latentia.latent.degeneracy import is_degenerate
 from latentia.latent.engine import Engine, Run
 from latentia.latent.options import EMOptions
 from latentia.latent.responses import Responses
@@ -32,7 +34,8 @@ def fit_latent_class(
     ordered: bool | Collection[Any] = False,
     restarts: int = 20,
     tol: float = 1e-8,
-    levels: int = 3,
+    covariance: str | None = None,
+    levels: int | None = None,
     kind: Any = None,
     missing: Any = None,
     cores: int | None = None,
@@ -66,10 +69,13 @@ def fit_latent_class(
         How many times EM is run from a random start.
     tol : float
         A run ends when a cycle of EM raises the total log likelihood by less than this.
-    levels : int
-        The number of quantile bins for a column of measurements.
-    kind : {"codes", "measurements"} or dict, optional
-        What the numeric columns hold, in place of the guess.
+    covariance : {"diagonal", "tied", "full"}, optional
+        Of the normal items within a class: uncorrelated, one matrix for all classes, or one for each. By default,
+        the one with the best BIC.
+    levels : int, optional
+        Cut each column of measurements into this many quantile bins. By default it is a normal item.
+    kind : {"codes", "measurements", "counts"} or dict, optional
+        What the numeric columns hold, in place of the guess. Counts are never guessed; they are negative binomial.
     missing : optional
         A value, such as -1 or 99, that stands for a missing cell.
     cores : int, optional
@@ -105,7 +111,13 @@ def fit_latent_class(
     while name in responses.data.columns:
         name += "_"
     structure = Structure({name: classes}, dict.fromkeys(responses.data.columns.tolist(), (name,)))
-    return _fit(LatentSpec(responses, structure), EMOptions(restarts, tol, progressbar), cores, random_seed)
+    return _fit(
+        LatentSpec(responses, structure),
+        EMOptions(restarts, tol, progressbar),
+        covariance,
+        cores,
+        random_seed,
+    )
 
 
 def fit_structure(
@@ -120,7 +132,8 @@ def fit_structure(
     ordered: bool | Collection[Any] = False,
     restarts: int = 20,
     tol: float = 1e-8,
-    levels: int = 3,
+    covariance: str | None = None,
+    levels: int | None = None,
     kind: Any = None,
     missing: Any = None,
     cores: int | None = None,
@@ -134,7 +147,7 @@ def fit_structure(
     table : DataFrame, array, DataArray, sparse matrix or AnnData
         One column for each item of the structure.
     structure : Structure
-    weights, sampling_weights, covariates, ordered, restarts, tol, levels, kind, missing, cores, random_seed
+    weights, sampling_weights, covariates, ordered, restarts, tol, covariance, levels, kind, missing, cores, random_seed
         As in `fit_latent_class`. Covariates act on the root.
     strata, clusters
         Likewise.
@@ -153,26 +166,31 @@ def fit_structure(
     beside = {"weights": weights, "sampling_weights": sampling_weights, "covariates": covariates}
     beside |= {"strata": strata, "clusters": clusters}
     responses = Responses.read(table, EncodingOptions(levels, kind, missing), ordered=ordered, **beside)
-    responses = with_tied_items(responses, structure)
-    return _fit(LatentSpec(responses, structure), EMOptions(restarts, tol, progressbar), cores, random_seed)
+    spec = LatentSpec(with_tied_items(responses, structure), structure)
+    return _fit(spec, EMOptions(restarts, tol, progressbar), covariance, cores, random_seed)
 
 
-def _fit(spec: LatentSpec, options: EMOptions, cores: int | None, random_seed: Any) -> LatentFit:
+def _fit(
+    spec: LatentSpec, options: EMOptions, covariance: str | None, cores: int | None, random_seed: Any
+) -> LatentFit:
     responses, structure = spec.responses, spec.structure
     for latent, states in structure.states.items():
         if states > responses.size:
             raise ValueError(
                 f"There are more classes than rows: {latent!r} has {states:,} states for {responses.size:,.0f} rows."
             )
-    engine = responses.engine(spec.plan)
+    rng, fits = np.random.default_rng(random_seed), []
     with using_cores(cores):
-        return as_fit(spec, engine, run_restarts(engine, options, np.random.default_rng(random_seed)))
+        for own in candidates(spec, covariance):
+            engine = responses.engine(own.plan, own.leaves)
+            runs = run_restarts(engine, options, rng)
+            fits.append((is_degenerate(engine, runs[0]), as_fit(own, engine, runs)))
+    return fits[0][1] if len(fits) == 1 else min(fits, key=lambda pair: (pair[0], pair[1].bic))[1]
 
 
 def as_fit(spec: LatentSpec, engine: Engine, runs: Sequence[Run]) -> LatentFit:
-    """The result for the best of `runs`."""
+    """The result for the first of `runs`, which are ranked."""
     responses, structure = spec.responses, spec.structure
-    runs = sorted(runs, key=lambda run: -run.log_likelihood)
     best = runs[0]
     if separation := separating_terms(responses, engine, best):
         best = with_prior(responses, engine, best)
@@ -198,4 +216,5 @@ def as_fit(spec: LatentSpec, engine: Engine, runs: Sequence[Run]) -> LatentFit:
         restart_log_likelihoods=np.array([run.log_likelihood for run in runs]),
         converged=bool(best.converged),
         separation=separation,
+        covariance=spec.covariance,
     )

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from latentia.latent.items import CATEGORICAL, ItemFamily
+from latentia.latent.items import CATEGORICAL, ItemFamily, family_number
+from latentia.latent.items.ordered import ORDERED
 from latentia.latent.kernels.em import climb, make_proper, maximisation
 from latentia.latent.kernels.inference import expectation
 from latentia.latent.kernels.lanes import LANES
@@ -40,6 +42,7 @@ class Run:
     passes: int = 0
     converged: bool = False
     longest_step: float = 1.0
+    information: np.ndarray | None = None  # in the measured items' parameters
 
     @classmethod
     def at(cls, parameters: np.ndarray) -> "Run":
@@ -51,13 +54,14 @@ class Engine:
     """Exact inference on fixed rows. Its methods may be called from several threads at once.
 
     Parameters travel as one vector: the log tables of the latents, those of the items, then any coefficients.
+    A measured item's table keeps its means and loadings as they are, and has its other entries in logarithms.
 
     Parameters
     ----------
     leaves
         One for each item of the plan.
     codes
-        int8, rows x columns, -1 where missing. The kernels trust `leaves` to describe it.
+        Rows x columns, as in `Encoded.cells`. The kernels trust `leaves` to describe it.
     soft
         For some latents, states x rows: the likelihood of evidence from outside the model.
     design
@@ -80,21 +84,40 @@ class Engine:
         self.program = program = lay_out(plan, leaves, len(codes), soft or (), design is not None)
         weights = np.ones(len(codes)) if weights is None else np.require(weights, float, ["C", "W"])
         evidence = _stack(list(soft.values())) if soft else _NOTHING
-        self.rows = Rows(self._pack(codes), weights, evidence, _by_term(design))
+        self.rows = Rows(self._pack(codes), weights, evidence, _by_term(design), self._measurements(codes))
         groups = program.groups
         look_ups = int(groups["configurations"] @ (groups["end_pack"] - groups["first_pack"]))
         per_row = 2 * look_ups + len(program.cliques) + len(program.maps) + 10
+        if program.measured is not None:
+            per_row += 4 * np.count_nonzero(program.measured.steps)
         self.work = len(codes) * per_row + 100 * program.first_coefficient
 
     def _pack(self, codes: np.ndarray) -> np.ndarray:
         packed = np.empty((len(codes), len(self.program.packs)), np.uint8)
-        pack_codes(np.require(codes, np.int8, ["C", "W"]), self.program.packs, self.program.members, packed)
+        codes = np.require(codes, float if codes.dtype.kind == "f" else np.int8, ["C", "W"])
+        pack_codes(codes, self.program.packs, self.program.members, packed)
         return packed
+
+    def _measurements(self, cells: np.ndarray) -> np.ndarray:
+        if self.program.measured is None:
+            return _NOTHING
+        own = np.ascontiguousarray(cells.T[self.program.measured.columns])
+        if own.dtype.kind == "f":
+            return own
+        if (own >= 0).any():
+            raise TypeError("Measured items need their values, as in `Encoded.cells`, and not their bins.")
+        return np.full(own.shape, np.nan)
 
     def on(self, codes: np.ndarray, weights: np.ndarray, design: np.ndarray | None = None) -> "Engine":
         """The same model, which has no soft evidence, on other rows."""
         other = copy(self)
-        other.rows = Rows(self._pack(codes), weights, _NOTHING, _by_term(design))
+        other.rows = Rows(self._pack(codes), weights, _NOTHING, _by_term(design), self._measurements(codes))
+        return other
+
+    def sampled(self, rows: np.ndarray, weights: np.ndarray) -> "Engine":
+        """The same model, which has no soft evidence and no covariates, on some of its rows."""
+        other, cells = copy(self), np.ascontiguousarray(self.rows.cells[:, rows])
+        other.rows = self.rows._replace(packed=self.rows.packed[rows], weights=weights, cells=cells)
         return other
 
     def fixing(self, states: Mapping[int, int]) -> "Engine":
@@ -109,7 +132,10 @@ class Engine:
 
     def flatten(self, tables: Sequence[np.ndarray], coefficients: np.ndarray | None = None) -> np.ndarray:
         """The parameter vector for tables of probabilities, and for coefficients of terms x root states."""
-        logs = np.log(np.maximum(np.concatenate([table.ravel() for table in tables]), 1e-300))
+        entries = np.concatenate([table.ravel() for table in tables])
+        logs = np.log(np.maximum(entries, 1e-300))
+        if self.program.measured is not None:
+            logs = np.where(self.program.measured.is_logged, logs, entries)
         parameters = logs if coefficients is None else np.concatenate([logs, coefficients.ravel()])
         if len(parameters) != self.program.first_coefficient + len(self.rows.design) * self.plan.states[0]:
             raise ValueError("The tables and coefficients do not have the shapes that the structure needs.")
@@ -121,8 +147,23 @@ class Engine:
         return [vector[start : start + prod(shape)].reshape(shape) for start, shape in places]
 
     def tables(self, parameters: np.ndarray) -> list[np.ndarray]:
-        """The tables of probabilities."""
-        return self.split(np.exp(parameters[: self.program.first_coefficient]))
+        """Each node's table."""
+        return self.split(self.entries(parameters))
+
+    def entries(self, parameters: np.ndarray) -> np.ndarray:
+        """The tables end to end, along the last axis."""
+        logs, measured = parameters[..., : self.program.first_coefficient], self.program.measured
+        return np.exp(logs) if measured is None else np.exp(logs, out=logs.copy(), where=measured.is_logged)
+
+    @cached_property
+    def noise_units(self) -> np.ndarray | float:
+        """What a unit of noise moves each of the tables' parameters by. Of a measured item, it moves only the means."""
+        if (measured := self.program.measured) is None:
+            return 1.0
+        units = np.where(measured.steps > 0, measured.steps / 2, 1.0)
+        for leaf, table in zip(self.leaves, self.split(units)[len(self.plan.states) :], strict=True):
+            table[..., 1:] *= not leaf.family.is_measured
+        return units
 
     def coefficients(self, parameters: np.ndarray) -> np.ndarray:
         """The root's logit coefficients, as terms x states."""
@@ -167,17 +208,23 @@ class Engine:
         """A run from the nearest proper tables: each a member of its family."""
         tables = self.program.tables
         logs = parameters[: self.program.first_coefficient]
-        given = np.exp(logs)
+        given = self.entries(parameters)
+        if self.program.measured is not None:
+            np.maximum(logs, self.program.measured.floors, out=logs)
         make_proper(tables, parameters)
         # Least squares in logarithms heeds the smallest probabilities most, so the moments are matched too.
-        for _ in range(MATCHING_STEPS if tables["family"].any() else 0):
+        for _ in range(MATCHING_STEPS if (tables["family"] == family_number(ORDERED)).any() else 0):
             maximisation(tables, logs, given, 1.0, logs)
         return Run.at(parameters)
 
     def advance(self, run: Run, tolerance: float, max_passes: int) -> Run:
         """Take `run` a fraction of a second further, towards `max_passes` in all."""
         passes = min(max_passes - run.passes, max(5, int(WORK_PER_CALL / self.work)))
-        state = run.parameters, run.counts, run.longest_step
+        counts = run.counts
+        if self.program.measured is not None:
+            counts = np.empty(2 * len(run.parameters))
+            run.counts, run.information = counts.reshape(2, -1)
+        state = run.parameters, counts, run.longest_step
         outcome = climb(self.program, self.rows, NO_EXPORTS, *state, float(tolerance), passes)
         run.log_likelihood, run.longest_step, used, run.converged = outcome
         run.passes += used
@@ -214,7 +261,16 @@ def distinct_rows(*matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def describe_leaves(
     codes: np.ndarray, n_levels: Sequence[int], families: Sequence[ItemFamily] = ()
 ) -> list[Leaf]:
-    """One leaf for each column of `codes`. Without `families` all are categorical, which is enough to infer."""
+    """One leaf for each column of `codes`. Without `families` all are categorical."""
     has_missing = (codes.min(axis=0, initial=0) < 0).tolist()
     described = zip(map(int, n_levels), families or [CATEGORICAL] * len(n_levels), has_missing, strict=True)
-    return [Leaf(column, *fields) for column, fields in enumerate(described)]
+    return [Leaf(n, family.width(levels), family, gaps) for n, (levels, family, gaps) in enumerate(described)]
+
+
+def blank_cells(leaves: Sequence[Leaf], n_rows: int) -> np.ndarray:
+    """Rows in which every item is missing."""
+    is_measured = [leaf.family.is_measured for leaf in leaves]
+    return np.tile(
+        np.where(is_measured, np.nan, -1) if any(is_measured) else np.full(len(leaves), -1, np.int8),
+        (n_rows, 1),
+    )

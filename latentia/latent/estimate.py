@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,7 @@ class LatentEstimate:
     finished: bool = True
     sampling_weights: np.ndarray | None = None
     separation: tuple[str, ...] = ()
+    covariance: str = "diagonal"
     units: Units | None = None
     state_names: Mapping[Any, tuple[str, ...]] | None = None
 
@@ -47,7 +49,7 @@ class LatentEstimate:
     def spec(self) -> LatentSpec:
         """The model that was fitted, with the default prior."""
         responses = Responses(self.data, self.weights, self.sampling_weights, self.covariates, self.ordered)
-        return LatentSpec(replace(responses, units=self.units), self.structure)
+        return LatentSpec(replace(responses, units=self.units), self.structure, covariance=self.covariance)
 
     @cached_property
     def network(self) -> Network:
@@ -56,7 +58,7 @@ class LatentEstimate:
 
     @property
     def levels(self) -> dict[Any, int]:
-        """The number of levels of each item."""
+        """The number of levels of each item; for a measured one, the bins on which it is checked."""
         return dict(zip(self.data.columns.tolist(), self.data.encoding.n_levels.tolist(), strict=True))
 
     @property
@@ -73,7 +75,8 @@ class LatentEstimate:
     def n_parameters(self) -> int:
         """The standard dimension, with the coefficients of any covariates."""
         slopes = 0 if self.logit is None else (self.logit.shape[0] - 1) * (self.logit.shape[1] - 1)
-        return self.structure.dimension(self.levels, self.ordered) + slopes
+        sized = zip(self.spec.families, self.spec.flat.shapes, strict=True)
+        return sum(family.dimension(prod(shape[:-1]), shape[-1]) for family, shape in sized) + slopes
 
     @property
     def aic(self) -> float:
@@ -95,13 +98,17 @@ class LatentEstimate:
     def g_squared(self) -> float:
         """The deviance from one unrestricted table of the items, with any covariates averaged over.
 
-        It is NaN where the missing cells can be filled in too many ways for that table to be fitted.
+        It is NaN with measured items, or if the missing cells can be filled in too many ways to fit that table.
         """
+        if self.network.measured:
+            return np.nan
         return g_squared(self.network, self.data.codes, self.frequencies)
 
     @cached_property
     def degrees_of_freedom(self) -> float:
         """Those of `g_squared`. The covariates' slopes do not count: they add nothing to the items' table."""
+        if self.network.measured:
+            return np.nan
         observed = self.data.codes[self.frequencies > 0] >= 0
         unrestricted = unrestricted_dimension(observed, self.data.encoding.n_levels)
         return unrestricted - self.structure.dimension(self.levels, self.ordered)
@@ -126,7 +133,16 @@ class LatentEstimate:
 
     @cached_property
     def identified(self) -> bool | None:
-        """Whether the items' distribution fixes the tables, up to labels. None if too large to check."""
+        """Whether the items' distribution fixes the tables, up to labels. None if that could not be checked.
+
+        What a measured item's bins identify, its values do, and so does a mixture of measured items by itself.
+        """
+        if self.network.measured:
+            return (
+                len(self.structure.states) == 1
+                or is_identified(self.structure, self.levels, self.ordered)
+                or None
+            )
         return is_identified(self.structure, self.levels, self.ordered)
 
     def class_sizes(self, latent: Any = None) -> pd.Series:
@@ -143,14 +159,39 @@ class LatentEstimate:
         return duplicates(self.network, self._latent(latent), self.empty_classes(latent))
 
     def profiles(self, latent: Any = None) -> pd.DataFrame:
-        """The probability of each level of each item (rows) in each state of the latent (columns)."""
+        """The probability of each level of each item (rows) in each state of the latent (columns).
+
+        A normal or count item has the rows "mean" and "sd" instead, in the column's own units.
+        """
         latent = self._latent(latent)
         encoding, columns = self.data.encoding, range(len(self.data.columns))
-        names = [name for column in columns for name in encoding.level_names(column)]
+        names = [name for own in self.profile_names for name in own]
         level_codes, levels = pd.factorize(pd.Index(names, dtype=object, tupleize_cols=False))
-        codes = [np.repeat(columns, encoding.n_levels), level_codes]
+        codes = [np.repeat(columns, list(map(len, self.profile_names))), level_codes]
         index = pd.MultiIndex([encoding.columns.to_flat_index(), levels], codes, names=["item", "level"])
         return pd.DataFrame(self.network.profiles(latent), index, self._states(latent))
+
+    @cached_property
+    def profile_names(self) -> list[list[Any]]:
+        """The names of each item's rows in `profiles`."""
+        encoding = self.data.encoding
+        return [
+            ["mean", "sd"] if own else encoding.level_names(n) for n, own in enumerate(encoding.is_unbinned)
+        ]
+
+    def covariances(self, latent: Any = None) -> pd.DataFrame:
+        """In each state of the latent, the covariance matrix of the normal items that have it as their only parent."""
+        latent = self._latent(latent)
+        blocks = (self.data.columns[block] for block in self.spec.normal_blocks)
+        if (
+            items := next((own for own in blocks if self.structure.parents[own[0]] == (latent,)), None)
+        ) is None:
+            raise ValueError(f"No normal item has {latent!r} as its only parent.")
+        factors = np.zeros((self.structure.states[latent], len(items), len(items)))
+        for place, table in enumerate(self.tables[item] for item in items):
+            factors[:, place, place], factors[:, place, : table.shape[1] - 2] = table[:, 1], table[:, 2:]
+        index = pd.MultiIndex.from_product([self._states(latent), items.to_flat_index().rename("item")])
+        return pd.DataFrame(np.vstack(factors @ factors.mT), index, items)
 
     def defining_items(self, latent: Any = None) -> pd.Series:
         """Each item's mutual information with the latent, in nats, the greatest first."""
@@ -172,7 +213,7 @@ class LatentEstimate:
     def entropies(self) -> dict[Any, float]:
         """The relative `entropy` of every latent."""
         latents = self.structure.latents
-        posteriors = self.network.infer(self.data.codes, self._design, latents).latents
+        posteriors = self.network.infer(self.data.cells, self._design, latents).latents
         doubts = [entr(own).sum(axis=0) @ self.frequencies / self.n_observations for own in posteriors]
         return {
             latent: float(1 - doubt / np.log(n)) if (n := self.structure.states[latent]) > 1 else 1.0

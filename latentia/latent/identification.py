@@ -23,7 +23,7 @@ LARGEST_RANK_CHECK = 800  # parameters; the check costs the cube of them
 def duplicates(network: Network, latent: Any, empty: Collection[int]) -> list[tuple[int, int]]:
     structure, n_states = network.structure, network.structure.states[latent]
     axes = {child: structure.parents[child].index(latent) for child in structure.children[latent]}
-    tables = [np.moveaxis(network.tables[child], axis, 0) for child, axis in axes.items()]
+    tables = [np.moveaxis(network.binned.tables[child], axis, 0) for child, axis in axes.items()]
     profiles = np.hstack([table.reshape(n_states, -1) for table in tables])
     pairs = combinations([state for state in range(n_states) if state not in empty], 2)
     return [(a, b) for a, b in pairs if np.abs(profiles[a] - profiles[b]).max() < SAME_PROFILE]

@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentia.latent.items import CATEGORICAL, FAMILIES, ItemFamily
+from latentia.latent.items import CATEGORICAL, ItemFamily, MeasuredFamily, family_number
 from latentia.latent.kernels.gibbs import Digit, Sweep, SweepGroup, SweepItem, SweepLatent, SweepStep
 from latentia.latent.kernels.lanes import LANES
 from latentia.latent.kernels.program import (
+    BlockRecord,
     CliqueEntry,
     FactorRecord,
     GroupRecord,
+    Measured,
     Member,
     Pack,
     Program,
@@ -36,7 +38,7 @@ class Leaf(NamedTuple):
     """What the engine must know of an item."""
 
     column: int
-    levels: int
+    levels: int  # the length of a row of its table
     family: ItemFamily = CATEGORICAL
     has_missing: bool = True
 
@@ -49,7 +51,7 @@ def table_shapes(plan: Plan, leaves: Sequence[Leaf]) -> list[tuple[int, ...]]:
 
 
 def table_record(start: int, configurations: int, levels: int, family: ItemFamily) -> TableRecord:
-    return TableRecord(start, configurations, levels, FAMILIES.index(family.simplest(configurations, levels)))
+    return TableRecord(start, configurations, levels, family_number(family.simplest(configurations, levels)))
 
 
 def lay_out(
@@ -72,6 +74,7 @@ def lay_out(
     for node, first in plan.copies.items():
         tables[node] = tables[node]._replace(copy_of=starts[first])
     groups, packs, members = _pack_items(plan, leaves, starts[len(plan.states) :], n_rows)
+    measured, work_size = _lay_out_measured(plan, leaves, starts[len(plan.states) :], groups)
     root_prior = sum(_padded(group.configurations) for group in groups)
     register = root_prior + plan.states[0] * has_covariates
     soft_rows = dict(zip(soft_latents, accumulate([0, *plan.shape(list(soft_latents))]), strict=False))
@@ -132,7 +135,35 @@ def lay_out(
         root_prior=int(root_prior),
         root_states=int(plan.states[0]),
         first_coefficient=int(starts[-1]),
+        measured=measured,
+        work_size=work_size,
     )
+
+
+def _lay_out_measured(
+    plan: Plan, leaves: Sequence[Leaf], starts: Sequence[int], groups: Sequence[GroupRecord]
+) -> tuple[Measured | None, int]:
+    """The blocks of measured items, if there are any, and the size of their workspace."""
+    families = {n: leaf.family for n, leaf in enumerate(leaves) if isinstance(leaf.family, MeasuredFamily)}
+    if not families:
+        return None, 0
+    blocks, items, work = [], [], 0
+    scales = np.tile([1.0, 0.0, -np.inf], (starts[-1], 1))
+    for group, record in zip(plan.groups, groups, strict=True):
+        own, size = [item for item in group.items if item in families], record.configurations
+        joint = [item for item in own if families[item].is_joint]
+        for block in filter(None, [joint, *([item] for item in own if not families[item].is_joint)]):
+            family, span = families[block[0]], (len(items), len(items) + len(block))
+            is_tied, each = getattr(family, "is_tied", False), family.workspace(len(block))
+            blocks.append(
+                BlockRecord(family_number(family), record.register, size, *span, is_tied, work, each)
+            )
+            items, work = items + block, work + size * each
+        for item in own:
+            scales[starts[item] : starts[item + 1]] = families[item].scales() * size
+    columns, firsts = np.array([(leaves[item].column, starts[item]) for item in items], np.int64).T.copy()
+    is_logged, steps, floors = scales.T.copy()
+    return Measured(records(BlockRecord, blocks), columns, firsts, is_logged > 0, steps, floors), int(work)
 
 
 def _pack_items(
@@ -146,7 +177,8 @@ def _pack_items(
     largest = min(LARGEST_PACK, n_rows // ROWS_PER_PACK_ENTRY)
     for group in plan.groups:
         first_pack, first_member, row, rows = len(packs), len(members), 0, 1
-        for item in group.items:
+        with_levels = [item for item in group.items if not leaves[item].family.is_measured]
+        for item in with_levels:
             leaf = leaves[item]
             radix = leaf.levels + leaf.has_missing
             if len(members) > first_member and rows * radix > largest:
@@ -156,7 +188,8 @@ def _pack_items(
             rows *= radix
         packs.append(Pack(first_member, len(members), row, rows))
         size = prod(plan.shape(group.parents))
-        groups.append(GroupRecord(register, size, first_pack, len(packs), joint, row + rows))
+        in_logs = len(packs) - first_pack > 1 or len(with_levels) < len(group.items)
+        groups.append(GroupRecord(register, size, first_pack, len(packs), joint, row + rows, in_logs))
         register += _padded(size)
         joint += _padded(size) * (row + rows)
     return groups, packs, members

@@ -99,7 +99,7 @@ def _dependent_pairs(fit: LatentEstimate, items: np.ndarray) -> str | None:
     statistics = np.minimum(pairs["pearson"], pairs["deviance"])
     if fit.sampling_weights is not None:
         statistics /= fit.frequencies @ fit.frequencies / fit.n_observations
-    large = pairs[chdtrc(pairs["df"], statistics) < FALSE_ALARMS / len(pairs)]
+    large = pairs[chdtrc(pairs["df"], statistics) < FALSE_ALARMS / max(len(pairs), 1)]
     if large.empty:
         return None
     worst = large.assign(residual=large["pearson"] / large["df"]).nlargest(PAIRS_NAMED, "residual")
@@ -111,6 +111,8 @@ def _dependent_pairs(fit: LatentEstimate, items: np.ndarray) -> str | None:
 
 
 def _why_g_squared_is_no_test(fit: LatentEstimate) -> str | None:
+    if fit.network.measured:
+        return "it is for tables of levels, and some items are numbers"
     if fit.sampling_weights is not None:
         return "with sampling weights it is not chi-square"
     if fit.degrees_of_freedom < 1:

@@ -10,7 +10,8 @@ import pandas as pd
 from scipy.special import rel_entr, softmax
 
 from latentia.latent.engine import Beliefs, Engine, describe_leaves
-from latentia.latent.items import CATEGORICAL, ItemFamily
+from latentia.latent.items import CATEGORICAL, ItemFamily, MeasuredFamily
+from latentia.latent.items.correlated import CorrelatedItems
 from latentia.latent.plan import Plan
 from latentia.latent.structure import Structure
 from latentia.latent.symmetry import Orders, Symmetry, reorder_states
@@ -18,7 +19,10 @@ from latentia.latent.symmetry import Orders, Symmetry, reorder_states
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """`items` gives the order of the columns. `logit` replaces the root's table for rows with a design."""
+    """`items` gives the order of the columns. `logit` replaces the root's table for rows with a design.
+
+    Joint distributions and mutual information take a measured item by its bins.
+    """
 
     structure: Structure
     items: pd.Index
@@ -42,8 +46,23 @@ class Network:
         return self.structure.plan(self.items.tolist())
 
     @cached_property
+    def measured(self) -> dict[Any, MeasuredFamily]:
+        return {item: family for item, family in self.nodes.items() if isinstance(family, MeasuredFamily)}
+
+    @property
+    def binned(self) -> "Network":
+        """The model of the codes, in which each measured item is cut into its bins and correlated with no other."""
+        return self._binned if self.measured else self
+
+    @cached_property
+    def _binned(self) -> "Network":
+        tables = {node: family.probabilities(self.tables[node]) for node, family in self.nodes.items()}
+        return replace(self, tables=tables, families=())
+
+    @cached_property
     def levels(self) -> np.ndarray:
-        return np.array([self.tables[item].shape[-1] for item in self.items])
+        tables = self.binned.tables
+        return np.array([tables[item].shape[-1] for item in self.items])
 
     @cached_property
     def level_starts(self) -> np.ndarray:
@@ -52,7 +71,8 @@ class Network:
 
     def bind(self, codes: np.ndarray, design: np.ndarray | None = None) -> tuple[Engine, np.ndarray]:
         """An engine on these rows, and the network's parameters for it."""
-        engine = Engine(self.plan, describe_leaves(codes, self.levels.tolist()), codes, design=design)
+        widths = [self.tables[item].shape[-1] for item in self.items]
+        engine = Engine(self.plan, describe_leaves(codes, widths, self.families), codes, design=design)
         return engine, engine.flatten([self.flat], None if design is None else self.logit)
 
     def infer(
@@ -80,12 +100,13 @@ class Network:
 
     def joint(self, node: Any) -> np.ndarray:
         """The joint distribution of a node's parents and the node."""
-        return self.parent_marginals[node][..., None] * self.tables[node]
+        return self.parent_marginals[node][..., None] * self.binned.tables[node]
 
     @cached_property
     def marginals(self) -> dict[Any, np.ndarray]:
         return {
-            node: self.joint(node).reshape(-1, t.shape[-1]).sum(axis=0) for node, t in self.tables.items()
+            node: self.joint(node).reshape(-1, t.shape[-1]).sum(axis=0)
+            for node, t in self.binned.tables.items()
         }
 
     def edge(self, parent: Any, child: Any) -> np.ndarray:
@@ -99,16 +120,36 @@ class Network:
         owner = np.repeat(np.arange(len(self.items)), self.levels)
         codes = np.full((len(owner), len(self.items)), -1, np.int8)
         codes[np.arange(len(owner)), owner] = np.arange(len(owner)) - self.level_starts[owner]
-        return self.infer(codes, None, self.structure.latents, groups=True)
+        return self.binned.infer(codes, None, self.structure.latents, groups=True)
 
     def _with_levels(self, latent: Any) -> np.ndarray:
         beliefs = self._given_each_level
         return (beliefs.latents[self.structure.latents.index(latent)] * np.exp(beliefs.log_prob)).T
 
     def profiles(self, latent: Any) -> np.ndarray:
-        """Every level of every item x the latent's states: P(level | state)."""
+        """Every level of every item x the latent's states: P(level | state). A measured item has its mean and sd."""
         joint = self._with_levels(latent)
-        return joint / np.repeat(np.add.reduceat(joint, self.level_starts), self.levels, axis=0)
+        shares = joint / np.repeat(np.add.reduceat(joint, self.level_starts), self.levels, axis=0)
+        if not self.measured:
+            return shares
+        parts = np.split(shares, self.level_starts[1:])
+        for group, given in zip(self.plan.groups, self._parents_given(latent), strict=True):
+            for position in group.items:
+                if family := self.measured.get(item := self.items[position]):
+                    means, variances = (own.reshape(-1, 1) for own in family.moments(self.tables[item]))
+                    mean = (given * means).sum(axis=0)
+                    parts[position] = np.array(
+                        [mean, np.sqrt((given * (variances + (means - mean) ** 2)).sum(axis=0))]
+                    )
+        return np.vstack(parts)
+
+    def _parents_given(self, latent: Any) -> list[np.ndarray]:
+        """For each group, the distribution of its parents' configurations (rows) given each state of the latent."""
+        states = self.structure.states[latent]
+        blank = np.full((states, len(self.items)), -1, np.int8)
+        soft = {self.structure.latents.index(latent): np.eye(states)}
+        engine = Engine(self.plan, describe_leaves(blank, self.levels.tolist()), blank, soft=soft)
+        return engine.infer(engine.flatten([self.binned.flat]), groups=True).groups
 
     def item_information(self, latent: Any) -> np.ndarray:
         joint = self._with_levels(latent)
@@ -118,7 +159,7 @@ class Network:
     def pairs(self, item: int) -> np.ndarray:
         """One item's levels x every level of every item: their joint distribution, for the other items."""
         group = next(g for g, members in enumerate(self.plan.groups) if item in members.items)
-        table = self.tables[self.items[item]].reshape(-1, self.levels[item])
+        table = self.binned.tables[self.items[item]].reshape(-1, self.levels[item])
         return table.T @ self._given_each_level.groups[group] * np.exp(self._given_each_level.log_prob)
 
     def smoothed(self, n_observations: float) -> "Network":
@@ -143,11 +184,18 @@ class Network:
     def draw(self, n: int, design: np.ndarray | None, rng: np.random.Generator) -> dict[Any, np.ndarray]:
         """The state of every node in `n` new rows."""
         drawn: dict[Any, np.ndarray] = {}
+        noises: dict[Any, list[np.ndarray]] = {}
         for node, family in self.nodes.items():
             table = self.tables[node]
             if design is not None and node == self.structure.root:
                 table = softmax(design @ self.logit, axis=1)
-            drawn[node] = family.draw(table, [drawn[p] for p in self.structure.parents.get(node, ())], n, rng)
+            states = [drawn[parent] for parent in self.structure.parents.get(node, ())]
+            if isinstance(family, CorrelatedItems):
+                drawn[node] = family.draw_next(
+                    table, states, noises.setdefault(self.structure.parents[node], []), rng
+                )
+            else:
+                drawn[node] = family.draw(table, states, n, rng)
         return drawn
 
 

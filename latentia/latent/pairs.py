@@ -12,8 +12,12 @@ from latentia.latent.pair_counts import pair_counts
 
 
 def pair_misfit(fit: LatentEstimate, items: np.ndarray) -> pd.DataFrame:
-    """For each pair of the items at these ascending positions: Pearson's chi-square, the deviance, and their df."""
-    network, levels = fit.network, fit.network.levels[items]
+    """For each pair of the items at these ascending positions: Pearson's chi-square, the deviance, and their df.
+
+    A measured item goes by its bins. The model does not fit their margin, which adds to the df. Pairs that have a
+    covariance of their own are left out.
+    """
+    network, levels = fit.network.binned, fit.network.levels[items]
     starts = np.cumsum(levels) - levels
     places = np.flatnonzero(np.isin(np.arange(len(network.levels)), items).repeat(network.levels))
     pearson, deviance = np.empty((2, len(items), len(items)))
@@ -23,6 +27,11 @@ def pair_misfit(fit: LatentEstimate, items: np.ndarray) -> pd.DataFrame:
         pearson[position, position:] = np.add.reduceat(((seen - expected) ** 2 / expected).sum(axis=0), cuts)
         deviance[position, position:] = np.add.reduceat(2 * kl_div(seen, expected).sum(axis=0), cuts)
     first, second = np.triu_indices(len(items), 1)
+    block = np.arange(len(network.items))
+    for members in fit.spec.normal_blocks if fit.covariance != "diagonal" else ():
+        block[members] = members[0]
+    first, second = np.compress(block[items[first]] != block[items[second]], [first, second], axis=1)
+    unfitted = (levels - 1) * fit.data.encoding.is_unbinned[items]
     names = network.items.to_flat_index()[items]
     return pd.DataFrame(
         {
@@ -30,7 +39,7 @@ def pair_misfit(fit: LatentEstimate, items: np.ndarray) -> pd.DataFrame:
             "second": names[second],
             "pearson": pearson[first, second],
             "deviance": deviance[first, second],
-            "df": (levels[first] - 1) * (levels[second] - 1),
+            "df": (levels[first] - 1) * (levels[second] - 1) + unfitted[first] + unfitted[second],
         }
     )
 
@@ -70,7 +79,7 @@ class _Completion:
     """
 
     def __init__(self, fit: LatentEstimate, rows: np.ndarray) -> None:
-        network, groups = fit.network, fit.network.plan.groups
+        network, groups = fit.network.binned, fit.network.plan.groups
         self.codes, self.weights, self.levels = fit.data.codes[rows], fit.frequencies[rows], network.levels
         self.design = fit.covariates.design[rows] if fit.covariates else None
         self.engine, self.parameters = network.bind(self.codes, self.design)

@@ -21,12 +21,37 @@ class ZeroSumNormal(NamedTuple):
     scale: float
 
 
+class Normal(NamedTuple):
+    """With `given`, the sd is multiplied by the square root of the node's parameter that has this prefix."""
+
+    mean: float
+    sd: float
+    given: str | None = None
+
+
+class LogNormal(NamedTuple):
+    """The logarithm is normal, with this mean and sd."""
+
+    mean: float
+    sd: float
+
+
+class InverseGamma(NamedTuple):
+    """On a variance."""
+
+    shape: float
+    scale: float
+
+
+type Prior = Dirichlet | ZeroSumNormal | Normal | LogNormal | InverseGamma
+
+
 class Parameter(NamedTuple):
     """A random variable of one node, named ``<prefix>_<node>``. One that spans the table is the table itself."""
 
     prefix: str
-    spans: Literal["table", "levels", "configurations"]
-    prior: Dirichlet | ZeroSumNormal
+    spans: Literal["table", "levels", "configurations", "earlier", "configurations and earlier", "nothing"]
+    prior: Prior
 
 
 class FreeVector:

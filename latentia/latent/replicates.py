@@ -49,6 +49,8 @@ def replicate(fit: LatentEstimate, network: Network, rng: np.random.Generator) -
     rows = fit.spec.responses.respondents
     design = fit.covariates.design[rows] if fit.covariates and network.logit is not None else None
     drawn = network.draw(len(rows), design, rng)
+    for item, family in network.measured.items():
+        drawn[item] = np.searchsorted(family.edges, drawn[item])
     codes = np.column_stack([drawn[item] for item in fit.data.columns]).astype(np.int8)
     return np.where(fit.data.codes[rows] < 0, np.int8(-1), codes)
 

@@ -1,5 +1,6 @@
 """The respondents of a latent model: their answers, weights and covariates, reduced to distinct patterns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -23,7 +24,7 @@ from latentia.data.weights import (
     take_units,
 )
 from latentia.latent.engine import Engine, describe_leaves, distinct_rows
-from latentia.latent.items import ItemFamily, families_of
+from latentia.latent.items import BY_KIND, ItemFamily, families_of
 from latentia.latent.layout import Leaf
 from latentia.latent.plan import Plan
 
@@ -33,8 +34,8 @@ class Responses:
     """The part of a `LatentSpec` that a structure search keeps fixed. See `LatentFit` for the fields.
 
     A *row* is a line of the user's table, and may stand for any number of *respondents*. Rows with the same answers
-    and covariates share a *pattern*. EM runs on the patterns that carry weight: their `codes`, `frequencies` and
-    `design`.
+    and covariates share a *pattern*. EM runs on the patterns that carry weight: their `cells`, `frequencies` and
+    `design`. Their `codes` have bins in the place of measurements.
     """
 
     data: Encoded
@@ -58,7 +59,7 @@ class Responses:
         ordered: Any = False,
     ) -> "Responses":
         """Encode and check the arguments of `fit_latent_class`."""
-        encoding = encoding or EncodingOptions()
+        encoding = encoding or EncodingOptions(None)
         items, weights, sampling_weights, covariates = take_out(
             table, weights, sampling_weights, covariates, encoding.missing
         )
@@ -84,7 +85,16 @@ class Responses:
 
     @cached_property
     def families(self) -> list[ItemFamily]:
-        return families_of(self.data.columns.tolist(), self.ordered)
+        """Each item's family, with the normal items uncorrelated."""
+        data, families = self.data, families_of(self.data.columns.tolist(), self.ordered)
+        if data.values is not None:
+            kinds, edges = data.encoding.kinds, data.encoding.edges
+            for column, values in zip(np.flatnonzero(data.encoding.is_unbinned), data.values.T, strict=True):
+                seen = ~np.isnan(values)
+                families[column] = BY_KIND[kinds[column]].of(
+                    values[seen], self.row_frequencies[seen], edges[column]
+                )
+        return families
 
     @cached_property
     def row_frequencies(self) -> np.ndarray:
@@ -123,7 +133,7 @@ class Responses:
     @cached_property
     def patterns(self) -> tuple[np.ndarray, np.ndarray]:
         """The first row of each pattern, and the pattern of each row."""
-        return distinct_rows(self.data.codes, *([self.covariates.design] if self.covariates else []))
+        return distinct_rows(self.data.cells, *([self.covariates.design] if self.covariates else []))
 
     @cached_property
     def pattern_of_respondent(self) -> np.ndarray:
@@ -137,6 +147,13 @@ class Responses:
     def codes(self) -> np.ndarray:
         rows = self._counted_rows
         return self.data.codes if len(rows) == len(self.data.codes) else self.data.codes[rows]
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        if self.data.values is None:
+            return self.codes
+        rows = self._counted_rows
+        return self.data.cells if len(rows) == len(self.data.codes) else self.data.cells[rows]
 
     @cached_property
     def leaves(self) -> list[Leaf]:
@@ -154,9 +171,9 @@ class Responses:
     def design(self) -> np.ndarray | None:
         return self.covariates.design[self._counted_rows] @ self.whitening if self.covariates else None
 
-    def engine(self, plan: Plan) -> Engine:
-        """For EM."""
-        return Engine(plan, self.leaves, self.codes, self.frequencies, design=self.design)
+    def engine(self, plan: Plan, leaves: Sequence[Leaf] | None = None) -> Engine:
+        """For EM. A spec's `leaves` know which normal items are correlated."""
+        return Engine(plan, leaves or self.leaves, self.cells, self.frequencies, design=self.design)
 
     @cached_property
     def _counted_rows(self) -> np.ndarray:
@@ -183,13 +200,20 @@ def _ordered_columns(ordered: Any, data: Encoded) -> np.ndarray:
         if ordered and not encoding.ordered.any():
             raise ValueError(
                 "ordered=True found no ordered categorical and no binned measurement in the table. For "
-                "numeric codes, name the columns: ordered=table.columns."
+                "numeric codes, name the columns: ordered=table.columns. To bin measurements, pass levels=3."
             )
         return encoding.ordered & bool(ordered)
     names = list(ordered) if pd.api.types.is_list_like(ordered) else [ordered]
     if absent := [name for name in names if name not in data.columns]:
         raise input_error(Argument("ordered"), f" names columns that the table lacks: {some(absent)}.")
     chosen = data.columns.isin(names)
+    if (numbers := chosen & encoding.is_unbinned).any():
+        raise input_error(
+            f"{some(data.columns[numbers])} would be modelled as numbers, which have no levels to order. To cut "
+            "measurements into ordered bins, pass ",
+            Argument("levels", 3),
+            ".",
+        )
     for position in np.flatnonzero(chosen & ~encoding.ordered & (encoding.n_levels > 2)).tolist():
         if any(isinstance(level, str) for level in encoding.level_names(position)):
             raise ValueError(

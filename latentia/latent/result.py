@@ -48,7 +48,9 @@ class LatentFit(LatentEstimate, Result):
     structure : Structure
     tables : dict of ndarray
         For each node, its probabilities: one axis for each parent, then one for its own states or levels.
-        With covariates, the root's table is its mean over the rows.
+        With covariates, the root's table is its mean over the rows. On that last axis a count item has its mean
+        and dispersion, and a normal item its mean and sd. With a tied or full covariance, that is its sd given the
+        items before it, and the rest of its row of the Cholesky factor follows; see `covariances`.
     log_likelihood : float
     data : Encoded
         The rows that were fitted.
@@ -73,6 +75,8 @@ class LatentFit(LatentEstimate, Result):
         The survey's strata and clusters, numbered.
     state_names : dict or None
         For some latents, the names that `named` gave their states.
+    covariance : str
+        Of the normal items under one latent: "diagonal", "tied" or "full".
     separation : tuple of str
         The covariates' terms whose maximum likelihood coefficients are infinite, or nearly so. If there are any,
         the estimates are the mode under a weak prior, while `log_likelihood` is still the highest that EM reached.
@@ -118,7 +122,7 @@ class LatentFit(LatentEstimate, Result):
             For a fit with covariates, unless `table` has them as columns.
         """
         data, design = self._rows(table, covariates)
-        return pd.Series(self._smoothed.infer(data.codes, design).log_prob, data.rows, name="log_prob")
+        return pd.Series(self._smoothed.infer(data.cells, design).log_prob, data.rows, name="log_prob")
 
     def predict_proba(self, table: Any = None, latent: Any = None, *, covariates: Any = None) -> pd.DataFrame:
         """The posterior probability of each state of a latent, for each row; NaN if it has no answer.
@@ -127,7 +131,7 @@ class LatentFit(LatentEstimate, Result):
         """
         latent = self._latent(latent)
         data, design = self._rows(table, covariates)
-        posterior = self._smoothed.infer(data.codes, design, [latent]).latents[0]
+        posterior = self._smoothed.infer(data.cells, design, [latent]).latents[0]
         posterior[:, ~has_answer(data)] = np.nan
         return pd.DataFrame(posterior.T, data.rows, self._states(latent))
 
@@ -256,11 +260,13 @@ class LatentFit(LatentEstimate, Result):
     ) -> "Figure":
         """The level probabilities in each state of a latent, for the `items` items that say most of it.
 
-        With the `idata` of `sample`, they are posterior means with intervals.
+        With the `idata` of `sample`, they are posterior means with intervals. Normal and count items show
+        their means and standard deviations.
         """
         from latentia.latent.posterior.trace import drawn_networks
         from latentia.plots.checks import plot_profile_intervals
         from latentia.plots.latent import plot_profiles
+        from latentia.plots.measured import plot_mixed_profiles
 
         latent = self._latent(latent)
         chosen = self.data.columns.get_indexer(self.defining_items(latent).index[:items])
@@ -269,8 +275,11 @@ class LatentFit(LatentEstimate, Result):
         else:
             networks = drawn_networks(self.spec, idata, PLOTTED_DRAWS)
             profiles = np.array([network.profiles(latent) for network in networks])
-        parts = np.split(profiles, self.network.level_starts[1:], axis=-2)
-        shown = [(self.data.columns[j], self.data.encoding.level_names(j), parts[j]) for j in chosen]
+        names, is_unbinned = self.profile_names, self.data.encoding.is_unbinned
+        parts = np.split(profiles, np.cumsum(list(map(len, names)))[:-1], axis=-2)
+        shown = [(self.data.columns[j], names[j], parts[j]) for j in chosen]
+        if is_unbinned[chosen].any():
+            return plot_mixed_profiles(shown, is_unbinned[chosen], self.class_sizes(latent))
         return (plot_profiles if idata is None else plot_profile_intervals)(shown, self.class_sizes(latent))
 
     def plot_predictive(self, idata: "xr.DataTree", *, random_seed: Any = None) -> "Figure":
@@ -297,6 +306,7 @@ class LatentFit(LatentEstimate, Result):
         if isinstance(table, Encoded) and table.encoding is not self.data.encoding:
             given, fitted = table.encoding, self.data.encoding
             same_values = given.categories == fitted.categories and np.array_equal(given.edges, fitted.edges)
+            same_values &= given.unbinned == fitted.unbinned and given.counts == fitted.counts
             if not (same_values and given.columns.equals(fitted.columns)):
                 raise ValueError(
                     "These rows were encoded differently from the fitted ones. Pass their raw values."

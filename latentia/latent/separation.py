@@ -14,7 +14,7 @@ from scipy.linalg import helmert, solve_triangular
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp
 
-from latentia.latent.engine import Engine, Run, describe_leaves
+from latentia.latent.engine import Engine, Run, blank_cells
 from latentia.latent.responses import Responses
 from latentia.latent.restarts import converge
 
@@ -64,13 +64,13 @@ def _typical_step(values: np.ndarray) -> float:
 def with_prior(responses: Responses, engine: Engine, run: Run) -> Run:
     """The posterior mode next to `run`, with the log likelihood of `run`: AIC and BIC need the maximum."""
     logit, states = _at_run(responses, engine, run), engine.plan.states[0]
-    n_rows, n_items = responses.codes.shape
-    codes = np.vstack([responses.codes, np.full((states * n_rows, n_items), -1, np.int8)])
+    n_rows = len(responses.cells)
+    codes = np.vstack([responses.cells, blank_cells(engine.leaves, states * n_rows)])
     weights = np.concatenate([responses.frequencies, np.tile(PRIOR_RESPONDENTS * logit.leverage, states)])
     known = np.hstack([np.ones((states, n_rows)), np.eye(states).repeat(n_rows, axis=1)])
     design = np.tile(logit.design, (states + 1, 1))
     triangle = np.linalg.qr(design * np.sqrt(weights / weights.sum())[:, None], mode="r")
-    leaves = describe_leaves(codes, [leaf.levels for leaf in responses.leaves], responses.families)
+    leaves = [leaf._replace(has_missing=True) for leaf in engine.leaves]
     augmented = Engine(
         engine.plan, leaves, codes, weights, soft={0: known}, design=design @ np.linalg.inv(triangle)
     )

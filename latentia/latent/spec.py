@@ -13,7 +13,9 @@ from latentia.core.wording import some
 from latentia.latent.engine import Engine, describe_leaves
 from latentia.latent.flat_tables import FlatTables
 from latentia.latent.items import CATEGORICAL, ItemFamily
-from latentia.latent.layout import table_shapes
+from latentia.latent.items.correlated import CorrelatedItems
+from latentia.latent.items.normal import NormalItems
+from latentia.latent.layout import Leaf, table_shapes
 from latentia.latent.network import Network
 from latentia.latent.plan import Plan
 from latentia.latent.posterior.collapsed import Collapsed, check_pseudocounts
@@ -39,11 +41,14 @@ class LatentSpec:
     prior
         The Dirichlet pseudocount of every probability or, by node, of the entries of its table. Maximum
         likelihood ignores it.
+    covariance
+        Of the normal items that have the same parents: "diagonal", "tied" or "full".
     """
 
     responses: Responses
     structure: Structure
     prior: Any = 1.0
+    covariance: str = "diagonal"
 
     def __post_init__(self) -> None:
         if isinstance(self.prior, Mapping):
@@ -117,14 +122,39 @@ class LatentSpec:
         return [*self.plan.latent_parents, *self.plan.item_parents]
 
     @cached_property
+    def normal_blocks(self) -> list[list[int]]:
+        """The normal items of each group that has any."""
+        families = self.responses.families
+        blocks = (
+            [n for n in group.items if isinstance(families[n], NormalItems)] for group in self.plan.groups
+        )
+        return [block for block in blocks if block]
+
+    @cached_property
+    def leaves(self) -> list[Leaf]:
+        """The responses' leaves, with the normal items correlated as `covariance` says."""
+        leaves = list(self.responses.leaves)
+        for block in self.normal_blocks if self.covariance != "diagonal" else ():
+            for place, item in enumerate(block):
+                family = CorrelatedItems(
+                    **vars(leaves[item].family), place=place, is_tied=self.covariance == "tied"
+                )
+                leaves[item] = leaves[item]._replace(levels=family.width(0), family=family)
+        return leaves
+
+    @cached_property
+    def item_families(self) -> list[ItemFamily]:
+        return [leaf.family for leaf in self.leaves]
+
+    @cached_property
     def flat(self) -> FlatTables:
         """The layout of the nodes' tables in one vector."""
-        return FlatTables(table_shapes(self.plan, self.responses.leaves))
+        return FlatTables(table_shapes(self.plan, self.leaves))
 
     @cached_property
     def families(self) -> list[ItemFamily]:
         """Each node's family, in the simplest form that its table allows. The latents are categorical."""
-        given = [CATEGORICAL] * len(self.plan.states) + self.responses.families
+        given = [CATEGORICAL] * len(self.plan.states) + self.item_families
         return [own.simplest(prod(s[:-1]), s[-1]) for own, s in zip(given, self.flat.shapes, strict=True)]
 
     @cached_property
@@ -173,12 +203,12 @@ class LatentSpec:
 
     def network(self, tables: Mapping[Any, np.ndarray], logit: np.ndarray | None = None) -> Network:
         """The model at these values of its parameters."""
-        return Network(self.structure, self.responses.data.columns, tables, logit, self.responses.families)
+        return Network(self.structure, self.responses.data.columns, tables, logit, self.item_families)
 
     @cached_property
     def codes(self) -> np.ndarray:
-        """Respondents x items."""
-        return self.responses.data.codes[self.responses.respondents]
+        """Respondents x items, as in `Encoded.cells`."""
+        return self.responses.data.cells[self.responses.respondents]
 
     @cached_property
     def collapsed(self) -> Collapsed:
@@ -189,7 +219,7 @@ class LatentSpec:
     def engine(self) -> Engine:
         """Inference at any tables, on `design` and on every pattern, even one that carries no weight."""
         responses, (firsts, pattern_of_row) = self.responses, self.responses.patterns
-        codes, counts = responses.data.codes[firsts], np.bincount(pattern_of_row, responses.row_frequencies)
-        leaves = describe_leaves(codes, responses.data.encoding.n_levels.tolist())
+        codes, counts = responses.data.cells[firsts], np.bincount(pattern_of_row, responses.row_frequencies)
+        leaves = describe_leaves(codes, responses.data.encoding.n_levels.tolist(), self.item_families)
         design = None if self.design is None else self.design[firsts]
         return Engine(self.plan, leaves, codes, counts.round(), design=design)

@@ -8,6 +8,7 @@ import pandas as pd
 from latentia.core.result import Summary
 from latentia.core.wording import counted, some
 from latentia.data.weights import has_answer
+from latentia.latent.covariance import COVARIANCES
 from latentia.latent.estimate import LatentEstimate
 from latentia.latent.verdicts import describe_restarts, estimation_problems
 
@@ -25,6 +26,8 @@ def summarise(fit: LatentEstimate) -> Summary:
         "df": f"{fit.degrees_of_freedom:.6g}",
         "entropy": fit.entropy,
     }
+    if fit.network.measured:
+        del figures["G2"], figures["df"]
     tables = {"fit": pd.DataFrame(figures, index=[""])}
     if len(structure.states) == 1:
         model = f"Latent class model with {counted(structure.states[structure.root], 'class', 'es')}"
@@ -82,9 +85,13 @@ def _what_was_done(fit: LatentEstimate) -> Iterator[str]:
         yield describe_restarts(fit)
     else:
         yield f"The search took {counted(len(fit.search_path) - 1, 'step')}; search_path lists them."
-    if fit.identified is None:
+    if fit.spec.normal_blocks:
+        yield f"The normal items' covariance is {fit.covariance}: {COVARIANCES[fit.covariance]}."
+    if fit.identified is None and fit.network.measured:
+        yield "Identification was not established: the measured items' bins alone do not show it."
+    elif fit.identified is None:
         yield "Identification was not checked at this size; structure.effective_dimension() does it."
-    if np.isnan(fit.g_squared):
+    if np.isnan(fit.g_squared) and not fit.network.measured:
         yield "G2 was not computed: the missing cells can be filled in too many ways."
     yield fit.data.encoding.describe()
     if fit.ordered:

@@ -1,6 +1,9 @@
 """What is wrong with a maximum likelihood fit, in plain words. It has restarts where a posterior has chains."""
 
+import numpy as np
+
 from latentia.core.wording import counted, some
+from latentia.latent.degeneracy import fewest_respondents
 from latentia.latent.estimate import LatentEstimate
 from latentia.latent.misfit import judge_misfit, unlinked_batches
 
@@ -57,6 +60,8 @@ def _unsettled(fit: LatentEstimate) -> dict[str, str]:
             spare.append(f"These states of {latent!r} are duplicates: {pairs}.")
     if spare:
         problems["spare classes"] = " ".join([*spare, "Use fewer."])
+    if thin := thin_classes(fit):
+        problems["degenerate class"] = thin
     if fit.separation:
         problems["separation"] = (
             f"There is separation by {some(fit.separation)}: some class never, or hardly ever, occurs at some "
@@ -66,6 +71,27 @@ def _unsettled(fit: LatentEstimate) -> dict[str, str]:
     if batches := unlinked_batches(fit):
         problems["unlinked batches"] = batches
     return problems
+
+
+def thin_classes(fit: LatentEstimate) -> str | None:
+    """A description of the normal items whose variance in some class rests on too few respondents, or on ties."""
+    few, tied = [], []
+    for block in fit.spec.normal_blocks:
+        for position in block:
+            item, family = fit.data.columns[position], fit.spec.item_families[position]
+            sizes = fit.network.parent_marginals[item] * fit.n_observations
+            if (sizes < fewest_respondents(family)).any():
+                few.append(item)
+            elif (np.log(fit.tables[item][..., 1]) < family.scales()[1][2] + 1e-9).any():  # type: ignore[attr-defined]
+                tied.append(item)
+    texts = [
+        f"Some class has too few respondents for its variances of {some(few)}. Use fewer classes."
+    ] * bool(few)
+    texts += [
+        f"In some class, {some(tied)} would have almost no variance, as when values are tied or one column follows "
+        "from others. It is held at a floor, on which the likelihood then depends. Drop it, or bin with levels=."
+    ] * bool(tied)
+    return " ".join(texts) or None
 
 
 def describe_restarts(fit: LatentEstimate) -> str:

@@ -51,8 +51,8 @@ class Analysis:
 
     def __call__(self, table: Table, seed: int, **changes: Any) -> Fit:
         numeric = table.columns[table.numeric]
-        measured = self.encoding.measured[self.encoding.columns.get_indexer(numeric)]
-        kinds = dict(zip(numeric, np.where(measured, "measurements", "codes").tolist(), strict=True))
+        known = dict(zip(self.encoding.columns, self.encoding.kinds, strict=True))
+        kinds = {column: known[column] for column in numeric}
         options = self.options | changes | {"kind": kinds, "random_seed": seed, "progressbar": False}
         fit = self.function(plain(table), **options)
         if not isinstance(fit, Fit):
@@ -78,7 +78,8 @@ def bind(function: Any, table: Any, options: dict[str, Any]) -> Analysis:
     table, *units = take_units(table, items, *map(options.get, beside[3:]))
     options = options | {name: v for name, v in zip(beside, values + units, strict=True) if v is not None}
     settings = {name: options[name] for name in ("levels", "kind", "missing") if name in options}
-    data = encode(table, pooled=function in (find_biclusters, fit_biclusters), **settings)
+    pooled = function in (find_biclusters, fit_biclusters)
+    data = encode(table, pooled=pooled, **{"levels": 3 if pooled else None} | settings)
     return Analysis(function, options, as_table(table).select(data.columns), data.encoding, has_answer(data))
 
 

@@ -161,7 +161,7 @@ def cross_validate(
     if labels is not None:
         scores["label"], scores["predicted"] = labels, pd.Series(names.take(scores.pop("predicted")), rows)
     used = pd.Series(np.sum(columns, axis=0), bound.table.columns)
-    is_binned = bound.encoding.measured.any()
+    is_binned = bound.encoding.binned.any()
     notes = ["Bins were cut inside the folds." if is_binned else "No column needed binning."]
     if select is not None:
         notes.append(

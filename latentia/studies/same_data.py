@@ -29,9 +29,19 @@ def check_same_codes(pair: str, first: Encoded, second: Encoded) -> None:
     rows, columns = _places(pair, (first.rows, first.columns), (second.rows, second.columns))
     ours, theirs = first.encoding, second.encoding.take(columns)
     differ = (ours.n_levels != theirs.n_levels) | _differ(first.codes, second.codes[np.ix_(rows, columns)])
+    if (other_kind := ours.is_unbinned != theirs.is_unbinned).any() or (
+        other_kind := ours.is_unbinned & (np.array(ours.kinds) != np.array(theirs.kinds))
+    ).any():
+        raise ValueError(
+            f"{pair} take {some(first.columns[other_kind])} as different kinds of data. Densities, and probabilities "
+            "of counts or of bins, cannot be compared."
+        )
+    if first.values is not None:
+        same = np.isclose(first.cells, second.cells[np.ix_(rows, columns)], rtol=1e-9, atol=0, equal_nan=True)
+        differ = np.where(ours.is_unbinned, ~same.all(axis=0), differ)
     if not differ.any():
         return
-    rebinned = (ours.measured != theirs.measured) | (ours.measured & (ours.n_levels != theirs.n_levels))
+    rebinned = (ours.measured != theirs.measured) | (ours.binned & (ours.n_levels != theirs.n_levels))
     if rebinned.any():
         raise ValueError(
             f"{pair} use different binnings of {some(first.columns[rebinned])}. Coarser bins are always easier "

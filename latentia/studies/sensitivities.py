@@ -142,7 +142,7 @@ def _usual(baseline: Fit, analysis: Analysis) -> dict[str, Any]:
             "settings in vary."
         )
     usual = {name: values for name, values in PSEUDOCOUNTS.items() if name in settings}
-    return usual | ({"levels": LEVELS} if analysis.encoding.measured.any() else {})
+    return usual | ({"levels": LEVELS} if analysis.encoding.binned.any() else {})
 
 
 def _changes(vary: Any, analysis: Analysis) -> list[tuple[str, Any]]:

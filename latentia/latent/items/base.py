@@ -27,6 +27,8 @@ class ItemFamily(ABC):
     ----------
     is_conjugate
         Whether the table can be summed out under its prior. Gibbs sampling needs that of every item.
+    is_measured
+        Whether it is a `MeasuredFamily`, whose cells are numbers. The next three are for the other families.
     project, maximise, shorten
         Kernels ``(table, parameters, other)`` that change the part of the flat `parameters` which the record
         `table` locates. `project` moves it to the nearest member of the family. `maximise` is the M step, where
@@ -34,6 +36,7 @@ class ItemFamily(ABC):
     """
 
     is_conjugate: ClassVar[bool] = False
+    is_measured: ClassVar[bool] = False
     project: ClassVar[Callable[..., None]]
     maximise: ClassVar[Callable[..., None]]
     shorten: ClassVar[Callable[..., None]]
@@ -41,6 +44,14 @@ class ItemFamily(ABC):
     def simplest(self, configurations: int, levels: int) -> "ItemFamily":
         """The family to compute with at this size, where a simpler one holds the same distributions."""
         return self
+
+    def width(self, levels: int) -> int:
+        """The length of a row of the table, for an item with this many levels or bins."""
+        return levels
+
+    def probabilities(self, table: np.ndarray) -> np.ndarray:
+        """The table of the item's levels or, if it is measured, of its bins."""
+        return table
 
     @abstractmethod
     def dimension(self, configurations: int, levels: int) -> int:

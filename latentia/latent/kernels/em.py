@@ -12,19 +12,25 @@ from typing import Any
 import numba
 import numpy as np
 
-from latentia.core.compile import kernel
+from latentia.core.compile import inline_kernel, kernel
 from latentia.latent.items import FAMILIES
 from latentia.latent.kernels.inference import expectation
+from latentia.latent.kernels.measured import maximise_measured, shorten_measured
 from latentia.latent.kernels.program import Exports, Program, Rows
 
 ROUNDING = 4e-15  # Relative changes of the log likelihood below this are noise.
 
 
+@inline_kernel
+def _leave(table: Any, parameters: np.ndarray, other: np.ndarray) -> None:
+    """A measured item's table moves with its block."""
+
+
 def _by_family(operation: str, number: int = 0) -> Callable[..., None]:
     """A kernel that runs this operation of a table's own family, among the `FAMILIES` from `number` on."""
+    if FAMILIES[number].is_measured:
+        return _leave
     own = getattr(FAMILIES[number], operation)
-    if number == len(FAMILIES) - 1:
-        return own
     later = _by_family(operation, number + 1)
 
     def dispatch(table: Any, parameters: np.ndarray, other: np.ndarray) -> None:
@@ -96,10 +102,10 @@ def climb(
     """Improve `parameters` in place, until a cycle gains less than `tolerance` or `passes` are used up.
 
     Returns their log likelihood, the step bound to go on with, the passes used, and whether it converged.
-    `counts` receives their expected counts.
+    `counts` receives their expected counts and, with measured items, then their information.
     """
     tables, size, first_coefficient = program.tables, len(parameters), program.first_coefficient
-    once, twice, leap, leap_counts = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
+    once, twice, leap, leap_counts = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(len(counts))
     total_weight = 0.0
     for row in range(len(rows.weights)):
         total_weight += rows.weights[row]
@@ -107,11 +113,15 @@ def climb(
     used = 1
     while used < passes:
         maximisation(tables, parameters, counts, total_weight, once)
+        maximise_measured(program.measured, once, counts)
         reached = expectation(program, rows, once, counts, no_exports)
         maximisation(tables, once, counts, total_weight, twice)
+        maximise_measured(program.measured, twice, counts)
         speed = bend = 1e-300
         for entry in range(size):
             information = counts[entry] if entry < first_coefficient else total_weight / 4
+            if len(counts) > size and counts[size + entry]:
+                information = counts[size + entry]
             speed += information * (once[entry] - parameters[entry]) ** 2
             bend += information * (twice[entry] - 2 * once[entry] + parameters[entry]) ** 2
         step = max(1.0, min(np.sqrt(speed / bend), longest_step))
@@ -122,17 +132,20 @@ def climb(
             )
         for table in tables:
             _shorten(table, leap, twice)
+        shorten_measured(program.measured, leap, twice)
         make_proper(tables, leap)
         leaped = expectation(program, rows, leap, leap_counts, no_exports)
         used += 2
         if leaped < reached and step > 1:
             # One EM step often repairs what a long leap has disturbed.
             maximisation(tables, leap, leap_counts, total_weight, leap)
+            maximise_measured(program.measured, leap, leap_counts)
             leaped = expectation(program, rows, leap, leap_counts, no_exports)
             used += 1
         accepted = leaped >= reached
         for entry in range(size):
             parameters[entry] = leap[entry] if accepted else once[entry]
+        for entry in range(len(counts)):
             counts[entry] = leap_counts[entry] if accepted else counts[entry]
         if not accepted:
             longest_step = max(1.0, step / 4)

@@ -18,7 +18,8 @@ from latentia.core.compile import inline_kernel, kernel, lean_kernel
 from latentia.core.vector_math import binary_scale, exp, log
 from latentia.latent.kernels.items import LOG_FLOOR, join_tables, look_up, split_counts, tally
 from latentia.latent.kernels.lanes import LANES, add, divide, lane, larger, load, multiply, spread, store
-from latentia.latent.kernels.program import Exports, Program, Rows, index
+from latentia.latent.kernels.measured import ADD_DENSITIES, GATHER, PREPARE, SCORE, run_stage
+from latentia.latent.kernels.program import Batch, Exports, Program, Rows, index
 
 TINY = 1e-290  # Keeps 0 / 0 out of the way down.
 PRODUCTS_BETWEEN_RESCALINGS = 4  # More save time, but may underflow.
@@ -193,7 +194,8 @@ def expectation(
 ) -> float:
     """The E step: return the log likelihood, and write its gradient to `counts`.
 
-    `parameters` holds log tables, whose gradient is their expected counts, and then any coefficients.
+    `parameters` holds log tables, whose gradient is their expected counts, and then any coefficients. If `counts` is
+    twice as long, its second half gets the information in the measured items' parameters.
     """
     groups, packs, members, weights = program.groups, program.packs, program.members, rows.weights
     width = program.block_rows + 8  # Rows of a power of two in length would compete for lines of the cache.
@@ -208,6 +210,10 @@ def expectation(
         constants[entry] = exp(constants[entry])
     for entry in range(len(counts)):
         counts[entry] = 0.0
+    measured, size, work = program.measured, len(parameters), np.zeros(program.work_size)
+    outputs = counts[:size], counts[size:] if len(counts) > size else np.zeros(size)
+    no_rows = Batch(np.int64(0), np.int64(0), rows.cells, values, work, *outputs)
+    run_stage(measured, PREPARE, parameters, no_rows)
 
     last = index(program.steps[-1].message)
     log_likelihood = 0.0
@@ -221,8 +227,9 @@ def expectation(
         if len(rows.design):
             _root_prior(program, parameters, rows.design, block)
         look_up(groups, packs, packed, joint, values)
+        run_stage(measured, ADD_DENSITIES, parameters, Batch(start, n, rows.cells, values, work, *outputs))
         for group in groups:
-            if group.end_pack - group.first_pack > 1:
+            if group.in_logs:
                 _exponentiate(block, group.register, group.configurations)
         _collect(program, constants, rows.soft, block)
         for row in range(n):
@@ -238,10 +245,12 @@ def expectation(
             masses[last, row] = 0.0
         _distribute(program, constants, block, gradient)
         tally(groups, packs, packed, masses, joint_counts)
+        run_stage(measured, GATHER, parameters, Batch(start, n, rows.cells, masses, work, *outputs))
         _root_gradient(program, rows, block, counts)
         if len(exports.log_prob):
             _export(block, exports)
 
+    run_stage(measured, SCORE, parameters, no_rows)
     split_counts(groups, packs, members, joint_counts, counts)
     for term in program.terms:
         counts[term.parameter] += gradient[term.entry] * constants[term.entry]

@@ -17,7 +17,7 @@ LOG_FLOOR = -34.5  # No probability counts as less than 1e-15, so no row is ever
 def join_tables(
     groups: np.ndarray, packs: np.ndarray, members: np.ndarray, parameters: np.ndarray, joint: np.ndarray
 ) -> None:
-    """Fill in each pack's joint table: logarithms, or probabilities where the group has only one pack."""
+    """Fill in each pack's joint table: logarithms, or probabilities where the group is not `in_logs`."""
     terms = np.zeros(LANES)
     for group in groups:
         size, first, end, start = group.configurations, group.first_pack, group.end_pack, group.joint
@@ -39,7 +39,7 @@ def join_tables(
                             before = load(joint, base + row * LANES)
                             store(joint, base + (row + digit * filled) * LANES, add(before, term))
                     filled *= radix
-        if end - first == 1:
+        if not group.in_logs:
             for entry in range((size + LANES - 1) // LANES * plane):
                 joint[index(start + entry)] = exp(joint[index(start + entry)])
 

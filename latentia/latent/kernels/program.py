@@ -61,6 +61,43 @@ class GroupRecord(NamedTuple):
     end_pack: int
     joint: int  # where its joint table starts
     joint_rows: int
+    in_logs: int  # whether its likelihood is a sum of logarithms: of several packs, or with measured items
+
+
+class BlockRecord(NamedTuple):
+    """Measured items that have one joint density: a single one, or a group's correlated normal items."""
+
+    family: int  # its place in `items.FAMILIES`
+    register: int  # of its group
+    configurations: int
+    first_item: int  # among the measured items
+    end_item: int
+    is_tied: int
+    work: int  # where its part of the workspace starts
+    work_each: int  # that part's size for each configuration
+
+
+class Measured(NamedTuple):
+    """The measured items of a program, block by block. The last three have an entry for each of the tables'."""
+
+    blocks: np.ndarray  # of BlockRecord
+    columns: np.ndarray  # of the cells
+    starts: np.ndarray  # each item's first parameter
+    is_logged: np.ndarray  # whether the parameter is the logarithm of the table's entry
+    steps: np.ndarray  # a typical change in the parameter; 0 for a probability
+    floors: np.ndarray
+
+
+class Batch(NamedTuple):
+    """What a measured family's kernels work on: the `n` rows from `start` on."""
+
+    start: int
+    n: int
+    cells: np.ndarray  # measured items x all rows, NaN where missing
+    registers: np.ndarray  # x rows: log likelihoods on the way up, and posterior masses on the way down
+    work: np.ndarray
+    gradient: np.ndarray  # laid out like the parameters
+    information: np.ndarray  # likewise: the curvature in each parameter, were the latents known
 
 
 class FactorRecord(NamedTuple):
@@ -118,6 +155,8 @@ class Program(NamedTuple):
     root_prior: int  # register
     root_states: int
     first_coefficient: int  # among the parameters, which is the size of all the tables
+    measured: Measured | None
+    work_size: int  # of the measured items' workspace
 
 
 class Rows(NamedTuple):
@@ -125,6 +164,7 @@ class Rows(NamedTuple):
     weights: np.ndarray
     soft: np.ndarray  # states x rows: likelihoods of latent states from evidence outside the model
     design: np.ndarray  # covariates x rows; no covariates is 0 x 0
+    cells: np.ndarray  # measured items x rows
 
 
 class Exports(NamedTuple):
@@ -147,7 +187,7 @@ def pack_codes(codes: np.ndarray, packs: np.ndarray, members: np.ndarray, packed
             number = 0
             for position in range(pack.end_member - 1, pack.first_member - 1, -1):
                 member = members[index(position)]
-                code = codes[row, index(member.column)]
+                code = np.int64(codes[row, index(member.column)])
                 number = number * member.radix + (code if code >= 0 else member.radix - 1)
             packed[row, column] = number
 

@@ -13,9 +13,10 @@ from math import prod
 import numpy as np
 from scipy.special import xlogy
 
+from latentia.latent.degeneracy import thin_cost
 from latentia.latent.items import CATEGORICAL, ItemFamily
 from latentia.latent.kernels.program import TableRecord, records
-from latentia.latent.kernels.search import fit_table
+from latentia.latent.kernels.search import TABLE_TOLERANCE, fit_table
 from latentia.latent.layout import table_record
 from latentia.latent.pair_counts import block_dependence
 from latentia.latent.search.fitter import BoundModel
@@ -109,7 +110,8 @@ class Rewirer:
         for node, (table, seen) in branches.items():
             messages.fitter.check()
             # Dividing out the node's own message leaves the posterior given the rest of the row.
-            message = table @ seen
+            is_measured = node.is_item and node.number in self.model.measured
+            message, log_scale = messages.message(parents[0], node) if is_measured else (table @ seen, 0.0)
             sent = _outer(list(messages.shared[node.number].values())) if len(parents) > 1 else message
             factor = 1 / sent
             factor /= (own * factor).sum(axis=0)
@@ -117,10 +119,17 @@ class Rewirer:
             present = self.sample.frequencies @ np.log((cavity * message).sum(axis=0)) - self._cost(
                 node, *table.shape
             )
+            if is_measured:
+                present += (self.sample.frequencies * log_scale).sum()
+                present -= thin_cost(
+                    self._family(node), self.model.tables[node.number][..., 0] * self.sample.size
+                )
             with_targets = ((target, paired[target] * factor[:, None]) for target in targets[node])
             options = []
             for new, belief in self._candidates(parents, node, cavity, with_targets):
-                joint, score = self._refit(node, belief, seen)
+                joint, score = (
+                    self._refit_measured(node, belief) if is_measured else self._refit(node, belief, seen)
+                )
                 options.append(Rewiring(node, parents, new, joint, score - present))
             found += sorted(options, key=lambda option: -option.gain)[:1]
         return found
@@ -193,11 +202,33 @@ class Rewirer:
         joint = (np.exp(table).reshape(len(belief), -1) * sizes).reshape(*shape, -1)
         return joint, value - self._cost(node, len(belief), len(seen))
 
+    def _refit_measured(self, node: Node, belief: np.ndarray) -> tuple[np.ndarray, float]:
+        """As `_refit`, by an EM that matches each configuration's mean and variance."""
+        fitter, family, weights = (
+            self.messages.fitter,
+            self.model.measured[node.number],
+            self.sample.frequencies,
+        )
+        z = (self.sample.cells[:, node.number] - family.centre) / family.spread
+        powers = np.nan_to_num(np.column_stack([z == z, z, z * z])) * weights[:, None]
+        shape, value = belief.shape[:-1], -np.inf
+        posterior = belief = belief.reshape(-1, len(weights))
+        for _ in range(TABLE_ITERATIONS):
+            sums, before = posterior @ powers, value
+            densities, log_scale = fitter.densities(node.number, family.from_sums(sums))
+            totals = (belief * densities).sum(axis=0)
+            posterior, value = belief * densities / totals, weights @ (np.log(totals) + log_scale)
+            if value - before < TABLE_TOLERANCE:
+                break
+        cost = self._cost(node, len(belief), 0) + thin_cost(family, sums[:, 0])
+        return sums.reshape(*shape, -1) / fitter.size, value - cost
+
     def _family(self, node: Node) -> ItemFamily:
         return self.sample.leaves[node.number].family if node.is_item else CATEGORICAL
 
     def _cost(self, node: Node, configurations: int, levels: int) -> float:
-        return self.messages.fitter.penalty * self._family(node).dimension(configurations, levels)
+        family = self._family(node)
+        return self.messages.fitter.penalty * family.dimension(configurations, family.width(levels))
 
 
 def _outer(factors: Sequence[np.ndarray]) -> np.ndarray:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from latentia.core.cancellation import check_interrupt
+from latentia.latent.degeneracy import thin_cost
 from latentia.latent.engine import Engine, Run
 from latentia.latent.flat_tables import FlatTables
-from latentia.latent.items import FAMILIES
+from latentia.latent.items import FAMILIES, MeasuredFamily
 from latentia.latent.plan import StructureTooLargeError
 from latentia.latent.responses import Responses
 from latentia.latent.search.model import UnrootedModel
@@ -37,6 +38,16 @@ class Fitter:
         self.penalty = float(np.log(self.size)) / 2  # for each parameter
         self.tolerance = max(SEARCH_TOLERANCE, TOLERANCE_PER_RESPONDENT * self.size)
         self.least_gain = 10 * self.tolerance  # A smaller one may be only EM creeping on.
+        self.measured = {n: own for n, own in enumerate(sample.families) if isinstance(own, MeasuredFamily)}
+
+    def densities(self, item: int, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A measured item's density as configurations x rows, over each row's largest, and the log of that."""
+        logs = self.measured[item].log_density(
+            table.reshape(-1, 1, table.shape[-1]), self.sample.cells[:, item]
+        )
+        logs[np.isnan(logs)] = 0.0
+        peaks = logs.max(axis=0)
+        return np.exp(np.maximum(logs - peaks, -230.0)), peaks  # The floor keeps quotients finite.
 
     def check(self) -> None:
         """Raise KeyboardInterrupt after Ctrl-C, and TimeoutError after the deadline."""
@@ -94,7 +105,10 @@ class BoundModel:
         self.number = {latent: position for position, latent in enumerate(self.above)}
         leaves = [sample.leaves[item] for item in model.parents]
         evidence = {self.number[latent]: likelihood for latent, likelihood in model.soft.items()}
-        self.engine = Engine(model.plan(), leaves, sample.codes, sample.frequencies, soft=evidence)
+        self.engine = Engine(model.plan(), leaves, sample.cells, sample.frequencies, soft=evidence)
+        self.measured = {
+            n: item for n, item in enumerate(model.parents, len(self.above)) if item in model.measured
+        }
         self.flat = FlatTables(self.engine.shapes)
         tables = self.engine.program.tables
         described = [tables[field].tolist() for field in ("family", "configurations", "levels")]
@@ -106,35 +120,64 @@ class BoundModel:
 
     @property
     def parameters(self) -> np.ndarray:
-        return np.log(self._probabilities(self.model))
+        return self._parameters(self.model, self._probabilities(self.model))[0]
 
     def _probabilities(self, model: UnrootedModel) -> np.ndarray:
         joints = model.latent_tables(self.above) + [model.tables[item] for item in self.model.parents]
+        for node in self.measured:
+            joints[node] = np.ones(self.flat.shapes[node])
         return self.flat.normalised(np.concatenate(joints, axis=None) + 1e-300)
+
+    def _parameters(
+        self, model: UnrootedModel, probabilities: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | float]:
+        """With the measured items' tables put in, and the units of noise: a mean moves by its own state's sd."""
+        if not self.measured:
+            return np.log(probabilities), 1.0
+        units = np.array(self.engine.noise_units)
+        tables, own_units = self.engine.split(probabilities), self.engine.split(units)
+        for node, item in self.measured.items():
+            tables[node][:], family = model.table(item), model.measured[item]
+            own_units[node][..., 0] *= np.sqrt(family.variance(tables[node])) / family.spread
+        return self.engine.flatten([probabilities]), units
 
     def start(self, model: UnrootedModel, noise: Perturbation | None) -> Run:
         """A run of EM from the tables of any model of this structure."""
         # EM takes long to bring a probability back from zero, so each is worth a thousandth of a respondent.
         probabilities = np.maximum(self._probabilities(model), 1e-3 / max(self.size, 100))
         if noise is None:
-            return self.engine.start(np.log(probabilities))
+            return self.engine.start(self._parameters(model, probabilities)[0])
         families = [*self.above.items(), *self.model.parents.values()]
         touched = [any(latent in noise.latents for latent in family) for family in families]
         mask = np.array(touched).repeat(self.table_sizes)
         probabilities += mask * SOFTENING / self.flat.spread(self.flat.lengths)
         # Many tables get less each: rows that are sure of a random state never leave it.
         spread = noise.spread * min(1.0, 3 / np.sqrt(sum(touched)))
-        return self.engine.start(np.log(probabilities) + mask * spread * noise.rng.standard_normal(len(mask)))
+        parameters, units = self._parameters(model, probabilities)
+        return self.engine.start(parameters + mask * spread * units * noise.rng.standard_normal(len(mask)))
 
     def fitted(self, run: Run) -> UnrootedModel:
         """The model at which a run stands, with its score."""
         shares = self.flat.spread(self.flat.sums(run.counts)) / self.size + 1e-12
-        joints = self.engine.split(np.exp(run.parameters) * shares)
+        entries, cost = self.engine.entries(run.parameters), self.cost
+        joints = self.engine.split(entries * shares)
+        if run.information is not None:
+            own, information = self.engine.split(entries), self.engine.split(run.information)
+            for node, item in self.measured.items():
+                family = self.model.measured[item]
+                respondents = family.respondents(own[node], information[node])
+                joints[node] = family.sums(own[node], respondents / self.size + 1e-12)
+                cost += thin_cost(family, respondents)
         tables = dict(zip(self.model.parents, joints[len(self.above) :], strict=True))
-        model = UnrootedModel(parents=dict(self.model.parents), tables=tables, soft=self.model.soft)
+        model = UnrootedModel(
+            parents=dict(self.model.parents),
+            tables=tables,
+            soft=self.model.soft,
+            measured=self.model.measured,
+        )
         for (latent, parent), joint in zip(self.above.items(), joints, strict=False):
             model.add_latent(joint if parent == latent else joint.sum(axis=0), latent)
             if parent != latent:
                 model.link(parent, latent, joint)
-        model.score, model.dimension = run.log_likelihood - self.cost, self.dimension
+        model.score, model.dimension = run.log_likelihood - cost, self.dimension
         return model

@@ -41,7 +41,7 @@ def learn_structure(
     clusters: Any = None,
     ordered: bool | Collection[Any] = False,
     tol: float = 1e-8,
-    levels: int = 3,
+    levels: int | None = 3,
     kind: Any = None,
     missing: Any = None,
     cores: int | None = None,
@@ -51,7 +51,8 @@ def learn_structure(
     """Search for the latent structure with the best BIC.
 
     The first part searches latent trees and their numbers of states. The second gives items further parents,
-    takes away those that stop paying, and revisits the states.
+    takes away those that stop paying, and revisits the states. Normal items are uncorrelated given their parents,
+    since the latents are there to explain their dependence.
 
     Parameters
     ----------
@@ -134,9 +135,9 @@ def _named(model: UnrootedModel, columns: pd.Index) -> tuple[Structure, list[np.
         prefix += "X"
     name = {latent: f"{prefix}{number + 1}" for number, latent in enumerate(above)}
     parents = {name[latent]: [name[parent]] for latent, parent in above.items() if parent != latent}
-    joints = model.latent_tables(above)
+    tables = list(map(conditional, model.latent_tables(above)))
     for item, label in enumerate(columns.tolist()):
         order = np.argsort([list(above).index(parent) for parent in model.parents[item]]).tolist()
         parents[label] = [name[model.parents[item][axis]] for axis in order]
-        joints.append(model.tables[item].transpose(*order, -1))
-    return Structure({name[z]: model.states(z) for z in above}, parents), list(map(conditional, joints))
+        tables.append(model.table(item).transpose(*order, -1))
+    return Structure({name[z]: model.states(z) for z in above}, parents), tables

@@ -45,7 +45,7 @@ class Messages:
         for group, posterior in zip(bound.engine.plan.groups, posteriors, strict=True):
             for item in (items[position] for position in group.items if len(group.parents) > 1):
                 parents, shape = tree.parents.pop(item), tree.tables.pop(item).shape[:-1]
-                factor = np.matmul(*self.branch(parents[0], Node(True, item))).reshape(*shape, -1)
+                factor = self.message(parents[0], Node(True, item))[0].reshape(*shape, -1)
                 without = posterior.reshape(factor.shape) / factor + 1e-290
                 self.shared[item] = {}
                 for axis, parent in enumerate(parents):
@@ -58,11 +58,18 @@ class Messages:
         """A neighbour's table, as parent configurations x values, and the likelihood of its values in each row.
 
         Their product is its message to `latent`. An item's likelihood is one at the level seen, or at all if missing.
+        A measured item goes by its bins here, which is good enough to screen moves; see `message`.
         """
         if not node.is_item:
             return _floored(self._prior.links[latent][node.number]), self.beyond(latent, node.number)
-        table, codes = _floored(self.model.tables[node.number]), self.fitter.sample.codes[:, node.number]
+        table, codes = _floored(self.model.level_joint(node.number)), self.fitter.sample.codes[:, node.number]
         return table, ((codes == np.arange(table.shape[1])[:, None]) | (codes < 0)).astype(float)
+
+    def message(self, latent: int, node: Node) -> tuple[np.ndarray, np.ndarray | float]:
+        """A neighbour's likelihood as parent configurations x rows, and the log of what was divided out of each row."""
+        if not (node.is_item and node.number in self.model.measured):
+            return np.matmul(*self.branch(latent, node)), 0.0
+        return self.fitter.densities(node.number, self.model.table(node.number))
 
     def evidence(self, latent: int, without: Iterable[int] = ()) -> np.ndarray:
         """The likelihood of a latent's states, from all but what lies behind the neighbours `without`."""
@@ -114,7 +121,7 @@ class Messages:
 
     def _cut_out(self, inner: list[int]) -> UnrootedModel:
         """Some latents with their items, and each latent next to them with the evidence that lies beyond it."""
-        whole, local = self.model, UnrootedModel()
+        whole, local = self.model, UnrootedModel(measured=self.model.measured)
         items = sorted({item for latent in inner for item in self.items[latent]})
         local.parents = {item: whole.parents[item] for item in items}
         local.tables = {item: whole.tables[item] for item in items}

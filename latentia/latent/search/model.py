@@ -1,12 +1,13 @@
 """A model in the form that is easy to edit: no root, and a joint table on every edge."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import prod
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from latentia.latent.items import MeasuredFamily
 from latentia.latent.plan import Plan, make_plan
 from latentia.latent.regularity import most_states
 
@@ -32,15 +33,20 @@ class UnrootedModel:
     sizes: dict[int, np.ndarray] = field(default_factory=dict)  # the distribution of each latent
     links: dict[int, dict[int, np.ndarray]] = field(default_factory=dict)  # links[a][b] is a x b
     parents: dict[int, tuple[int, ...]] = field(default_factory=dict)  # of each item
-    tables: dict[int, np.ndarray] = field(default_factory=dict)  # an item's parents x its levels
+    tables: dict[int, np.ndarray] = field(
+        default_factory=dict
+    )  # an item's parents x its levels, or x its `sums`
     soft: dict[int, np.ndarray] = field(default_factory=dict)
+    measured: Mapping[int, MeasuredFamily] = field(default_factory=dict)  # the families of such items
     score: float = -np.inf  # log L - (dimension / 2) log N, once it is fitted
     dimension: int = 0
 
     def copy(self) -> Self:
         """A copy to edit, which has no score."""
         links = {latent: dict(around) for latent, around in self.links.items()}
-        return type(self)(dict(self.sizes), links, dict(self.parents), dict(self.tables), self.soft)
+        return type(self)(
+            dict(self.sizes), links, dict(self.parents), dict(self.tables), self.soft, self.measured
+        )
 
     @property
     def is_tree(self) -> bool:
@@ -68,11 +74,21 @@ class UnrootedModel:
                 items[parent].append(item)
         return items
 
+    def table(self, item: int) -> np.ndarray:
+        """The item's table given its parents."""
+        family = self.measured.get(item)
+        return family.from_sums(self.tables[item]) if family else conditional(self.tables[item])
+
+    def level_joint(self, item: int) -> np.ndarray:
+        """The joint table of the item's parents and its levels or bins."""
+        family, joint = self.measured.get(item), self.tables[item]
+        return joint[..., :1] * family.probabilities(self.table(item)) if family else joint
+
     def joints(self, latent: int) -> Iterator[np.ndarray]:
         """Each table that holds the latent, as its states x everything else."""
         yield from self.links[latent].values()
         for item in self.items_of(latent):
-            table = self.tables[item].swapaxes(0, self.parents[item].index(latent))
+            table = self.level_joint(item).swapaxes(0, self.parents[item].index(latent))
             yield table.reshape(len(table), -1)
 
     def rooted(self, root: int | None = None, blocked: Collection[int] = ()) -> dict[int, int]:

@@ -20,11 +20,16 @@ def independent(fitter: Fitter, items: list[int]) -> UnrootedModel:
     """One latent with one state."""
     sample, tables = fitter.sample, {}
     for item in items:
+        if item in fitter.measured:
+            tables[item] = np.array([[1.0, 0.0, 1.0]])
+            continue
         counts = np.bincount(
             sample.codes[:, item] + np.intp(1), sample.frequencies, sample.leaves[item].levels + 1
         )
         tables[item] = counts[None, 1:] / sample.size + 1e-12
-    return UnrootedModel({0: np.ones(1)}, {0: {}}, dict.fromkeys(items, (0,)), tables)
+    return UnrootedModel(
+        {0: np.ones(1)}, {0: {}}, dict.fromkeys(items, (0,)), tables, measured=fitter.measured
+    )
 
 
 def given(fitter: Fitter, structure: Structure, rng: np.random.Generator) -> UnrootedModel:
@@ -60,7 +65,7 @@ def islands(fitter: Fitter, largest: int, rng: np.random.Generator) -> UnrootedM
     groups = _groups(fitter, largest)
     tasks = zip(groups, rng.spawn(len(groups)), strict=True)
     parts = thread_map(lambda task: latent_class(fitter, *task), tasks)
-    whole = UnrootedModel()
+    whole = UnrootedModel(measured=fitter.measured)
     for part in parts:
         latent = whole.add_latent(part.sizes[0])
         whole.parents.update(dict.fromkeys(part.parents, (latent,)))
@@ -77,7 +82,7 @@ def islands(fitter: Fitter, largest: int, rng: np.random.Generator) -> UnrootedM
 
 def _groups(fitter: Fitter, largest: int) -> list[list[int]]:
     """The largest clusters of an average linkage that stay within `largest` items."""
-    levels = np.array([leaf.levels for leaf in fitter.sample.leaves])
+    levels = fitter.sample.data.encoding.n_levels
     if len(levels) <= 3:
         return [list(range(len(levels)))]
     merit = _item_dependence(fitter, levels) - np.outer(levels - 1, levels - 1) / 2

@@ -1,0 +1,163 @@
+"""Normal items: a mean and a standard deviation in each configuration.
+
+References
+----------
+Fraley, C. and Raftery, A. E. (2007). Bayesian regularization for normal mixture estimation and model-based
+clustering. Journal of Classification 24, 155-181.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from latentia.core.compile import lean_kernel
+from latentia.latent.items.measured import MeasuredFamily
+from latentia.latent.kernels.program import Batch, Measured
+from latentia.latent.priors import FreeVector, InverseGamma, Normal, Parameter
+
+LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+# The priors are worth a hundredth of a respondent at the item's mean, and two at a fifth of its standard deviation.
+# More would steady small classes, but widen those that are tight or far out.
+MEAN_RESPONDENTS, VARIANCE_RESPONDENTS, PRIOR_SPREAD = 0.01, 2.0, 0.2
+LEAST_RESPONDENTS = 1e-8  # A configuration with fewer keeps its parameters.
+
+
+@lean_kernel
+def nothing(block: Any, measured: Measured, parameters: np.ndarray, batch: Batch) -> None:
+    """For a stage at which a family has no work."""
+
+
+@lean_kernel
+def _add_densities(block: Any, measured: Measured, parameters: np.ndarray, batch: Batch) -> None:
+    cells = batch.cells[block.first_item, batch.start : batch.start + batch.n]
+    for s in range(block.configurations):
+        at, logs = measured.starts[block.first_item] + 2 * s, batch.registers[block.register + s]
+        mean, inverse, peak = (
+            parameters[at],
+            math.exp(-parameters[at + 1]),
+            -parameters[at + 1] - LOG_ROOT_TWO_PI,
+        )
+        for row in range(len(cells)):
+            z = (cells[row] - mean) * inverse
+            logs[row] += peak - z * z / 2 if z == z else 0.0
+
+
+@lean_kernel
+def _gather(block: Any, measured: Measured, parameters: np.ndarray, batch: Batch) -> None:
+    cells = batch.cells[block.first_item, batch.start : batch.start + batch.n]
+    for s in range(block.configurations):
+        at, masses = measured.starts[block.first_item] + 2 * s, batch.registers[block.register + s]
+        mean, inverse = parameters[at], math.exp(-parameters[at + 1])
+        n = first = second = 0.0
+        for row in range(len(cells)):
+            z, mass = (cells[row] - mean) * inverse, masses[row]
+            mass, z = (mass if z == z else 0.0), (z if z == z else 0.0)
+            n += mass
+            first += mass * z
+            second += mass * z * z
+        batch.gradient[at] += first * inverse
+        batch.gradient[at + 1] += second - n
+        batch.information[at] += n * inverse * inverse
+        batch.information[at + 1] += 2 * n
+
+
+@lean_kernel
+def _climb(block: Any, measured: Measured, parameters: np.ndarray, batch: Batch) -> None:
+    """The weighted mean and variance."""
+    for s in range(block.configurations):
+        at = measured.starts[block.first_item] + 2 * s
+        n = batch.information[at + 1] / 2
+        if n > LEAST_RESPONDENTS:
+            sd = math.exp(parameters[at + 1])
+            shift = batch.gradient[at] * sd / n
+            ratio = max(1 + batch.gradient[at + 1] / n - shift * shift, 1e-12)
+            parameters[at] += shift * sd
+            parameters[at + 1] = max(parameters[at + 1] + math.log(ratio) / 2, measured.floors[at + 1])
+
+
+@dataclass(frozen=True)
+class NormalItems(MeasuredFamily):
+    """A row is (mean, sd). The prior is normal-inverse-gamma, and EM keeps the sd from falling below `least_sd`."""
+
+    least_sd: float = 1e-100
+
+    is_conjugate = True
+    prepare = score = staticmethod(nothing)
+    add_densities, gather, climb = staticmethod(_add_densities), staticmethod(_gather), staticmethod(_climb)
+
+    @staticmethod
+    def describe(values: np.ndarray) -> dict[str, Any]:
+        """The least sd is that of the commonest value, were its ties spread out as thinly as its neighbours are.
+
+        With no ties, that is about the error of rounding to the typical gap between values.
+        """
+        distinct, ties = np.unique(values, return_counts=True)
+        if len(distinct) < 2:
+            return {"least_sd": 1.0}
+        width, mode = np.median(np.diff(distinct)), distinct[ties.argmax()]
+        if ties.max() > 1:
+            distances = np.abs(values[values != mode] - mode)
+            rank = min(ties.max(), (len(distances) + 1) // 2) - 1
+            width = max(width, np.partition(distances, rank)[rank])
+        return {"least_sd": float(width / np.sqrt(12))}
+
+    def scales(self) -> list[tuple[bool, float, float]]:
+        return [(False, self.spread, -np.inf), (True, 1.0, math.log(self.least_sd))]
+
+    def variance(self, table: np.ndarray) -> np.ndarray:
+        return (table[..., 1:] ** 2).sum(axis=-1)
+
+    def with_moments(self, mean: Any, variance: Any) -> np.ndarray:
+        table = np.zeros((*np.shape(mean), self.width(0)))
+        table[..., 0], table[..., 1] = mean, np.sqrt(np.maximum(variance, self.least_sd**2))
+        return table
+
+    def respondents(self, table: np.ndarray, information: np.ndarray) -> np.ndarray:
+        return information[..., 1] / 2
+
+    def log_density(self, table: Any, values: Any, xp: Any = np) -> Any:
+        variance = self.variance(table)
+        return -((values - table[..., 0]) ** 2 / variance + xp.log(variance)) / 2 - LOG_ROOT_TWO_PI
+
+    def cumulative(self, table: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return ndtr((values - table[..., :1]) / np.sqrt(self.variance(table))[..., None])
+
+    def draw(
+        self, table: np.ndarray, parents: Sequence[np.ndarray], n: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        rows = rows_of(table, parents, n)
+        return rng.normal(rows[:, 0], rows[:, 1])
+
+    @property
+    def variance_prior(self) -> InverseGamma:
+        typical = max(PRIOR_SPREAD * self.spread, self.least_sd)
+        return InverseGamma(VARIANCE_RESPONDENTS / 2, VARIANCE_RESPONDENTS * typical**2 / 2)
+
+    def parameters(self, levels: int, pseudocount: float) -> tuple[Parameter, ...]:
+        return (
+            Parameter("variance", "configurations", self.variance_prior),
+            Parameter("mean", "configurations", Normal(self.centre, MEAN_RESPONDENTS**-0.5, "variance")),
+        )
+
+    def assemble(self, variables: Sequence[Any], shape: tuple[int, ...], xp: Any = np) -> Any:
+        variance, mean = variables
+        return xp.stack([mean, xp.sqrt(variance)], axis=-1).reshape(shape)
+
+    def parametrise(
+        self, free: FreeVector, priors: Sequence[Any], entries: np.ndarray, start: np.ndarray
+    ) -> None:
+        for (at_mean, at_sd), (mean, sd) in zip(entries, start, strict=True):
+            free.add_variance(priors[0], np.array([at_sd]), sd)
+            free.add_scaled_mean(priors[1], at_mean, at_sd, mean, self.spread)
+
+    def read(self, log_tables: np.ndarray) -> dict[str, np.ndarray]:
+        return {"mean": log_tables[..., 0].copy(), "variance": np.exp(2 * log_tables[..., 1])}
+
+
+def rows_of(table: np.ndarray, parents: Sequence[np.ndarray], n: int) -> np.ndarray:
+    """The row of the table for each of `n` respondents. `table` may lead with an axis of respondents."""
+    return table[(*([np.arange(n)] if table.ndim == len(parents) + 2 else []), *parents)]

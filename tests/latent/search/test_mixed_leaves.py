@@ -1,0 +1,48 @@
+"""The search on normal, count and categorical items together."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import latentia as lt
+
+
+def mixed_tree(seed, n=1000):
+    """A chain of three latents, each with a leaf of every kind, and a normal item that two of them share."""
+    rng = np.random.default_rng(seed)
+    a = rng.integers(2, size=n)
+    b = np.where(rng.random(n) < 0.75, a, 1 - a)
+    c = np.where(rng.random(n) < 0.75, b, 1 - b)
+    table = {"shared": 2.0 * a + 3.0 * b + rng.normal(size=n)}
+    for name, state in {"a": a, "b": b, "c": c}.items():
+        table[f"{name} normal"] = 100 + 20 * state + 10 * rng.normal(size=n)
+        table[f"{name} wide"] = -2.0 * state + (1 + state / 2) * rng.normal(size=n)
+        table[f"{name} count"] = rng.negative_binomial(5, 5 / (5 + 2 + 6 * state))
+        table[f"{name} answer"] = rng.binomial(1, 0.15 + 0.7 * state)
+    table = pd.DataFrame(table)
+    return table.mask(rng.random(table.shape) < 0.05), {f"{name} count": "counts" for name in "abc"}
+
+
+def is_recovered(structure):
+    latents = {name: structure.parents[f"{name} normal"] for name in "abc"}
+    (a,), (b,), (c,) = (own[:1] for own in latents.values())
+    links = {frozenset((z, *structure.parents[z])) for z in structure.latents[1:]}
+    return (
+        list(structure.states.values()) == [2, 2, 2]
+        and links == {frozenset((a, b)), frozenset((b, c))}
+        and set(structure.parents["shared"]) == {a, b}
+        and all(structure.parents[item] == latents[item[0]] for item in structure.items if item != "shared")
+    )
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_search_recovers_mixed_leaves_with_a_shared_item(seed):
+    table, kind = mixed_tree(seed)
+    fit = lt.learn_structure(table, kind=kind, effort=2, random_seed=seed, progressbar=False)
+    assert is_recovered(fit.structure)
+    assert fit.search_path["score"].iloc[-1] == pytest.approx(-fit.bic / 2)
+
+
+def test_the_search_finds_nothing_in_noise():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(72, 8)))
+    assert max(lt.learn_structure(table, random_seed=0, progressbar=False).structure.states.values()) == 1

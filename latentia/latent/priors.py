@@ -21,7 +21,7 @@ class ZeroSumNormal(NamedTuple):
     scale: float
 
 
-class Normal(NamedTuple):
+class Gaussian(NamedTuple):
     """With `given`, the sd is multiplied by the square root of the node's parameter that has this prefix."""
 
     mean: float
@@ -43,7 +43,7 @@ class InverseGamma(NamedTuple):
     scale: float
 
 
-type Prior = Dirichlet | ZeroSumNormal | Normal | LogNormal | InverseGamma
+type Prior = Dirichlet | ZeroSumNormal | Gaussian | LogNormal | InverseGamma
 
 
 class Parameter(NamedTuple):

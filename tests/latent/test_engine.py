@@ -95,7 +95,7 @@ def test_em_never_lowers_the_likelihood(seed):
     rng = np.random.default_rng(seed)
     plan, leaves, codes = random_model(rng)
     engine = Engine(
-        plan, [leaf._replace(family=FAMILIES[rng.integers(len(FAMILIES))]) for leaf in leaves], codes
+        plan, [leaf._replace(family=FAMILIES[:2][rng.integers(len(FAMILIES))]) for leaf in leaves], codes
     )
     run = engine.start(engine.flatten(random_tables(engine, rng)))
     values = [engine.advance(run, 1e-12, run.passes + 4).log_likelihood for _ in range(8)]

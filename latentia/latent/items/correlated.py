@@ -21,7 +21,7 @@ import numpy as np
 from latentia.core.compile import kernel
 from latentia.latent.items.normal import LEAST_RESPONDENTS, LOG_ROOT_TWO_PI, NormalItems, rows_of
 from latentia.latent.kernels.program import Batch, Measured
-from latentia.latent.priors import FreeVector, Normal, Parameter
+from latentia.latent.priors import FreeVector, Gaussian, Parameter
 
 MEAN_SCALE = (
     2.0  # Of the prior, in the item's sds. A wider one shrinks far classes less, and lets empty ones wander.
@@ -266,14 +266,14 @@ class CorrelatedItems(NormalItems):
 
     def parameters(self, levels: int, pseudocount: float) -> tuple[Parameter, ...]:
         return (
-            Parameter("mean", "configurations", Normal(self.centre, MEAN_SCALE * self.spread)),
+            Parameter("mean", "configurations", Gaussian(self.centre, MEAN_SCALE * self.spread)),
             Parameter(
                 "residual_variance", "nothing" if self.is_tied else "configurations", self.variance_prior
             ),
             Parameter(
                 "loading",
                 "earlier" if self.is_tied else "configurations and earlier",
-                Normal(0.0, self.spread),
+                Gaussian(0.0, self.spread),
             ),
         )[: 3 if self.place else 2]
 

@@ -17,7 +17,7 @@ from scipy.special import ndtr
 from latentia.core.compile import lean_kernel
 from latentia.latent.items.measured import MeasuredFamily
 from latentia.latent.kernels.program import Batch, Measured
-from latentia.latent.priors import FreeVector, InverseGamma, Normal, Parameter
+from latentia.latent.priors import FreeVector, Gaussian, InverseGamma, Parameter
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 # The priors are worth a hundredth of a respondent at the item's mean, and two at a fifth of its standard deviation.
@@ -140,7 +140,7 @@ class NormalItems(MeasuredFamily):
     def parameters(self, levels: int, pseudocount: float) -> tuple[Parameter, ...]:
         return (
             Parameter("variance", "configurations", self.variance_prior),
-            Parameter("mean", "configurations", Normal(self.centre, MEAN_RESPONDENTS**-0.5, "variance")),
+            Parameter("mean", "configurations", Gaussian(self.centre, MEAN_RESPONDENTS**-0.5, "variance")),
         )
 
     def assemble(self, variables: Sequence[Any], shape: tuple[int, ...], xp: Any = np) -> Any:

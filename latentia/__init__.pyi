@@ -7,6 +7,7 @@ from .bicluster.matching import match_biclusters as match_biclusters
 from .bicluster.result import BiclusterResult as BiclusterResult
 from .core.result import Result as Result
 from .core.result import Summary as Summary
+from .data.counts import normalize_counts as normalize_counts
 from .data.discretizing import discretize as discretize
 from .data.selecting import select_genes as select_genes
 from .data.selecting import top_variable as top_variable
@@ -25,11 +26,15 @@ from .models.labels import Labels as Labels
 from .models.latent_collapsed import LatentItems as LatentItems
 from .models.latent_collapsed import LatentStates as LatentStates
 from .models.latent_marginal import LatentStructure as LatentStructure
+from .models.partition import Classes as Classes
+from .models.partition import CorrelatedRows as CorrelatedRows
+from .models.partition import RowScales as RowScales
 from .models.predictive import sample_posterior_predictive as sample_posterior_predictive
 from .models.relabelling import relabel as relabel
 from .models.starting import start_at as start_at
 from .samplers.bicluster_gibbs import BiclusterGibbs as BiclusterGibbs
 from .samplers.latent_gibbs import LatentGibbs as LatentGibbs
+from .samplers.partition_gibbs import PartitionGibbs as PartitionGibbs
 from .studies.comparing import Comparison as Comparison
 from .studies.comparing import compare as compare
 from .studies.comparing import compare_classes as compare_classes

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from itertools import permutations
 
 import numpy as np
-import pandas as pd
 
 from latentia.bicluster.background import at_likeliest_purity, cells_left, joint_spec
 from latentia.bicluster.chain.base import entropy
@@ -18,7 +17,6 @@ from latentia.bicluster.kernels.draws import Assignment
 from latentia.bicluster.kernels.label_prior import label_prior
 from latentia.bicluster.modes import best_mode
 from latentia.bicluster.options import LEAST_BAYES_FACTOR, ChainOptions
-from latentia.bicluster.partitions import is_structured, row_sample
 from latentia.bicluster.spec import BiclusterSpec
 from latentia.bicluster.table import RATE_PRIOR, BiclusterTable
 from latentia.core.progress import Bar
@@ -61,15 +59,6 @@ class Arrangement:
     @property
     def below_limit(self) -> bool:
         return len(self.biclusters) < self.most
-
-    @property
-    def leaves_noise(self) -> bool:
-        """Whether the columns look independent among the rows of each bicluster, and among the rest."""
-        sample = row_sample(len(self.whole.observed))
-        values = self.whole.observed[sample]
-        cells = pd.DataFrame(values).where(self.whole.likelihood.seen(values))
-        groups = np.unique(self.labels.rows.T[sample], axis=0, return_inverse=True)[1]
-        return not is_structured((cells - cells.groupby(groups).transform("mean")).to_numpy())
 
     def arrange(self) -> None:
         """Find the biclusters one at a time, and then undo what that gets wrong."""

@@ -26,7 +26,11 @@ def plot_trace(self: "Fit") -> "Figure":
         {
             f"Bicluster {number}": {
                 "log density": found.idata["sample_stats"]["lp"].to_numpy(),
-                **{size: found.draws[size].to_numpy().astype(int) for size in ("height", "width")},
+                **{
+                    size: found.draws[size].to_numpy().astype(int)
+                    for size in ("height", "width")
+                    if size in found.draws
+                },
             }
             for number, found in enumerate(self)
         }
@@ -41,7 +45,9 @@ def plot_label_means(self: "Fit", window: int = 50) -> "Figure":
         [check_count("window", window), *(found.idata["posterior"].sizes["draw"] // 2 for found in self)]
     )
     labels = {
-        f"Bicluster {number}": {side: found.draws[side].to_numpy() for side in ("rows", "columns")}
+        f"Bicluster {number}": {
+            side: found.draws[side].to_numpy() for side in ("rows", "columns") if side in found.draws
+        }
         for number, found in enumerate(self)
     }
     return plot_label_means(labels, window)
@@ -59,7 +65,7 @@ def plot_fingerprints(self: "Fit") -> "Figure":
     from latentia.plots.fingerprints import plot_fingerprints
 
     pairs = [(found.pattern, found.background) for found in self]
-    return plot_fingerprints(pairs, any(found.spec.likelihood.measured for found in self))
+    return plot_fingerprints(pairs, any("score" in pattern for pattern, _ in pairs))
 
 
 def plot_scores(self: "Fit", train: Any, test: Any = None, labels: Any = None) -> "Figure":

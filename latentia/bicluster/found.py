@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import xarray as xr
 
+from latentia.bicluster.correlated.trace import holds_groups, spec_of_groups
 from latentia.bicluster.likelihoods.base import Fingerprint
 from latentia.bicluster.spec import BiclusterSpec
 from latentia.bicluster.trace import spec_of_trace
@@ -28,7 +29,8 @@ class FoundBicluster:
         The posterior probability of membership, over all the table's rows and columns.
     log_bayes_factor : float
         Against no bicluster: on the rows still unmasked or, from `fit_biclusters`, on the whole table. It is an
-        importance-sampling estimate that on average errs low, so read it as a lower bound.
+        importance-sampling estimate that on average errs low, so read it as a lower bound. Where the columns are
+        correlated, it is against the group's being one with the nearest other.
     idata : DataTree
         The draws, over the rows and columns that took part. Biclusters fitted together share one.
     line : int
@@ -66,7 +68,8 @@ class FoundBicluster:
     def score(self, table: Any) -> pd.Series:
         """Each new row's log likelihood ratio, pattern against background, from raw values.
 
-        Only the bicluster's columns are needed; they are matched by label. A missing cell adds nothing.
+        Columns are matched by label, and a missing cell adds nothing. Only the bicluster's own are needed, unless
+        the columns are correlated: the score is then against the cloud of all rows, and takes every column.
         """
         check_same_width(table, self.column_probability.index, self.fingerprint.encoding.left_out)
         return self.fingerprint.score(table)
@@ -74,7 +77,8 @@ class FoundBicluster:
     @property
     def draws(self) -> xr.Dataset:
         """Its own part of the posterior."""
-        return self.idata["posterior"].to_dataset().isel(bicluster=self.line, missing_dims="ignore")
+        own = self.idata["posterior"].to_dataset().isel(bicluster=self.line, missing_dims="ignore")
+        return own.assign(rows=own["groups"] == self.line) if holds_groups(self.idata) else own
 
     @cached_property
     def spec(self) -> BiclusterSpec:
@@ -85,8 +89,13 @@ class FoundBicluster:
         """The PyMC model that `idata` samples."""
         import latentia.samplers  # noqa: F401  (lets pm.sample assign our step method)
         from latentia.models.bicluster_spec import model_of_spec
+        from latentia.models.partition import model_of_partition
 
-        return model_of_spec(self.spec)
+        return (
+            model_of_partition(spec_of_groups(self.idata))
+            if holds_groups(self.idata)
+            else model_of_spec(self.spec)
+        )
 
     def sample(self, draws: int = 1000, chains: int = 4, **options: Any) -> xr.DataTree:
         """Go on sampling `model` with `pm.sample`, from where the chains of `idata` ended.

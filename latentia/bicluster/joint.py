@@ -1,7 +1,7 @@
 """Sample several biclusters together."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -11,34 +11,47 @@ from latentia.bicluster.arranging import Arrangement, ordered_chain
 from latentia.bicluster.background import at_likeliest_purity, cells_left, joint_spec
 from latentia.bicluster.chain.joint import JointChain
 from latentia.bicluster.chain.single import mean_log_bayes_factor
+from latentia.bicluster.correlated.choice import choose_background
+from latentia.bicluster.correlated.groups import Groups
+from latentia.bicluster.correlated.sampling import GroupRequest
 from latentia.bicluster.found import FoundBicluster
 from latentia.bicluster.kernels.draws import Assignment
 from latentia.bicluster.likelihoods import choose_likelihood
+from latentia.bicluster.masking import mask_in_turn
 from latentia.bicluster.modes import Mode
 from latentia.bicluster.options import ChainOptions
-from latentia.bicluster.partitions import Partition
-from latentia.bicluster.reporting import checked, found_biclusters
+from latentia.bicluster.reporting import Findings, found_biclusters
 from latentia.bicluster.result import BiclusterResult
 from latentia.bicluster.spec import BiclusterSpec
 from latentia.bicluster.table import BiclusterTable
-from latentia.core.checks import check_count, check_flag
+from latentia.core.checks import check_choice, check_count, check_flag
 from latentia.core.limits import MAX_BICLUSTERS, check_trace
-from latentia.core.progress import progress_bar
+from latentia.core.progress import Bar, progress_bar
 from latentia.core.threads import thread_map, using_cores
 from latentia.data.encoding import EncodingOptions, Kind
+from latentia.data.respondents import encode_covariates, take_out
 
 MOST_INFERRED = 20  # each costs a search
-SPARE, LEAST_SOUGHT = (
-    3,
-    8,
-)  # more are sought than were asked for, as the first found need not be the strongest
+SPARE, LEAST_SOUGHT = 3, 8  # more are sought than asked for, as the first found need not be the strongest
+USUAL_DRAWS = 250  # each is a sweep over all the biclusters
 REPORTED_WEIGHTS = 64  # importance draws behind each reported Bayes factor
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Whether a row may be in several biclusters, and whether in none."""
+
+    overlap: bool
+    unassigned: bool | None
+
+    def __post_init__(self) -> None:
+        if self.unassigned is False and self.overlap:
+            raise ValueError("unassigned=False divides the rows into classes: it needs overlap=False.")
 
 
 class Start(NamedTuple):
     """A joint model, good labels for it, and ways to place a chain that know nothing of those, the quickest first."""
 
-    table: BiclusterTable
     spec: BiclusterSpec
     labels: Assignment
     searches: Sequence[Callable[[JointChain], None]]
@@ -53,6 +66,9 @@ def fit_biclusters(
     random_seed: Any = None,
     progressbar: bool = True,
     *,
+    background: Literal["independent", "correlated"] | None = None,
+    covariates: Any = None,
+    query: Iterable[Hashable] | None = None,
     unassigned: bool | None = None,
     threshold: float = 0.5,
     levels: int = 3,
@@ -60,29 +76,40 @@ def fit_biclusters(
     missing: Any = None,
     pattern_prior: Any = None,
     chains: int = 4,
-    draws: int = 250,
+    draws: int | None = None,
     starts: int = 256,
     cores: int | None = None,
 ) -> BiclusterResult:
-    """Fit several biclusters at once, each with its own columns.
+    """Find the groups of rows in a table, each with its own columns, or say that there are none.
 
-    Unlike masking, this lets a row move from an earlier bicluster to a later one, or belong to both.
+    A test decides whether the columns are correlated, as genes are. If so, the rows are divided into groups that a
+    valley parts, under one unknown covariance, so that a gradient makes no group. If not, biclusters are sampled
+    together against a background of independent columns, and a row may be in none.
 
     Parameters
     ----------
     table : DataFrame, 2-D array, DataArray, sparse matrix or AnnData
+        Rows are what gets grouped. Raw counts are put at one depth, as by `normalize_counts`.
     biclusters : int, optional
         Their number. One that the data speak against is left out of the result. By default the number is inferred:
-        a bicluster counts if its Bayes factor, given those before it, is 20 or more. The count stops at 20.
+        with a posterior where the columns are correlated, and otherwise up to 20, each by a Bayes factor of 20.
     overlap : bool
         Whether a row may be in several biclusters. A cell in several follows the first of them.
     likelihood : {"categorical", "normal"}, optional
         By default "normal" for measurements, and "categorical" for codes, categories and tables of mostly zeros.
+    background : {"independent", "correlated"}, optional
+        In place of the test. `overlap`, ``unassigned=True``, ``likelihood="categorical"`` and `pattern_prior` belong
+        to independent columns; with them, the test can still find that the table is one cloud.
+    covariates : array, DataFrame or list of column labels, optional
+        What may shift any column without making a group, such as batch or age. They need correlated columns.
+    query : list of row labels, optional
+        Find only the group around these rows, as for `find_biclusters`.
     unassigned : bool, optional
-        Whether a row may be in no bicluster. By default it may, unless `overlap` is off and the columns stay
-        correlated after the biclusters are taken out, as in most patient data. Such a table has no plain
-        background, and is divided into classes instead.
-    threshold, levels, kind, missing, pattern_prior, chains, draws, starts, cores
+        Whether a row may be in no bicluster. By default it may where the columns are independent, unless all the
+        biclusters asked for but one are found, each on most of the columns.
+    draws : int, optional
+        For each chain. By default 250 for independent columns, and for correlated ones 100, or fewer in a large table.
+    threshold, levels, kind, missing, pattern_prior, chains, starts, cores
         As for `find_biclusters`.
 
     Examples
@@ -93,82 +120,123 @@ def fit_biclusters(
     >>> len(joint)
     2
     """
-    encoding, options = (
-        EncodingOptions(levels, kind, missing),
-        ChainOptions(threshold, chains, draws, starts),
+    encoding = EncodingOptions(levels, kind, missing)
+    options = ChainOptions(threshold, chains, USUAL_DRAWS if draws is None else draws, starts)
+    layout = Overlap(
+        check_flag("overlap", overlap), None if unassigned is None else check_flag("unassigned", unassigned)
     )
-    asked = None if biclusters is None else check_count("biclusters", biclusters, 1, MAX_BICLUSTERS)
-    overlap = check_flag("overlap", overlap)
-    unassigned = None if unassigned is None else check_flag("unassigned", unassigned)
-    if unassigned is False and overlap:
-        raise ValueError("unassigned=False divides the rows into classes: it needs overlap=False.")
+    asked = None if biclusters is None else check_count("biclusters", biclusters)
     family = "categorical" if likelihood is None and pattern_prior is not None else likelihood
     stated = None if family is None else choose_likelihood(family, "totals")
+    needs_independent = overlap or bool(unassigned) or family == "categorical"
+    _check_background(background, needs_independent, covariates is not None)
+    table, _, _, predictors = take_out(table, None, None, covariates, missing)
     with using_cores(cores), progress_bar("Searching", show=progressbar) as bar:
         source = BiclusterTable.read(table, stated, {"pattern_prior": pattern_prior}, encoding)
-        if asked is not None and asked > len(source.data.rows):
-            raise ValueError(f"biclusters={asked} is more than the table's {len(source.data.rows)} rows.")
-        check_trace(float(chains) * draws * sum(source.values.shape) * (asked or MOST_INFERRED))
-        rng, found, notes = (
-            np.random.default_rng(random_seed),
-            [],
-            ["Too few rows, or varying columns, for a bicluster."],
+        rows, wanted = source.data.rows, source.query_positions(query)
+        if asked is not None and asked > len(rows):
+            raise ValueError(f"biclusters={asked} is more than the table's {len(rows)} rows.")
+        (testing, rng), sampler, reasons = np.random.default_rng(random_seed).spawn(2), None, []
+        if background != "independent":
+            request = GroupRequest(chains, draws, asked, wanted, encode_covariates(predictors, rows))
+            insist = background == "correlated" or (unassigned is False and not needs_independent)
+            sampler, *reasons = choose_background(source, request, testing, insist=insist)
+        groups = None if sampler is None else Groups(sampler, sampler.sample())
+        is_correlated = groups is not None and not (needs_independent and len(groups))
+        if groups is not None and is_correlated:
+            findings = groups.findings(threshold).noting(*reasons)
+        else:
+            if groups is not None:
+                reasons = [
+                    "The arguments ask for independent columns, but these are correlated: a bicluster may be a gradient."
+                ]
+            if wanted is None:
+                findings = _fit_jointly(source, asked, layout, options, rng, bar)
+            else:
+                findings = mask_in_turn(source, wanted, None, options, rng, bar)
+            findings = findings.noting(*reasons, source.describe())
+    if asked is not None and wanted is None and len(findings.biclusters) < asked:
+        findings = findings.noting(
+            f"The data support {len(findings.biclusters)} of the {asked} biclusters asked for."
         )
-        if (whole := source.spec()) is not None:
-            most = MOST_INFERRED if asked is None else min(max(asked + SPARE, LEAST_SOUGHT), MAX_BICLUSTERS)
-            start = _start(
-                Arrangement(source, whole, rng, bar, overlap, asked or 0, most, starts), unassigned, options
-            )
-            bar.describe(f"Sampling {start.spec.biclusters} biclusters")
-            found, notes = _sample(start, whole, rng, options) if start.spec.biclusters else [], start.notes
-    if asked is not None and len(found) < asked:
-        notes.append(f"The data support {len(found)} of the {asked} biclusters asked for.")
     settings = {
         "analysis": "fit_biclusters",
+        "background": "correlated" if is_correlated else "independent",
         "biclusters": asked,
-        "overlap": overlap,
-        "likelihood": source.likelihood.family,
-        "unassigned": unassigned,
+        "likelihood": "normal" if is_correlated else source.likelihood.family,
+        "query": None if wanted is None else rows[wanted].tolist(),
         "pattern_prior": pattern_prior,
+        **vars(layout),
         **vars(encoding),
         **asdict(options),
+        "draws": draws if is_correlated else options.draws,
     }
-    return checked(BiclusterResult(source.data, tuple(found), settings, (*notes, source.describe())))
+    return findings.result(source.data, settings)
+
+
+def _check_background(background: Any, needs_independent: bool, has_covariates: bool) -> None:
+    if background is not None:
+        check_choice("background", background, "independent", "correlated")
+    if needs_independent and (background == "correlated" or has_covariates):
+        raise ValueError(
+            "overlap, unassigned=True, likelihood='categorical' and pattern_prior describe independent columns, so "
+            "they go with neither background='correlated' nor covariates."
+        )
+    if background == "independent" and has_covariates:
+        raise ValueError("Only background='correlated' takes covariates.")
+
+
+def _fit_jointly(
+    table: BiclusterTable,
+    asked: int | None,
+    layout: Overlap,
+    options: ChainOptions,
+    rng: np.random.Generator,
+    bar: Bar,
+) -> Findings:
+    """Biclusters on a background of independent columns."""
+    check_count("biclusters", asked or 1, 1, MAX_BICLUSTERS)
+    check_trace(
+        float(options.chains) * options.draws * sum(table.data.codes.shape) * (asked or MOST_INFERRED)
+    )
+    if (whole := table.spec()) is None:
+        return Findings().noting("Too few rows, or varying columns, for a bicluster.")
+    most = MOST_INFERRED if asked is None else min(max(asked + SPARE, LEAST_SOUGHT), MAX_BICLUSTERS)
+    arrangement = Arrangement(table, whole, rng, bar, layout.overlap, asked or 0, most, options.starts)
+    arrangement.arrange()
+    if not arrangement.biclusters:
+        return Findings().noting("No bicluster has enough evidence.")
+    start = _start(arrangement, layout.unassigned, options)
+    bar.describe(f"Sampling {start.spec.biclusters} biclusters")
+    return Findings(_sample(table, start, whole, rng, options), start.notes)
 
 
 def _start(arrangement: Arrangement, unassigned: bool | None, options: ChainOptions) -> Start:
-    table, whole, asked = arrangement.table, arrangement.whole, arrangement.expected or None
-    if unassigned is not False:
-        arrangement.arrange()
-        if unassigned or arrangement.overlap or _has_background(arrangement):
-            labels = Assignment._make(side[:asked] for side in arrangement.labels)
-            count = len(labels.rows)
-            is_all = arrangement.below_limit and count == len(arrangement.biclusters)
-            spec = joint_spec(whole, count, arrangement.overlap, cells_left(labels) if is_all else None)
-            spec = at_likeliest_purity(table, spec, labels) if count else spec
-            searches = partial(JointChain.search, starts=options.starts_per_chain), arrangement.place_afresh
-            notes = [] if is_all else [f"The table holds more than these {count} biclusters."]
-            return Start(table, spec, labels, searches, notes)
-    partition = Partition.of(table, whole)
-    labels = partition.cut(asked)
-    note = "The table has no plain background, so every row is given a bicluster; unassigned=True lets rows stay out."
-    spec = replace(partition.spec, biclusters=len(labels.rows))
-    return Start(
-        partition.table, spec, labels, [partition.place_afresh], [note] if unassigned is None else []
-    )
-
-
-def _has_background(arrangement: Arrangement) -> bool:
-    (rows, columns), asked = arrangement.labels, arrangement.expected
-    if not len(rows) or asked == 1 or (not asked and rows.any(axis=0).mean() <= 0.5):
-        return True
+    whole, asked, overlap = arrangement.whole, arrangement.expected or None, arrangement.overlap
+    rows, columns = (side[:asked] for side in arrangement.labels)
+    is_all = arrangement.below_limit and len(rows) == len(arrangement.biclusters)
+    notes = [] if is_all else [f"The table holds more than these {len(rows)} biclusters."]
     # Where all the classes but one differ from the last on most columns, the last is no background either.
-    one_short = len(rows) + 1 == asked and columns.mean() > 0.5
-    return not one_short and arrangement.leaves_noise
+    one_short = unassigned is None and not overlap and len(rows) + 1 == asked and columns.mean() > 0.5
+    if unassigned is False or one_short:
+        if len(rows) != asked:
+            rows, columns = np.vstack([rows, ~rows.any(axis=0)]), np.vstack([columns, columns.any(axis=0)])
+        spec = joint_spec(whole, len(rows), overlap=False)
+        spec = spec.with_priors(spec.rows.prior._replace(b=0.0), spec.columns.prior)
+        notes += [
+            "No rows make a plain background, so all have a bicluster; unassigned=True lets rows stay out."
+        ] * one_short
+    else:
+        spec = joint_spec(
+            whole, len(rows), overlap, cells_left(Assignment(rows, columns)) if is_all else None
+        )
+    labels = Assignment(rows, columns)
+    searches = partial(JointChain.search, starts=options.starts_per_chain), arrangement.place_afresh
+    return Start(at_likeliest_purity(arrangement.table, spec, labels), labels, searches, notes)
 
 
 def _sample(
-    start: Start, whole: BiclusterSpec, rng: np.random.Generator, options: ChainOptions
+    table: BiclusterTable, start: Start, whole: BiclusterSpec, rng: np.random.Generator, options: ChainOptions
 ) -> list[FoundBicluster]:
     """Half of the chains begin near the labels. The others search for themselves, until two of the starts agree."""
     labels = ordered_chain(start.spec, start.labels, rng).labels
@@ -184,8 +252,6 @@ def _sample(
             break
         searchers = [chain for chain in team[1::2] if chain is not mode.leader][:1]
     mode.sample(options.draws)
-    alone = start.table.purities(whole)
+    alone = table.purities(whole)
     evidence = [mean_log_bayes_factor(alone, rows, rng, REPORTED_WEIGHTS) for rows in mode.probability.rows]
-    return found_biclusters(
-        start.table, mode, evidence, options.threshold, searches=searches, arrivals=arrivals
-    )
+    return found_biclusters(table, mode, evidence, options.threshold, searches=searches, arrivals=arrivals)

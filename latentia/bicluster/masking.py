@@ -5,15 +5,17 @@ from dataclasses import asdict, replace
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
-from latentia.bicluster.found import FoundBicluster
+from latentia.bicluster.correlated.choice import choose_background
+from latentia.bicluster.correlated.groups import Groups
+from latentia.bicluster.correlated.sampling import GroupRequest
+from latentia.bicluster.correlated.screening import distinct_in_turn
 from latentia.bicluster.kernels.draws import Assignment
 from latentia.bicluster.kernels.label_prior import label_prior
 from latentia.bicluster.likelihoods import choose_likelihood
 from latentia.bicluster.modes import best_mode
-from latentia.bicluster.options import LEAST_BAYES_FACTOR, ChainOptions
-from latentia.bicluster.reporting import checked, found_biclusters
+from latentia.bicluster.options import LEAST_BAYES_FACTOR, QUERY_CHANCE, ChainOptions
+from latentia.bicluster.reporting import Findings, found_biclusters
 from latentia.bicluster.result import BiclusterResult
 from latentia.bicluster.spec import BiclusterSpec
 from latentia.bicluster.table import RATE_PRIOR, BiclusterTable
@@ -24,13 +26,11 @@ from latentia.core.threads import using_cores
 from latentia.core.wording import Argument, Message, input_error, some
 from latentia.data.encoding import EncodingOptions, Kind
 
-QUERY_CHANCE = 0.9  # high enough to hold a small bicluster, and low enough for a wrong row to drop out
-
 
 def find_biclusters(
     table: Any,
     levels: int = 3,
-    background: Literal["totals", "column", "shared"] = "totals",
+    background: Literal["totals", "column", "shared", "correlated"] | None = None,
     max_biclusters: int | None = None,
     query: Iterable[Hashable] | None = None,
     threshold: float = 0.5,
@@ -59,9 +59,10 @@ def find_biclusters(
         for the other orientation.
     levels : int
         Quantile bins for each column of measurements.
-    background : {"totals", "column", "shared"}
-        See `Bicluster`. Only "totals" is calibrated whatever the columns' distributions. "shared" gives the
-        paper's model and masking.
+    background : {"totals", "column", "shared", "correlated"}, optional
+        By default "totals", after a test of the columns. Where they are correlated, or with "correlated", only
+        biclusters that are distinct from one cloud are reported, with the probabilities of `fit_biclusters`. The
+        other three take the columns as independent, untested; see `Bicluster`. "shared" is the paper as written.
     max_biclusters : int, optional
     query : list of row labels, optional
         Find only the bicluster around these rows, each of which has a prior probability of 0.9. One that does not
@@ -96,20 +97,31 @@ def find_biclusters(
     >>> len(found)
     1
     """
-    encoding, options = (
-        EncodingOptions(levels, kind, missing),
-        ChainOptions(threshold, chains, draws, starts),
-    )
+    encoding, options = EncodingOptions(levels, kind, missing), ChainOptions(threshold, chains, draws, starts)
     priors = {"pattern_prior": pattern_prior, "background_prior": background_prior}
     most = None if max_biclusters is None else check_count("max_biclusters", max_biclusters)
+    is_tested, insist = background is None, background == "correlated"
+    paper = "totals" if is_tested or insist else background
     with using_cores(cores), progress_bar("Searching", show=progressbar) as bar:
-        source = BiclusterTable.read(table, choose_likelihood(likelihood, background), priors, encoding)
-        wanted = None if query is None else _query_positions(query, source.data.rows)
-        check_trace(float(chains) * draws * sum(source.values.shape))
-        found, reason = _mask_in_turn(source, wanted, most, options, np.random.default_rng(random_seed), bar)
+        source = BiclusterTable.read(table, choose_likelihood(likelihood, paper), priors, encoding)
+        wanted, (testing, rng) = source.query_positions(query), np.random.default_rng(random_seed).spawn(2)
+        sampler, reasons = None, []
+        if is_tested or insist:
+            sampler, *reasons = choose_background(
+                source, GroupRequest(chains, query=wanted), testing, insist=insist
+            )
+        if sampler is None:
+            findings = mask_in_turn(source, wanted, most, options, rng, bar)
+        elif wanted is None:
+            findings = distinct_in_turn(
+                source, Groups(sampler, sampler.sample(modules=False)), most, options, rng, bar
+            )
+        else:
+            findings = Groups(sampler, sampler.sample()).findings(threshold)
     settings = {
         "analysis": "find_biclusters",
-        "background": background,
+        "background": paper if sampler is None or wanted is None else "correlated",
+        "correlated": sampler is not None,
         "likelihood": likelihood,
         "max_biclusters": most,
         "query": None if wanted is None else source.data.rows[wanted].tolist(),
@@ -117,7 +129,8 @@ def find_biclusters(
         **priors,
         **asdict(options),
     }
-    return checked(BiclusterResult(source.data, tuple(found), settings, (reason, source.describe())))
+    binning = [source.describe()] if sampler is None or wanted is None else []
+    return findings.noting(*reasons, *binning).result(source.data, settings)
 
 
 def first_round(result: BiclusterResult) -> tuple[BiclusterSpec, list[Assignment]] | None:
@@ -125,59 +138,57 @@ def first_round(result: BiclusterResult) -> tuple[BiclusterSpec, list[Assignment
 
     None for a query or a joint fit, whose traces hold their one model, and for measurements, which are not kept.
     """
-    settings, data = result.settings, result.data
+    settings = result.settings
     if settings["analysis"] != "find_biclusters" or settings["query"] is not None:
         return None
     if (likelihood := choose_likelihood(settings["likelihood"], settings["background"])).measured:
         return None
     priors = {name: settings[name] for name in likelihood.parameters}
-    if (spec := BiclusterTable.of(data, likelihood, data.codes, priors).spec()) is None:
+    if (spec := BiclusterTable(None, result.data, likelihood, priors).spec()) is None:
         return None
-    rows, columns = (
-        result.rows_[:, None, spec.rows.positions],
-        result.columns_[:, None, spec.columns.positions],
+    rows = result.rows_[:, None, spec.rows.positions]
+    columns = result.columns_[:, None, spec.columns.positions]
+    return spec.at_purity(result[0].idata.attrs.get("purity", 1) if len(result) else 1), list(
+        map(Assignment, rows, columns)
     )
-    return spec.at_purity(result[0].spec.purity if len(result) else 1), list(map(Assignment, rows, columns))
 
 
-def _mask_in_turn(
+def mask_in_turn(
     table: BiclusterTable,
     query: np.ndarray | None,
     most: int | None,
     options: ChainOptions,
     rng: np.random.Generator,
     bar: Bar,
-) -> tuple[list[FoundBicluster], str]:
+) -> Findings:
     """The biclusters, and why there are no more."""
-    found: list[FoundBicluster] = []
-    masked = np.zeros(len(table.values), dtype=bool)
-    while len(found) != most:
+    check_trace(float(options.chains) * options.draws * sum(table.data.codes.shape))
+    findings, masked = Findings(), np.zeros(len(table.values), dtype=bool)
+    while len(found := findings.biclusters) != most:
         bar.describe(f"Searching for bicluster {len(found)} among {(~masked).sum():,} rows")
         sought = "further bicluster" if found else "bicluster"
         if (spec := table.spec(masked)) is None:
-            return found, "Too few rows, or varying columns, are left for a bicluster."
-        if (
-            mode := best_mode(table.purities(spec if query is None else _around(query, spec)), rng, options)
-        ) is None:
-            return found, f"No {sought} has a Bayes factor of {LEAST_BAYES_FACTOR} or more."
+            return findings.noting("Too few rows, or varying columns, are left for a bicluster.")
+        purities = table.purities(spec if query is None else _around(query, spec))
+        if (mode := best_mode(purities, rng, options)) is None:
+            return findings.noting(f"No {sought} has a Bayes factor of {LEAST_BAYES_FACTOR} or more.")
         mode.sample(options.draws)
         members = spec.rows.positions[mode.probability.rows[0] > options.threshold]
         masked[members] = True
         if len(members) == 1 and query is not None:
-            return found, "No other row resembles the query."
+            return findings.noting("No other row resembles the query.")
         if len(members) == 1:  # an odd row is no group, but would hide the groups behind it
             continue
-        if not (
-            new := found_biclusters(
-                table, mode, [mode.log_bayes_factor], options.threshold, rivals=mode.rivals
-            )
-        ):
+        new = found_biclusters(table, mode, [mode.log_bayes_factor], options.threshold, rivals=mode.rivals)
+        if not new:
             threshold = Argument("threshold", options.threshold)
-            return found, Message(f"A {sought} is likely, but has no row or no column above ", threshold, ".")
+            return findings.noting(
+                Message(f"A {sought} is likely, but has no row or no column above ", threshold, ".")
+            )
         found += new
         if query is not None:
-            return found, "This is the bicluster around the query."
-    return found, Message("The search stopped at ", Argument("max_biclusters", most), ".")
+            return findings.noting("This is the bicluster around the query.")
+    return findings.noting(Message("The search stopped at ", Argument("max_biclusters", most), "."))
 
 
 def _around(query: np.ndarray, spec: BiclusterSpec) -> BiclusterSpec:
@@ -190,17 +201,3 @@ def _around(query: np.ndarray, spec: BiclusterSpec) -> BiclusterSpec:
     row_prior = label_prior(np.where(is_named, QUERY_CHANCE, np.nan), *RATE_PRIOR)
     column_prior = label_prior(np.full(width, np.nan), RATE_PRIOR[0], width)
     return replace(spec, query=np.flatnonzero(is_named)).with_priors(row_prior, column_prior)
-
-
-def _query_positions(query: Any, rows: pd.Index) -> np.ndarray:
-    labels = pd.Index(list(query) if pd.api.types.is_list_like(query) else [query]).unique()
-    if labels.empty:
-        raise input_error(
-            Argument("query"), " is empty. Give the labels of the rows to search around, or leave it out."
-        )
-    positions = rows.get_indexer(labels)
-    if (positions < 0).any():
-        raise input_error(
-            Argument("query"), f" names rows that the table lacks: {some(labels[positions < 0])}."
-        )
-    return positions

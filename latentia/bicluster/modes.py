@@ -52,10 +52,7 @@ class Mode:
         return agreement(self.leader.latest.probability, chain.latest.probability).value >= SAME_MODE
 
     def choose_leader(self) -> None:
-        """With no background, the densest mode halves classes along gradients, so there the mode is kept."""
-        free = not self.leader.spec.divides_rows
-        candidates = (chain for chain in self.chains if free or self.holds(chain))
-        self.leader = max(candidates, key=attrgetter("log_evidence"))
+        self.leader = max(self.chains, key=attrgetter("log_evidence"))
 
     def sample(self, draws: int) -> None:
         """Take `draws` in each chain, starting again those that are in another mode, and run on until they mix."""

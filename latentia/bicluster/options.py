@@ -7,6 +7,7 @@ from latentia.core.checks import check_count
 from latentia.core.wording import Argument, input_error
 
 LEAST_BAYES_FACTOR = 20  # shuffled columns pass at most one time in this many
+QUERY_CHANCE = 0.9  # high enough to hold a small bicluster, and low enough for a wrong row to drop out
 LEAST_DRAWS = 10  # fewer cannot be diagnosed
 
 

@@ -1,11 +1,13 @@
 """Turn a sampled mode into biclusters under the table's own labels."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from latentia.bicluster.correlated.classifier import Classifier
 from latentia.bicluster.found import FoundBicluster
 from latentia.bicluster.kernels.draws import Assignment
 from latentia.bicluster.likelihoods.base import Source
@@ -13,15 +15,31 @@ from latentia.bicluster.modes import Mode
 from latentia.bicluster.result import BiclusterResult
 from latentia.bicluster.table import BiclusterTable
 from latentia.bicluster.trace import trace_of
+from latentia.data.encoding import Encoded
 from latentia.diagnostics.diagnosis import warn_of_problems
 
 
-def checked(result: BiclusterResult) -> BiclusterResult:
-    """Warn of any problem with the chains, and keep it among the result's notes."""
-    if (diagnosis := result.diagnose()).ok:
-        return result
-    warn_of_problems(diagnosis)
-    return replace(result, notes=(f"Warning: {diagnosis.verdict}", *result.notes))
+@dataclass
+class Findings:
+    """What an analysis has found, on its way to a result."""
+
+    biclusters: list[FoundBicluster] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    number_probability: pd.Series | None = None
+    classifier: Classifier | None = None
+
+    def noting(self, *notes: str) -> "Findings":
+        return replace(self, notes=[*self.notes, *notes])
+
+    def result(self, data: Encoded, settings: dict[str, Any]) -> BiclusterResult:
+        """It warns of any problem with the chains, and keeps it among the notes."""
+        result = BiclusterResult(
+            data, tuple(self.biclusters), settings, (*self.notes,), self.number_probability, self.classifier
+        )
+        if (diagnosis := result.diagnose()).ok:
+            return result
+        warn_of_problems(diagnosis)
+        return replace(result, notes=(f"Warning: {diagnosis.verdict}", *result.notes))
 
 
 def found_biclusters(
@@ -40,9 +58,7 @@ def found_biclusters(
     for k in np.flatnonzero(members.rows.any(axis=1) & members.columns.any(axis=1)).tolist():
         own = members.columns[k]
         values = table.values[np.ix_(spec.rows.positions, spec.columns.positions[own])]
-        source = Source(
-            table.data.encoding.take(spec.columns.positions[own]), values, members.rows[k], table.scale
-        )
+        source = Source(table.data.encoding.take(spec.columns.positions[own]), values, members.rows[k])
         fingerprint = spec.likelihood.fingerprint(source, patterns[k, own], tuple(part[own] for part in rest))
         row_probability = pd.Series(spec.rows.spread(rows[k]), table.data.rows, name="probability")
         column_probability = pd.Series(

@@ -10,9 +10,11 @@ import xarray as xr
 from scipy.special import expit, softmax
 
 from latentia.bicluster import figures
+from latentia.bicluster.correlated.classifier import Classifier
 from latentia.bicluster.found import FoundBicluster
 from latentia.core.result import Result, Summary
 from latentia.data.encoding import Encoded
+from latentia.data.table import check_same_width
 from latentia.diagnostics.diagnosis import Diagnosis, combined
 
 if TYPE_CHECKING:
@@ -32,12 +34,16 @@ class BiclusterResult(Result):
         The analysis that was called, under "analysis", and its arguments.
     notes : tuple of str
         What was done, and why the search stopped.
+    number_probability : Series or None
+        The posterior over the number of groups, where the columns are correlated and it was inferred. 0 is one cloud.
     """
 
     data: Encoded
     biclusters: tuple[FoundBicluster, ...]
     settings: dict[str, Any]
     notes: tuple[str, ...]
+    number_probability: pd.Series | None = None
+    classifier: Classifier | None = None
 
     def __len__(self) -> int:
         return len(self.biclusters)
@@ -95,19 +101,26 @@ class BiclusterResult(Result):
         """The PyMC model, where all the biclusters share it."""
         return self._representative().model
 
-    def score(self, table: Any) -> pd.DataFrame:
+    def score(self, table: Any, *, covariates: Any = None) -> pd.DataFrame:
         """New rows x biclusters log likelihood ratios; see `FoundBicluster.score`."""
+        if self.classifier is not None and self.settings["background"] == "correlated":
+            check_same_width(table, self.data.columns, self.data.encoding.left_out)
+            ratios = self.classifier.log_ratios(table, covariates)
+            return self._side_by_side([ratios[group] for group in self.classifier.reported], ratios.index)
         scores = [found.score(table) for found in self]
         return self._side_by_side(scores, scores[0].index if scores else self.data.encoding.apply(table).rows)
 
-    def predict_proba(self, table: Any = None) -> pd.DataFrame:
+    def predict_proba(self, table: Any = None, *, covariates: Any = None) -> pd.DataFrame:
         """Each new row's probability of being in each bicluster; without a table, `membership`.
 
         It weighs the rows' scores by the biclusters' sizes. Under masking, a row that an earlier bicluster takes
-        is not offered to a later one.
+        is not offered to a later one. A fit with covariates needs those of the new rows, unless `table` has them.
         """
         if table is None:
             return self.membership
+        if self.classifier is not None:
+            check_same_width(table, self.data.columns, self.data.encoding.left_out)
+            return self.classifier.probabilities(table, covariates)
         scores = self.score(table)
         if not len(self):
             return scores
@@ -123,9 +136,9 @@ class BiclusterResult(Result):
                 chances[:, 1:] *= np.cumprod(1 - chances[:, :-1], axis=1)
         return pd.DataFrame(chances, scores.index, scores.columns)
 
-    def predict(self, table: Any = None) -> pd.Series:
+    def predict(self, table: Any = None, *, covariates: Any = None) -> pd.Series:
         """Each row's most probable bicluster among those above the threshold; -1 for none."""
-        chances = self.predict_proba(table)
+        chances = self.predict_proba(table, covariates=covariates)
         with_none = np.column_stack([np.full(len(chances), self.settings["threshold"]), chances.to_numpy()])
         return pd.Series(with_none.argmax(axis=1) - 1, index=chances.index, name="bicluster")
 

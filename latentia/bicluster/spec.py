@@ -62,11 +62,6 @@ class BiclusterSpec:
         """Of the codes; measurements have none."""
         return 0 if self.likelihood.measured else self.parameters["pattern_prior"].shape[1]
 
-    @property
-    def divides_rows(self) -> bool:
-        """Whether every row is in exactly one bicluster."""
-        return self.rows.prior.exclusive and not self.rows.prior.b
-
     def with_priors(
         self, rows: LabelPrior, columns: LabelPrior, form: KernelForm | None = None
     ) -> "BiclusterSpec":

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from latentia.bicluster.likelihoods import LIKELIHOODS, choose_likelihood
 from latentia.bicluster.likelihoods.base import Likelihood, Parameters
 from latentia.bicluster.spec import Axis, BiclusterSpec
 from latentia.core.limits import check_cells
-from latentia.data.class_scale import ClassScale
+from latentia.core.wording import Argument, input_error, some
 from latentia.data.encoding import Encoded, Encoding, EncodingOptions
 from latentia.data.table import BLOCK_CELLS, Table, as_table
 
@@ -21,20 +23,16 @@ LEAST_ROWS = 3  # two members, and one row to set them apart from
 
 @dataclass(frozen=True, eq=False)
 class BiclusterTable:
-    """`values` are the cells as `likelihood` reads them, and `given` holds the parameters that the user gave.
+    """`source` holds the raw cells, and `stated` the likelihood's parameters as the user gave them, or None."""
 
-    Where the table is divided into classes, `scale` is that of its measurements.
-    """
-
+    source: Any
     data: Encoded
     likelihood: Likelihood
-    values: np.ndarray
-    given: Parameters
-    scale: ClassScale | None = None
+    stated: Mapping[str, Any]
 
     @classmethod
     def read(
-        cls, table: Any, likelihood: Likelihood | None, given: Mapping[str, Any], options: EncodingOptions
+        cls, table: Any, likelihood: Likelihood | None, stated: Mapping[str, Any], options: EncodingOptions
     ) -> "BiclusterTable":
         """Encode a table, unless it is too large. With no `likelihood`, its cells decide on one."""
         source = as_table(table)
@@ -42,17 +40,35 @@ class BiclusterTable:
         data = options.encode(source, pooled=True)
         if len(data.rows) == 1:
             raise ValueError("The table has one row; a bicluster sets some rows apart from others.")
-        likelihood = likelihood or _usual_likelihood(source, data.encoding)
-        return cls.of(data, likelihood, likelihood.read(source, data), given)
+        read = cls(source, data, likelihood or _usual_likelihood(source, data.encoding), stated)
+        read.given  # noqa: B018  (a wrong parameter is refused at once)
+        return read
 
-    @classmethod
-    def of(
-        cls, data: Encoded, likelihood: Likelihood, values: np.ndarray, given: Mapping[str, Any]
-    ) -> "BiclusterTable":
-        shape = len(data.columns), int(data.encoding.n_levels.max())
-        stated = {name: value for name, value in given.items() if value is not None}
-        checked = {name: likelihood.check_parameter(name, value, *shape) for name, value in stated.items()}
-        return cls(data, likelihood, values, checked)
+    @cached_property
+    def given(self) -> Parameters:
+        shape = len(self.data.columns), int(self.data.encoding.n_levels.max())
+        stated = {name: value for name, value in self.stated.items() if value is not None}
+        return {name: self.likelihood.check_parameter(name, value, *shape) for name, value in stated.items()}
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """The cells as the likelihood reads them."""
+        return self.likelihood.read(self.source, self.data)
+
+    def query_positions(self, query: Any) -> np.ndarray | None:
+        if query is None:
+            return None
+        labels, named = (
+            pd.Index(list(query) if pd.api.types.is_list_like(query) else [query]).unique(),
+            Argument("query"),
+        )
+        if labels.empty:
+            raise input_error(
+                named, " is empty. Give the labels of the rows to search around, or leave it out."
+            )
+        if ((positions := self.data.rows.get_indexer(labels)) < 0).any():
+            raise input_error(named, f" names rows that the table lacks: {some(labels[positions < 0])}.")
+        return positions
 
     def spec(
         self, masked: np.ndarray | None = None, hidden: np.ndarray | None = None

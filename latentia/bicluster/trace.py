@@ -65,6 +65,11 @@ def trace_of(spec: BiclusterSpec, chains: Sequence[Draws], **attributes: Any) ->
 
 
 def spec_of_trace(tree: xr.DataTree) -> BiclusterSpec:
+    if "number" in tree["posterior"] and "background" in tree.attrs:
+        raise ValueError(
+            "These groups come from a model of correlated columns, which has no evidence for the table's cells. Its "
+            "number_probability compares numbers of groups; to weigh other models, fit with background='independent'."
+        )
     if (likelihood := LIKELIHOODS.get(str(tree.attrs.get("likelihood")))) is None:
         raise TypeError(
             "This DataTree does not record its model. Pass the fit or the pm.Model that it came from; az.compare "

@@ -50,7 +50,7 @@ def check_chains(tree: xr.DataTree, roles: Roles, dispersed: bool | None, most_q
     posterior = tree["posterior"].to_dataset()
     statistics = tree["sample_stats"].to_dataset() if "sample_stats" in tree.children else xr.Dataset()
     groupings = groupings_of(tree, roles)
-    values = _values(posterior, statistics, groupings)
+    values = _values(posterior.drop_vars(roles.unnumbered, errors="ignore"), statistics, groupings)
     names, count = posterior.get_index("chain"), posterior.sizes["chain"]
     lp = _matrix(values["lp"]).sum(axis=2) if "lp" in values else None
     heights = np.zeros(count) if lp is None else lp.mean(axis=1)

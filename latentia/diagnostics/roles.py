@@ -24,17 +24,25 @@ class Roles:
         Other 0/1 labels.
     memberships : list
         Variables of the group `chain_membership`: chains x rows x states probabilities.
+    unnumbered : list
+        Labels whose numbers mean nothing from one draw to the next, which are left unchecked.
     """
 
     biclusters: list[tuple[str, str]] = field(default_factory=list)
     states: list[str] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)
     memberships: list[str] = field(default_factory=list)
+    unnumbered: list[str] = field(default_factory=list)
 
     @property
     def variables(self) -> set[str]:
         """The posterior's variables that have a role."""
-        return {*(name for pair in self.biclusters for name in pair), *self.states, *self.labels}
+        return {
+            *(name for pair in self.biclusters for name in pair),
+            *self.states,
+            *self.labels,
+            *self.unnumbered,
+        }
 
     def record(self, tree: xr.DataTree) -> xr.DataTree:
         """Write the roles among the tree's attributes, as text so that netCDF keeps them, and return the tree."""
@@ -58,6 +66,7 @@ def roles_of(tree: xr.DataTree, model: Any = None) -> Roles:
         [name for name in roles.states if name in drawn],
         [name for name in (*roles.labels, *unpaired) if name in drawn],
         [name for name in roles.memberships if name in by_chain],
+        roles.unnumbered,
     )
 
 

@@ -11,6 +11,7 @@ from latentia.diagnostics.chain_checks import BAD_RHAT, Checks
 
 GOOD_RHAT, GOOD_ESS = 1.01, 400  # enough for the ends of intervals (Vehtari and others 2021)
 BAD_ESS = 100  # below it, the error of a mean is over a tenth of the posterior's spread
+FEW_STUCK = 0.05  # of the rows; so few between two groups leave the groups themselves as they are
 RARE_DIVERGENCES = 0.001  # of the draws: too few to move a mean
 
 type Findings = tuple[dict[str, str], list[str]]
@@ -27,6 +28,8 @@ def judge_chains(checks: Checks, record: Mapping[Any, Any]) -> Findings:
 
     A latent fit adds the problems of its model, which no number of draws would cure.
     """
+    if record.get("pooled"):
+        return _pooled(checks)
     problems, notes = _modes(checks), []
     mixing_problems, mixing_notes = _mixing(checks)
     if not problems:  # R-hat across modes, or across switched labels, would only say the same again
@@ -76,6 +79,25 @@ def judge_chains(checks: Checks, record: Mapping[Any, Any]) -> Findings:
             f"Left out of the table: {checks.unchecked:,} quantities that a screen found better mixed."
         )
     return json.loads(record.get("model_problems", "{}")) | problems, notes
+
+
+def _pooled(checks: Checks) -> Findings:
+    """Chains that each searched for themselves, and whose draws are all pooled. What counts is that they agree."""
+    problems, (slow, notes) = {}, _mixing(checks)
+    stuck = checks.labels.index[checks.labels["status"] == "stuck"].get_level_values("label").nunique()
+    if (
+        checks.chains["mode"].any()
+        or stuck > FEW_STUCK * checks.labels.index.get_level_values("label").nunique()
+    ):
+        problems["uncertain groups"] = (
+            "Chains that began apart disagree on some of the groups. The probabilities pool all the chains, so they "
+            "show that doubt, but only roughly: rely on the rows near 1, and take more chains to steady the rest."
+        )
+    elif slow:
+        notes.append(
+            "The chains agree on the groups. Their finer classes mix slowly, so intervals need more draws."
+        )
+    return problems, notes + ["One chain cannot show other modes. Run four."] * (len(checks.chains) == 1)
 
 
 def _modes(checks: Checks) -> dict[str, str]:

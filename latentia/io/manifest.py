@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from latentia.io.saved_forms import FORMS, groups_of
-from latentia.io.saved_types import SAVED_TYPES, is_saved_type, saved_type
+from latentia.io.saved_types import FORMER_FIELDS, SAVED_TYPES, is_saved_type, saved_type
 
 OWN_GROUP = "/latentia"
 _PLAIN = (str, int, bool, type(None))
@@ -170,6 +170,7 @@ def _record(name: str, values: dict[str, Any]) -> Any:
     if name not in SAVED_TYPES:
         raise UnknownPartError(f"a value of type {name!r:.60}")
     cls = saved_type(name)
+    values = {field: value for field, value in values.items() if field not in FORMER_FIELDS.get(name, ())}
     if unknown := values.keys() - {field.name for field in fields(cls)}:
         raise UnknownPartError(f"a {name} with the field {min(unknown)!r:.60}")
     return cls(**values)

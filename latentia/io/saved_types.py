@@ -5,7 +5,9 @@ from importlib import import_module
 # The names are part of the file format: a class may move to another module, but keeps its name.
 SAVED_TYPES = {
     "BiclusterResult": "latentia.bicluster.result",
-    "ClassScale": "latentia.data.class_scale",
+    "Classifier": "latentia.bicluster.correlated.classifier",
+    "GroupFingerprint": "latentia.bicluster.correlated.columns",
+    "Projection": "latentia.bicluster.correlated.components",
     "Comparison": "latentia.studies.comparing",
     "Covariates": "latentia.data.respondents",
     "CrossValidation": "latentia.studies.cross_validation",
@@ -23,6 +25,8 @@ SAVED_TYPES = {
     "Summary": "latentia.core.result",
     "Units": "latentia.data.weights",
 }
+# Fields of earlier releases that held nothing in any file, and are dropped on loading.
+FORMER_FIELDS = {"NormalFingerprint": {"scale"}}
 
 
 def is_saved_type(cls: type) -> bool:

@@ -11,7 +11,6 @@ import pandas as pd
 from latentia.bicluster.kernels.cells import Cells
 from latentia.bicluster.kernels.draws import Assignment
 from latentia.bicluster.kernels.shared_background import SharedBackground
-from latentia.data.class_scale import ClassScale
 from latentia.data.encoding import Encoded, Encoding
 from latentia.data.table import Table
 
@@ -39,7 +38,6 @@ class Source(NamedTuple):
     encoding: Encoding
     values: np.ndarray
     members: np.ndarray
-    scale: ClassScale | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +60,9 @@ class Fingerprint(ABC):
     def score(self, table: Any) -> pd.Series:
         """Each row's log likelihood ratio, pattern against background, from raw values."""
 
-    @abstractmethod
     def likeness(self, cells: np.ndarray) -> np.ndarray:
         """A measure that grows as rows resemble the pattern, from cells as the model observes them."""
+        return np.nansum(cells * np.sign(self.inside - self.outside), axis=1)
 
 
 class Likelihood(ABC):

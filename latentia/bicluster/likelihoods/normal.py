@@ -28,7 +28,6 @@ from latentia.bicluster.likelihoods.base import (
 from latentia.core.compile import lean_kernel
 from latentia.core.limits import MAX_NORMAL_CELLS
 from latentia.core.wording import some
-from latentia.data.class_scale import ClassScale
 from latentia.data.encoding import Encoded, Encoding
 from latentia.data.normal_scores import normal_scores
 from latentia.data.table import Table
@@ -105,13 +104,11 @@ class NormalFingerprint(Fingerprint):
     """Mean normal scores inside the bicluster and in the background, with the noise around them.
 
     `reference` holds the measurements that the scores rank against, and `members` marks the bicluster's rows.
-    Where a table was divided into classes, `scale` takes the place of ranks.
     """
 
     sigma: np.ndarray
     reference: np.ndarray
     members: np.ndarray
-    scale: ClassScale | None = None
 
     @property
     def pattern(self) -> pd.DataFrame:
@@ -124,12 +121,9 @@ class NormalFingerprint(Fingerprint):
     def score(self, table: Any) -> pd.Series:
         values, rows = self.encoding.measurements(table)
         scale, columns = self.scale, self.encoding.columns
-        scores = scale.apply(table, columns) if scale else normal_scores(values, self.reference)
+        scores = normal_scores(values, self.reference)
         ratios = ((scores - self.outside) ** 2 - (scores - self.inside) ** 2) / (2 * self.sigma**2)
         return pd.Series(np.nansum(ratios, axis=1), index=rows, name="score")
-
-    def likeness(self, cells: np.ndarray) -> np.ndarray:
-        return np.nansum(cells * np.sign(self.inside - self.outside), axis=1)
 
     def _frame(self, rows: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
         cells = pd.DataFrame(self.reference[rows], columns=self.encoding.columns)
@@ -221,5 +215,5 @@ class Normal(Likelihood):
 
     def fingerprint(self, source: Source, pattern: np.ndarray, rest: Posterior) -> Fingerprint:
         (shift, _), (sigma, outside) = pattern.T, rest
-        encoding, values, members, scale = source
-        return NormalFingerprint(encoding, outside + shift, outside, sigma, values, members, scale)
+        encoding, values, members = source
+        return NormalFingerprint(encoding, outside + shift, outside, sigma, values, members)

@@ -1,0 +1,1 @@
+"""Groups of rows in a table whose columns are correlated."""

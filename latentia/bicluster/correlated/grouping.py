@@ -1,0 +1,139 @@
+"""From a draw's classes to groups, and from many draws to one set of groups.
+
+A cloud that is skewed or flat takes several normal classes. They are one group, as nothing separates them.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.spatial.distance import pdist, squareform
+
+from latentia.bicluster.correlated.chain import Partition, by_first_appearance, class_sums
+from latentia.bicluster.correlated.spec import VARIANCES, PartitionSpec
+
+# Two neighbouring parts of a density with one peak are never much further apart, over the sum of their standard
+# deviations, than the halves of a uniform one are.
+ONE_PEAK = np.sqrt(3)
+# Where there are groups, a pair stays apart if its separation is this share of the widest, or plain by itself. Less
+# would count the lumps of every real group; more would merge subtypes beside a distant type.
+COMPARABLE, PLAIN_VALLEY = 2 / 3, 2.3
+PRIOR_ROWS = (
+    3  # the weight of the pooled spread in a class's own, so that a few rows cannot look tight by chance
+)
+NEIGHBOURS = 4  # of each class, among which the least separated pair is sought
+CANDIDATES = 40  # draws that are tried as the one that the others are numbered by
+
+
+def adjusted_scores(spec: PartitionSpec, partition: Partition) -> tuple[np.ndarray, np.ndarray]:
+    """The scores without the part that the covariates explain within classes, and its slopes."""
+    weights, design = 1 / VARIANCES[partition.scales], spec.design[:, 1:]
+    if not design.size:
+        return spec.scores, np.zeros((0, spec.scores.shape[1]))
+    # Shrunken class means, as in the model, so that a covariate that is constant within classes is no trouble.
+    doubts = 1 / (1 / spec.class_variance + np.bincount(partition.classes, weights))
+    centred = design - np.average(design, axis=0, weights=weights)
+    within = centred - (doubts[:, None] * class_sums(partition.classes, weights, centred))[partition.classes]
+    slopes = np.linalg.lstsq((within.T * weights) @ centred, (within.T * weights) @ spec.scores)[0]
+    return spec.scores - design @ slopes, slopes
+
+
+def distinct_groups(spec: PartitionSpec, partition: Partition) -> np.ndarray:
+    """Each row's group. The table is one cloud unless some pair of classes is further apart than one peak allows."""
+    steps = list(_merges(spec, partition))
+    strongest = max((separation for separation, _ in steps), default=0.0)
+    if strongest <= ONE_PEAK:
+        return np.zeros_like(partition.classes)
+    needed = min(COMPARABLE * strongest, PLAIN_VALLEY)
+    return next(group_of for separation, group_of in steps if separation >= needed)[partition.classes]
+
+
+def _merges(spec: PartitionSpec, partition: Partition) -> Iterator[tuple[float, np.ndarray]]:
+    """Merge the least separated pair of classes, again and again. Yields its separation and each class's group.
+
+    The separation is the distance between the two along their linear discriminant, over the sum of their standard
+    deviations there. It is taken one standard error lower than it seems.
+    """
+    classes, weights = partition.classes, 1 / VARIANCES[partition.scales]
+    scores, sizes = adjusted_scores(spec, partition)[0], np.bincount(classes).astype(float)
+    (n, d), masses, group_of = scores.shape, np.bincount(classes, weights), np.arange(len(sizes))
+    means = class_sums(classes, weights, scores) / masses[:, None]
+    residuals = ((scores - means[classes]) * np.sqrt(weights)[:, None])[np.argsort(classes, kind="stable")]
+    scatters = np.array([part.T @ part for part in np.split(residuals, sizes.cumsum()[:-1].astype(int))])
+    while (count := len(sizes)) > 1:
+        freedom = max(n - count - spec.design.shape[1] + 1, 1)
+        solved = means @ np.linalg.inv(scatters.sum(axis=0) / freedom + 1e-9 * np.diag(scores.var(axis=0)))
+        products = solved @ means.T
+        squares = (
+            np.add.outer(products.diagonal(), products.diagonal()) - 2 * products + np.diag([np.inf] * count)
+        )
+        unbiased = squares * max(freedom - d - 1, 0.01) / freedom - d * np.add.outer(1 / masses, 1 / masses)
+        firsts = np.arange(count).repeat(min(NEIGHBOURS, count - 1))
+        seconds = unbiased.argsort(axis=1)[:, : min(NEIGHBOURS, count - 1)].ravel()
+        directions, spread = solved[firsts] - solved[seconds], 0.0
+        for side in (firsts, seconds):
+            own = np.einsum("pi,pi->p", (scatters[side] @ directions[..., None])[..., 0], directions)
+            variance = (own / squares[firsts, seconds].clip(1e-12) + PRIOR_ROWS) / (
+                sizes[side] - 1 + PRIOR_ROWS
+            )
+            spread = spread + np.sqrt(variance * sizes[side] / masses[side])
+        error = np.sqrt(1 / sizes[firsts] + 1 / sizes[seconds])
+        separation = np.sqrt(unbiased[firsts, seconds].clip(0.01)) / spread * np.exp(-error)
+        yield separation.min(), group_of
+        kept, lost = sorted((firsts[separation.argmin()], seconds[separation.argmin()]))
+        gap, mass = means[lost] - means[kept], masses[kept] + masses[lost]
+        scatters[kept] += scatters[lost] + np.outer(gap, gap) * masses[kept] * masses[lost] / mass
+        means[kept] += gap * masses[lost] / mass
+        masses[kept], sizes[kept], others = mass, sizes[kept] + sizes[lost], np.arange(count) != lost
+        sizes, masses, means, scatters = sizes[others], masses[others], means[others], scatters[others]
+        group_of = np.where(group_of == lost, kept, group_of - (group_of > lost))
+
+
+def ward_groups(spec: PartitionSpec, partition: Partition, count: int) -> np.ndarray:
+    """Each row's group, once the classes have been merged down to `count` by Ward's criterion on the scores."""
+    sizes, group_of = np.bincount(partition.classes).astype(float), np.arange(partition.classes.max() + 1)
+    sums = class_sums(partition.classes, np.ones(len(spec.scores)), adjusted_scores(spec, partition)[0])
+    while len(sizes) > count:
+        costs = squareform(pdist(sums / sizes[:, None], "sqeuclidean")) / np.add.outer(1 / sizes, 1 / sizes)
+        kept, lost = sorted(divmod(int((costs + np.diag([np.inf] * len(sizes))).argmin()), len(sizes)))
+        sums[kept], sizes[kept] = sums[kept] + sums[lost], sizes[kept] + sizes[lost]
+        sums, sizes = np.delete(sums, lost, axis=0), np.delete(sizes, lost)
+        group_of = np.where(group_of == lost, kept, group_of - (group_of > lost))
+    return group_of[partition.classes]
+
+
+def numbered_alike(draws: Sequence[np.ndarray], count: int) -> np.ndarray:
+    """Draws x rows: the draws' groups under the numbers of one consensus of `count` groups, the largest first.
+
+    It starts as the draw that disagrees with the others on the fewest pairs of rows (Binder 1978). Each group of a
+    draw takes the number that most of its rows have there.
+    """
+
+    def spaced(some: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+        return some[:: -(-len(some) // CANDIDATES)]
+
+    def loss(candidate: np.ndarray) -> float:
+        shared = np.mean([(overlaps(other, candidate) ** 2).sum() for other in spaced(draws)])
+        return float((np.bincount(candidate) ** 2.0).sum() - 2 * shared)
+
+    consensus = min(spaced([draw for draw in draws if draw.max() + 1 == count]), key=loss)
+    for _ in range(2):
+        consensus = np.argsort(np.argsort(-np.bincount(consensus), kind="stable"))[consensus]
+        numbered = np.array([overlaps(draw, consensus).argmax(axis=1)[draw] for draw in draws], np.int16)
+        consensus = by_first_appearance(shares(numbered).argmax(axis=0))
+    return numbered
+
+
+def shares(numbered: np.ndarray) -> np.ndarray:
+    """Groups x rows: in what share of the draws each row is in each group."""
+    draws, n = numbered.shape
+    counts = np.zeros((numbered.max() + 1, n))
+    for draw in numbered:
+        counts[draw, np.arange(n)] += 1
+    return counts / draws
+
+
+def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    shape = int(first.max()) + 1, int(second.max()) + 1
+    return np.bincount(first.astype(np.int64) * shape[1] + second, minlength=shape[0] * shape[1]).reshape(
+        shape
+    )

@@ -1,0 +1,139 @@
+"""The groups of a table with correlated columns, as biclusters."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from latentia.bicluster.correlated.chain import Partition, PartitionChain
+from latentia.bicluster.correlated.classifier import Classifier
+from latentia.bicluster.correlated.columns import GroupFingerprint, column_probability, value_moments
+from latentia.bicluster.correlated.grouping import distinct_groups, shares
+from latentia.bicluster.correlated.sampling import GroupDraws, GroupSampler
+from latentia.bicluster.correlated.trace import trace_of_groups
+from latentia.bicluster.found import FoundBicluster
+from latentia.bicluster.kernels.partition_sweep import log_split_ratio
+from latentia.bicluster.options import QUERY_CHANCE
+from latentia.bicluster.reporting import Findings, on_own_evidence
+from latentia.bicluster.spec import LARGEST_ANSWER
+from latentia.bicluster.table import RATE_PRIOR
+from latentia.core.wording import counted, some
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The consensus of the draws. Its groups are the likeliest group of each row; one cloud has none."""
+
+    sampler: GroupSampler
+    draws: GroupDraws
+
+    @cached_property
+    def _consensus(self) -> tuple[np.ndarray, Partition]:
+        """The numbers in the draws of the groups that are some row's likeliest, and the rows' groups among those."""
+        chances = shares(self.draws.numbered.reshape(-1, len(self.sampler.positions)))
+        lines, classes = np.unique(chances.argmax(axis=0), return_inverse=True)
+        return lines, Partition(classes, np.median(self.draws.scales, axis=(0, 1)).astype(np.int8))
+
+    def __len__(self) -> int:
+        return len(lines) if len(lines := self._consensus[0]) > 1 else 0
+
+    @cached_property
+    def probability(self) -> np.ndarray:
+        """Groups x all the table's rows."""
+        positions, lines = self.sampler.positions, self._consensus[0][: len(self)]
+        whole = np.zeros((len(self), len(self.sampler.components.usable)))
+        whole[:, positions] = shares(self.draws.numbered.reshape(-1, len(positions)))[lines]
+        return whole
+
+    @cached_property
+    def log_bayes_factors(self) -> np.ndarray:
+        """Of each group against its being one with the nearest other, at the consensus. So each is a lower bound."""
+        chain, count = PartitionChain(self.sampler.spec, np.random.default_rng(0)), len(self)
+        chain.place(partition := self._consensus[1])
+        own = chain.state.classes[np.unique(partition.classes, return_index=True)[1]].tolist()
+        form = chain.spec.form
+        return np.array(
+            [min(log_split_ratio(form, chain.state, a, b) for b in own if b != a) for a in own[:count]]
+        )
+
+    def classifier(self, reported: list[int]) -> Classifier:
+        return Classifier.of(
+            self.sampler.components, self.sampler.spec, self._consensus[1], np.array(reported, int)
+        )
+
+    def findings(self, threshold: float) -> Findings:
+        """All the groups that have a member or, with a query, the one around it."""
+        request, notes = self.sampler.request, self.notes()
+        chosen = {group: rows for group, rows in enumerate(self.probability) if rows.max() > threshold}
+        if request.query is not None:
+            chosen = self._around(request.query)
+            notes.insert(
+                0, "This is the group around the query." if chosen else "No group holds most of the query."
+            )
+        classifier = self.classifier(list(chosen)) if chosen else None
+        found = self._biclusters(chosen, classifier, threshold) if classifier else []
+        return Findings(found, notes, None if request.count else self.draws.number_probability, classifier)
+
+    def _around(self, query: np.ndarray) -> dict[int, np.ndarray]:
+        """The group that holds most of the query, with the probabilities under the query's prior, if one does.
+
+        A named row had only the group's share of the rows as its prior, and now gets `QUERY_CHANCE`.
+        """
+        if not len(self):
+            return {}
+        group = int(self.probability[:, query].sum(axis=1).argmax())
+        chances = self.probability[group].copy()
+        if chances[query].mean() <= 0.5 or (share := chances.mean()) > LARGEST_ANSWER:
+            return {}
+        raised = chances[query] * QUERY_CHANCE / share
+        chances[query] = raised / (raised + (1 - chances[query]) * (1 - QUERY_CHANCE) / (1 - share))
+        return {group: chances}
+
+    def _biclusters(
+        self, chosen: dict[int, np.ndarray], classifier: Classifier, threshold: float
+    ) -> list[FoundBicluster]:
+        """One for each chosen group, with these row probabilities."""
+        components, (lines, partition) = self.sampler.components, self._consensus
+        labels = np.full(len(components.usable), -1)
+        labels[self.sampler.positions] = partition.classes
+        columns = on_own_evidence(column_probability(components, labels).clip(0, 1), *RATE_PRIOR)
+        moments, order = value_moments(components, labels), np.argsort(self.sampler.positions)
+        idata, found = trace_of_groups(self.sampler.spec, self.draws, order), []
+        for group, rows in chosen.items():
+            fingerprint = GroupFingerprint.of(
+                moments, classifier, group, np.flatnonzero(columns[group] > threshold)
+            )
+            row_probability = pd.Series(rows, components.numbers.rows, name="probability")
+            by_column = pd.Series(columns[group], components.projection.encoding.columns, name="probability")
+            evidence = float(self.log_bayes_factors[group])
+            found.append(
+                FoundBicluster(
+                    row_probability, by_column, threshold, evidence, fingerprint, idata, int(lines[group])
+                )
+            )
+        return found
+
+    def notes(self) -> list[str]:
+        components, spec, notes = self.sampler.components, self.sampler.spec, []
+        if self.sampler.request.count is None:
+            chance = self.draws.number_probability
+            number = counted(chance.idxmax(), "group") if len(self) else "one cloud, with no groups"
+            notes.append(f"The likeliest reading is {number}, with probability {chance.max():.2f}.")
+        elif len(self) and (count := distinct_groups(spec, self._consensus[1]).max() + 1) < len(self):
+            notes.append(
+                f"Valleys part these groups into only {counted(count, 'cloud')}; the other borders cut gradients."
+            )
+        if self.draws.modules:
+            notes.append(
+                "Most rows lie in one continuum, which is reported as modules. No valley need part those."
+            )
+        if not components.usable.all():
+            left_out = some(components.numbers.rows[~components.usable])
+            notes.append(
+                f"These rows have no cell, or are on another scale than the rest, so they are in no group: {left_out}."
+            )
+        return [
+            *notes,
+            f"The model describes the rows by {counted(spec.scores.shape[1], 'principal component')}.",
+        ]

@@ -1,0 +1,85 @@
+"""A table as numbers that are read a block of rows at a time, so that a sparse one is never made dense."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from latentia.core.cancellation import check_interrupt
+from latentia.data.counts import log_at_depth, row_totals, stored, typical_depth
+from latentia.data.encoding import Encoding
+from latentia.data.table import as_table
+
+BLOCK_CELLS = 2_000_000  # small enough for the cache, and large enough for BLAS
+CLEAR_DEPTH = (
+    2.0  # times the variance of the totals of independent columns; below it, depth makes no bicluster
+)
+LEAST_GENES = 50  # in fewer columns, a row's total is signal rather than its depth
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """`values` is an array or a CSR array, with NaN for a missing cell. Counts have `totals`, and are logs at `depth`."""
+
+    values: Any
+    rows: pd.Index
+    depth: float | None = None
+    totals: np.ndarray | None = None
+
+    @classmethod
+    def read(cls, table: Any, encoding: Encoding) -> "Numbers":
+        """The columns of `encoding`: numbers as they are, and categories by their codes."""
+        source = as_table(table).select(encoding.columns)
+        if sparse.issparse(source.values):
+            values = sparse.csr_array(source.values, dtype=float, copy=True)
+            values.data[np.isin(values.data, encoding.missing)] = np.nan
+            if 0 not in encoding.missing:
+                return cls(values, source.rows)
+        holds_numbers = np.array(
+            [own is None or all(type(v) in (int, float) for v in own) for own in encoding.categories]
+        )
+        values = np.empty(source.shape)
+        if holds_numbers.any():
+            values[:, holds_numbers] = encoding.take(np.flatnonzero(holds_numbers)).measurements(source)[0]
+        if not holds_numbers.all():
+            codes = encoding.take(np.flatnonzero(~holds_numbers)).apply(source).codes
+            values[:, ~holds_numbers] = np.where(codes < 0, np.nan, codes)
+        return cls(values, source.rows)
+
+    def differ_in_depth(self, encoding: Encoding) -> bool:
+        """Whether the cells are counts, in rows whose totals vary far more than independent columns would make them.
+
+        Counts are many columns of whole numbers from 0, which are not a survey's codes.
+        """
+        cells, is_sparse = stored(self.values), sparse.issparse(self.values)
+        if len(encoding.columns) < LEAST_GENES or not (is_sparse or encoding.measured.all()):
+            return False
+        if ((cells < 0) | (cells > np.floor(cells))).any():
+            return False
+        sums = np.sum(
+            [(np.nansum(block, axis=0), np.nansum(block**2, axis=0)) for _, block in self.blocks()], axis=0
+        )
+        mean, square = sums / len(self.rows)
+        return bool(row_totals(self.values).var() > CLEAR_DEPTH * (square - mean**2).sum())
+
+    def at_depth(self, depth: float | None = None) -> "Numbers":
+        totals = row_totals(self.values)
+        depth = depth or typical_depth(totals)
+        return Numbers(log_at_depth(self.values, totals, depth), self.rows, depth, totals)
+
+    def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Each block's rows and its cells, which must not be changed."""
+        height = max(1, BLOCK_CELLS // self.values.shape[1])
+        for first in range(0, len(self.rows), height):
+            check_interrupt()
+            block = self.values[rows := slice(first, first + height)]
+            yield rows, block.toarray() if sparse.issparse(block) else block
+
+
+def unordered_columns(encoding: Encoding) -> pd.Index:
+    """The columns of three or more categories that have no order, and so no number."""
+    has_words = [any(isinstance(value, str) for value in own or ()) for own in encoding.categories]
+    return encoding.columns[has_words & ~encoding.ordered & (encoding.n_levels > 2)]

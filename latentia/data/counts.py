@@ -1,0 +1,89 @@
+"""Read counts, whose rows differ in depth."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import sparse
+
+from latentia.core.checks import check_positive
+from latentia.core.wording import some
+from latentia.data.items import item_columns
+from latentia.data.table import as_table, lacks_labels
+
+
+def normalize_counts(table: Any, depth: float | None = None) -> Any:
+    """Scale each row to one total, and take log(1 + count).
+
+    Parameters
+    ----------
+    table : DataFrame, 2-D array, DataArray, sparse matrix or AnnData
+        Samples or cells in the rows, and genes in the columns. Missing cells stay missing.
+    depth : float, optional
+        The total. By default, the median of the rows' totals.
+
+    Returns
+    -------
+    Of the same kind as `table`. A sparse table stays sparse, and an AnnData is copied.
+
+    Examples
+    --------
+    >>> import latentia as lt, numpy as np
+    >>> np.expm1(lt.normalize_counts(np.array([[1, 3], [10, 30]]), depth=8)).round()
+    array([[2., 6.],
+           [2., 6.]])
+    """
+    source = item_columns(as_table(table))
+    if not source.numeric.all():
+        raise ValueError(f"These columns do not hold counts: {some(source.columns[~source.numeric])}.")
+    is_sparse = sparse.issparse(source.values)
+    counts = (
+        sparse.csr_array(source.values, dtype=float)
+        if is_sparse
+        else source.values.to_numpy(float, na_value=np.nan)
+    )
+    cells = stored(counts)
+    if (cells < 0).any() or np.isinf(cells).any():
+        raise ValueError(
+            "Counts are never negative or infinite, but this table has such cells. Is it on a log scale?"
+        )
+    if depth is not None:
+        check_positive("depth", depth)
+    totals = row_totals(counts)
+    logs = log_at_depth(counts, totals, depth or typical_depth(totals))
+    if hasattr(table, "obs_names"):
+        table = table.to_memory(copy=True)
+        table.X = logs
+        return table
+    if isinstance(table, xr.DataArray):
+        return table.copy(data=logs)
+    if is_sparse:
+        return type(table)(logs)
+    return logs if lacks_labels(table) else pd.DataFrame(logs, source.rows, source.columns)
+
+
+def stored(values: Any) -> np.ndarray:
+    """The cells of an array, or those that a sparse matrix stores."""
+    return values.data if sparse.issparse(values) else values
+
+
+def row_totals(counts: Any) -> np.ndarray:
+    if not sparse.issparse(counts):
+        return np.nansum(counts, axis=1)
+    return sparse.csr_array((np.nan_to_num(counts.data), counts.indices, counts.indptr), counts.shape).sum(
+        axis=1
+    )
+
+
+def typical_depth(totals: np.ndarray) -> float:
+    return float(np.median(totals[totals > 0])) if totals.any() else 1.0
+
+
+def log_at_depth(counts: Any, totals: np.ndarray, depth: float) -> Any:
+    """Of an array or a CSR array. A row with no count stays 0."""
+    factors = depth / np.where(totals > 0, totals, 1)
+    if not sparse.issparse(counts):
+        return np.log1p(counts * factors[:, None])
+    logs = np.log1p(counts.data * factors.repeat(np.diff(counts.indptr)))
+    return sparse.csr_array((logs, counts.indices.copy(), counts.indptr.copy()), counts.shape)

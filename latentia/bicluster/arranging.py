@@ -147,8 +147,7 @@ class Arrangement:
     def _exchange_background(self) -> bool:
         """Where the background is hardly larger than a bicluster, the two may have been taken for each other."""
         rows = self.labels.rows
-        is_small = (SMALL_BACKGROUND * rows.sum(axis=1) >= (~rows.any(axis=0)).sum()).any()
-        if not (is_small and self.leaves_noise):
+        if (SMALL_BACKGROUND * rows.sum(axis=1) < (~rows.any(axis=0)).sum()).all():
             return False
         to_beat, best = self._polish() - self._bulk() + CLEAR_GAIN, None
         current = self.biclusters

@@ -136,7 +136,7 @@ def fit_biclusters(
         rows, wanted = source.data.rows, source.query_positions(query)
         if asked is not None and asked > len(rows):
             raise ValueError(f"biclusters={asked} is more than the table's {len(rows)} rows.")
-        (testing, rng), sampler, reasons = np.random.default_rng(random_seed).spawn(2), None, []
+        (testing, rng), sampler, reasons = np.random.default_rng(random_seed).spawn(2), None, list[str]()
         if background != "independent":
             request = GroupRequest(chains, draws, asked, wanted, encode_covariates(predictors, rows))
             insist = background == "correlated" or (unassigned is False and not needs_independent)
@@ -148,7 +148,7 @@ def fit_biclusters(
         else:
             if groups is not None:
                 reasons = [
-                    "The arguments ask for independent columns, but these are correlated: a bicluster may be a gradient."
+                    "The arguments need independent columns. These are correlated: a bicluster may be a gradient."
                 ]
             if wanted is None:
                 findings = _fit_jointly(source, asked, layout, options, rng, bar)

@@ -105,7 +105,7 @@ def find_biclusters(
     with using_cores(cores), progress_bar("Searching", show=progressbar) as bar:
         source = BiclusterTable.read(table, choose_likelihood(likelihood, paper), priors, encoding)
         wanted, (testing, rng) = source.query_positions(query), np.random.default_rng(random_seed).spawn(2)
-        sampler, reasons = None, []
+        sampler, reasons = None, list[str]()
         if is_tested or insist:
             sampler, *reasons = choose_background(
                 source, GroupRequest(chains, query=wanted), testing, insist=insist

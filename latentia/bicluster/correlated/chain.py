@@ -120,8 +120,8 @@ def class_sums(classes: np.ndarray, weights: np.ndarray, values: np.ndarray) -> 
 
 
 def _k_means(points: np.ndarray, centres: int, rng: np.random.Generator) -> np.ndarray:
-    """A few steps of Lloyd's method from a k-means++ seeding. SciPy's warns of empty clusters, which do no harm here."""
-    means, distances = [], np.ones(len(points))
+    """A few steps of Lloyd's method from a k-means++ seeding. SciPy's warns of empty clusters, harmless here."""
+    means, distances = list[np.ndarray](), np.ones(len(points))
     while len(means) < centres and distances.any():
         means.append(points[rng.choice(len(points), p=distances / distances.sum())])
         distances = np.minimum(distances if means[1:] else np.inf, ((points - means[-1]) ** 2).sum(axis=1))

@@ -21,7 +21,7 @@ UPDATES = 5  # of the groups' labels in a column, each given the others'; they s
 class Moments(NamedTuple):
     """Groups x columns: the cells that are there, their sum, and the sum of their squares."""
 
-    count: np.ndarray
+    cells: np.ndarray
     total: np.ndarray
     square: np.ndarray
 
@@ -40,7 +40,7 @@ class Moments(NamedTuple):
 
     @property
     def mean(self) -> np.ndarray:
-        return self.total / self.count.clip(1)
+        return self.total / self.cells.clip(1)
 
     @property
     def scatter(self) -> np.ndarray:
@@ -66,10 +66,10 @@ class GroupFingerprint(Fingerprint):
         sides = Moments._make(
             np.stack([part[group], part.sum(axis=0) - part[group]])[:, columns] for part in moments
         )
-        spreads, projection = np.sqrt(sides.scatter / (sides.count - 1).clip(1)), classifier.projection
+        spreads, projection = np.sqrt(sides.scatter / (sides.cells - 1).clip(1)), classifier.projection
         inside, outside = sides.mean + projection.mean[columns]
         return cls(
-            projection.encoding.take(columns), inside, outside, spreads, sides.count, classifier, group
+            projection.encoding.take(columns), inside, outside, spreads, sides.cells, classifier, group
         )
 
     @property
@@ -107,23 +107,23 @@ def column_probability(components: Components, groups: np.ndarray) -> np.ndarray
     A shift is normal, as in one bicluster of measurements, and the column's variance is summed out.
     """
     moments = Moments.of(components.blocks(), groups)
-    counts, means, within = moments.count.clip(1e-9), moments.mean, moments.scatter.sum(axis=0)
+    counts, means, within = moments.cells.clip(1e-9), moments.mean, moments.scatter.sum(axis=0)
     freedom, prior = (
         (counts.sum(axis=0) - len(counts)).clip(1),
         label_prior(np.full(len(within), np.nan), *RATE_PRIOR),
     )
     variance, level, level_variance = within / freedom + 1e-6, np.median(means, axis=0), 0.0
     for _ in range(UPDATES):
-        chance = (
-            1 / counts + level_variance
-        )  # the variance of a gap that is no shift, in units of the column's
+        # The variance of a gap that is no shift, in units of the column's.
+        chance = 1 / counts + level_variance
         squares = (means - level) ** 2 / (variance * freedom)
         fits = [
             np.log(spread) + (freedom + 1) * np.log1p(squares / spread)
             for spread in (chance, chance + SHIFT**2)
         ]
         log_ratios = (fits[0] - fits[1]) / 2
-        precisions = 1 / (1 / counts + expit(log_ratios + logit(RATE_PRIOR[0] / sum(RATE_PRIOR))) * SHIFT**2)
+        shifted = expit(log_ratios + np.log(RATE_PRIOR[0] / RATE_PRIOR[1]))
+        precisions = (1 - shifted) * counts + shifted / (1 / counts + SHIFT**2)
         level_variance = 1 / (precisions.sum(axis=0) - precisions).clip(1e-9)
         level = ((precisions * means).sum(axis=0) - precisions * means) * level_variance
     by_rate = [

@@ -32,8 +32,7 @@ class Projection:
     """From raw rows to scores: standardise each column, take off the covariates' part, and weigh by `loadings`.
 
     Counts are first put at `depth`. Where some are 0, their logs still depend on the total, so it is a covariate.
-    `spreads` predicts the log spread of a row
-    from its covariates, as platforms differ in that too.
+    `spreads` predicts the log spread of a row from its covariates, as platforms differ in that too.
     """
 
     encoding: Encoding
@@ -115,7 +114,7 @@ class Components:
         projection = Projection(
             encoding, covariates, numbers.depth, has_zeros, mean, sd, blank, blank, blank, blank
         )
-        design = projection.design(numbers, covariates and covariates.design)
+        design = projection.design(numbers, covariates.design if covariates else None)
         if np.linalg.matrix_rank(design[usable] / np.abs(design).max(axis=0).clip(1e-300)) < design.shape[1]:
             if has_zeros:  # the depth may be among the user's covariates already
                 return cls.of(numbers, encoding, covariates, regress_depth=False)
@@ -129,7 +128,7 @@ class Components:
         return self._fitted((sd / np.median(sd[np.isfinite(sd)])).clip(1 / GREATEST_WEIGHT, GREATEST_WEIGHT))
 
     def _fitted(self, weights: np.ndarray) -> "Components":
-        def using(**fields: np.ndarray) -> Components:
+        def using(**fields: Any) -> Components:
             return replace(self, projection=replace(self.projection, weights=weights, **fields))
 
         regression, terms = np.linalg.pinv(self.design * self.usable[:, None]), self.design.shape[1]

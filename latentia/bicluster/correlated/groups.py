@@ -118,9 +118,9 @@ class Groups:
         components, spec, notes = self.sampler.components, self.sampler.spec, []
         if self.sampler.request.count is None:
             chance = self.draws.number_probability
-            number = counted(chance.idxmax(), "group") if len(self) else "one cloud, with no groups"
+            number = counted(int(chance.idxmax()), "group") if len(self) else "one cloud, with no groups"
             notes.append(f"The likeliest reading is {number}, with probability {chance.max():.2f}.")
-        elif len(self) and (count := distinct_groups(spec, self._consensus[1]).max() + 1) < len(self):
+        elif len(self) and (count := int(distinct_groups(spec, self._consensus[1]).max()) + 1) < len(self):
             notes.append(
                 f"Valleys part these groups into only {counted(count, 'cloud')}; the other borders cut gradients."
             )

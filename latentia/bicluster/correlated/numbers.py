@@ -22,7 +22,7 @@ LEAST_GENES = 50  # in fewer columns, a row's total is signal rather than its de
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
-    """`values` is an array or a CSR array, with NaN for a missing cell. Counts have `totals`, and are logs at `depth`."""
+    """`values` is dense or CSR, with NaN for a missing cell. Counts have `totals`, and are logs at `depth`."""
 
     values: Any
     rows: pd.Index

@@ -104,11 +104,11 @@ class GroupSampler:
 
     @property
     def holds_modules(self) -> bool:
-        """Whether a few distinct groups lie around one continuum. Its classes then say more than its being one group."""
+        """Whether a few distinct groups lie around one continuum. Its classes then say more than it does."""
         n, m = self.components.freedom
         sizes = [np.bincount(groups) for groups in self.first_groups]
         modular = [own.max() > CONTINUUM_SHARE * own.sum() and len(own) > LEAST_MODULES for own in sizes]
-        return bool(n > m and np.mean(modular) >= 0.5)
+        return n > m and 2 * sum(map(bool, modular)) >= len(modular)
 
     def sample(self, *, modules: bool = True) -> "GroupDraws":
         """A draw's groups are as many as were asked for, or else the distinct ones, but for any `modules`."""
@@ -138,22 +138,23 @@ class GroupSampler:
         densities, partitions, groups = zip(
             *(draw for chain in thread_map(run, self.chains) for draw in chain), strict=True
         )
-        shape, (classes, scales) = (len(self.chains), draws, -1), zip(*partitions, strict=True)
-        return GroupDraws(
-            *(np.reshape(part, shape) for part in (classes, scales, groups, densities)), sweeps, modules
-        )
+        classes, scales = zip(*partitions, strict=True)
+        by_draw = [
+            np.reshape(part, (len(self.chains), draws, -1)) for part in (classes, scales, groups, densities)
+        ]
+        return GroupDraws(sweeps, modules, *by_draw)
 
 
 @dataclass(frozen=True, eq=False)
 class GroupDraws:
     """Chains x draws x rows, in the sampler's order, and each draw's log density."""
 
+    sweeps: int
+    modules: bool
     classes: np.ndarray
     scales: np.ndarray
     groups: np.ndarray
     log_density: np.ndarray
-    sweeps: int
-    modules: bool
 
     @cached_property
     def numbers(self) -> np.ndarray:

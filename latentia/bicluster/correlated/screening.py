@@ -17,7 +17,7 @@ from latentia.core.progress import Bar
 from latentia.core.threads import thread_map
 from latentia.core.wording import counted
 
-MOST_GRADIENTS = 5  # each costs a search, and a cloud can be sliced without end
+MOST_GRADIENTS = 3  # each costs a search, and a cloud can be sliced without end
 
 
 def distinct_in_turn(
@@ -30,7 +30,7 @@ def distinct_in_turn(
 ) -> Findings:
     """Each round reports the groups on the smaller side of the best bicluster. With none there, it is a gradient.
 
-    The largest group that is left serves as the background, as masking always leaves one.
+    One group stays as the background, as masking always leaves one.
     """
     found, reported, gradients = list[FoundBicluster](), list[int](), 0
     members, masked = groups.probability > options.threshold, ~groups.sampler.components.usable
@@ -46,9 +46,8 @@ def distinct_in_turn(
         inside = mode.leader.latest.probability.rows[0] > 0.5
         side = spec.rows.spread(inside if inside.mean() <= 0.5 else ~inside)
         left = sorted(set(range(len(groups))) - set(reported), key=lambda group: -members[group].sum())
-        taken = [
-            group for group in left[1:] if 2 * members[group, side].sum() > members[group, ~sliced].sum()
-        ]
+        taken = [group for group in left if 2 * members[group, side].sum() > members[group, ~sliced].sum()]
+        taken = taken[1:] if taken == left else taken
         if not taken:
             sliced, gradients = sliced | side, gradients + 1
         for group in taken[: most and most - len(found)]:

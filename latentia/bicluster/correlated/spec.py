@@ -15,7 +15,7 @@ CLASS_VARIANCE = (
     3.0  # of a class's mean, in units of the covariance within classes; more would pass over close classes
 )
 CLASS_WEIGHT = 1.0  # of the Dirichlet prior on the classes' shares, which is then flat
-# A row's variance is one of these, with Dirichlet weights: they are steps to a t distribution whose tails the data choose.
+# A row's variance is one of these, with Dirichlet weights: steps to a t distribution whose tails the data choose.
 VARIANCES = np.array([1.0, 2.0, 4.0, 8.0, 32.0, 256.0])
 VARIANCE_WEIGHTS = np.array([4.0, 2.0, 1.0, 0.5, 0.1, 0.05])
 MOST_CLASSES = 1000  # the prior's reach; a sweep over so many would take minutes

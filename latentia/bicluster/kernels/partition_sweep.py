@@ -22,7 +22,7 @@ WHOLE, COVARIATES = 0, 1  # the two matrices
 
 
 class PartitionModel(NamedTuple):
-    """`rows` is Y, and `widths` holds p + d and p. `number_terms` is the partition prior's factor by number of classes."""
+    """`rows` is Y, and `widths` holds p + d and p. `number_terms` is the prior's factor by number of classes."""
 
     rows: np.ndarray
     widths: np.ndarray
@@ -171,11 +171,11 @@ def sweep(model: PartitionModel, state: PartitionState) -> None:
         number, variance = state.number[0], model.variances[state.scales[row]]
         _clear(model, state, number)
         _measure(model, state, row, np.int64(0), number + 1, np.int64(1))
-        for k in range(number + 1):
-            gain = _log_gain(model, variance + state.doubts[k], whole[k], covariates[k])
-            log_odds[k] = gain + log(model.class_weight + state.sizes[k])
+        for other in range(number + 1):
+            gain = _log_gain(model, variance + state.doubts[other], whole[other], covariates[other])
+            log_odds[other] = gain + log(model.class_weight + state.sizes[other])
         log_odds[number] += model.number_terms[number + 1] - model.number_terms[number]
-        k = _choose(log_odds, number + (log_odds[number] > -np.inf), state.stream)
+        k = np.int64(_choose(log_odds, number + (log_odds[number] > -np.inf), state.stream))
         for scale in range(len(model.variances)):
             gain = _log_gain(model, model.variances[scale] + state.doubts[k], whole[k], covariates[k])
             log_odds[scale] = gain + log(model.variance_weights[scale] + state.scale_counts[scale])
@@ -260,19 +260,19 @@ def split_or_merge(model: PartitionModel, state: PartitionState) -> bool:
     else:
         lead += log_split_ratio(model, state, low, high)
     change = _move(model, state, second, high)
-    for row in members:
+    for member in members:
         side = 0.0
         for j in range(model.widths[COVARIATES], model.widths[WHOLE]):
             one, other = model.rows[first, j], model.rows[second, j]
-            side += (2.0 * model.rows[row, j] - one - other) * (other - one)
-        change += _move(model, state, row, high if side > 0.0 else low)
+            side += (2.0 * model.rows[member, j] - one - other) * (other - one)
+        change += _move(model, state, member, high if side > 0.0 else low)
     for _ in range(LAUNCH_SCANS):
         change += _restricted_scan(model, state, members, low, high, before[:0])[0]
     last, log_chance = _restricted_scan(model, state, members, low, high, before[: 0 if is_split else n])
     ends_split = lead + is_split * (change + last) - log_chance > bar
     if not ends_split:
-        for row in members:
-            _move(model, state, row, low)
+        for member in members:
+            _move(model, state, member, low)
         _move(model, state, second, low)
         _close(model, state, high)
     return ends_split == is_split

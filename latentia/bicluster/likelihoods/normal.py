@@ -120,7 +120,6 @@ class NormalFingerprint(Fingerprint):
 
     def score(self, table: Any) -> pd.Series:
         values, rows = self.encoding.measurements(table)
-        scale, columns = self.scale, self.encoding.columns
         scores = normal_scores(values, self.reference)
         ratios = ((scores - self.outside) ** 2 - (scores - self.inside) ** 2) / (2 * self.sigma**2)
         return pd.Series(np.nansum(ratios, axis=1), index=rows, name="score")

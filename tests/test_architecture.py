@@ -81,7 +81,7 @@ def test_every_package_has_its_layer():
     assert {package_of(module) for module in MODULES} - {"", "__main__"} == set(DEPTH)
 
 
-@pytest.mark.parametrize("package", DEPTH)
+@pytest.mark.parametrize("package", sorted(DEPTH))
 def test_imports_run_one_way(package):
     upward = [
         f"{module} imports {name}"

@@ -275,7 +275,7 @@ def test_an_ambiguous_file_names_the_argument_that_settles_it(read, text, messag
         ("a,,c\n1,2,3\n4,5,6\n", "Column 2 has values but no name"),
         ("a,b,\nx,1,2\ny,3,4\n", "one cell more"),
         ("a,b\n1,2\x003\n", "Line 2 has a NUL"),
-        (gzip.compress(b"a,b\n" + b"1,2\n" * 100)[:-12], "cut short"),
+        (gzip.compress(b"a,b\n" + b"1,2\n" * 100, mtime=0)[:-12], "cut short"),
     ],
 )
 def test_a_broken_file_is_refused_by_name(read, content, message):

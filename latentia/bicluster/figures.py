@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from latentia.bicluster.correlated.columns import GroupFingerprint
+from latentia.bicluster.correlated.trace import spec_of_groups
 from latentia.bicluster.found import FoundBicluster
 from latentia.bicluster.kernels.draws import Assignment
 from latentia.bicluster.trace import drawn_labels
@@ -109,6 +111,18 @@ def row_likeness(
     The fingerprint was chosen to suit the data, which would always outscore a replicate. So each table's scores
     are scaled to average 1 over as many rows as the bicluster has, and 0 over the rest.
     """
+    if isinstance(fingerprint := found.fingerprint, GroupFingerprint):
+        scores = fingerprint.classifier.likeness(spec_of_groups(found.idata), fingerprint.group, count, rng)
+    else:
+        scores = _likeness_of_cells(found, count, rng)
+    scores = -np.sort(-scores)
+    height = min(len(found.rows), scores.shape[1] - 1)
+    high, low = (part.mean(axis=1, keepdims=True) for part in np.split(scores, [height], axis=1))
+    scores = (scores - low) / np.maximum(high - low, 1e-12)
+    return scores[0], scores[1:]
+
+
+def _likeness_of_cells(found: FoundBicluster, count: int, rng: np.random.Generator) -> np.ndarray:
     spec, likelihood, sizes = found.spec, found.spec.likelihood, found.draws.sizes
     own = spec.columns.index.get_indexer(found.columns.to_flat_index())
     needed, shown = (slice(None), own) if likelihood.ties_columns else (own, slice(None))
@@ -118,8 +132,4 @@ def row_likeness(
         rows, columns = drawn_labels(found.idata, chain, draw)
         labels = Assignment(rows, columns[:, needed])
         tables.append(likelihood.draw(rng, labels, values, *likelihood.update(labels, values, *parameters)))
-    scores = -np.sort([-found.fingerprint.likeness(table[:, shown]) for table in tables])
-    height = min(len(found.rows), scores.shape[1] - 1)
-    high, low = (part.mean(axis=1, keepdims=True) for part in np.split(scores, [height], axis=1))
-    scores = (scores - low) / np.maximum(high - low, 1e-12)
-    return scores[0], scores[1:]
+    return np.array([found.fingerprint.likeness(table[:, shown]) for table in tables])

@@ -136,11 +136,11 @@ def fit_biclusters(
         rows, wanted = source.data.rows, source.query_positions(query)
         if asked is not None and asked > len(rows):
             raise ValueError(f"biclusters={asked} is more than the table's {len(rows)} rows.")
-        (testing, rng), sampler, reasons = np.random.default_rng(random_seed).spawn(2), None, list[str]()
+        sampler, reasons = None, list[str]()
         if background != "independent":
             request = GroupRequest(chains, draws, asked, wanted, encode_covariates(predictors, rows))
             insist = background == "correlated" or (unassigned is False and not needs_independent)
-            sampler, *reasons = choose_background(source, request, testing, insist=insist)
+            sampler, *reasons = choose_background(source, request, random_seed, insist=insist)
         groups = None if sampler is None else Groups(sampler, sampler.sample())
         is_correlated = groups is not None and not (needs_independent and len(groups))
         if groups is not None and is_correlated:
@@ -150,6 +150,7 @@ def fit_biclusters(
                 reasons = [
                     "The arguments need independent columns. These are correlated: a bicluster may be a gradient."
                 ]
+            rng = np.random.default_rng(random_seed)
             if wanted is None:
                 findings = _fit_jointly(source, asked, layout, options, rng, bar)
             else:
@@ -217,7 +218,7 @@ def _start(arrangement: Arrangement, unassigned: bool | None, options: ChainOpti
     is_all = arrangement.below_limit and len(rows) == len(arrangement.biclusters)
     notes = [] if is_all else [f"The table holds more than these {len(rows)} biclusters."]
     # Where all the classes but one differ from the last on most columns, the last is no background either.
-    one_short = unassigned is None and not overlap and len(rows) + 1 == asked and columns.mean() > 0.5
+    one_short = unassigned is None and not overlap and len(rows) + 1 == asked and bool(columns.mean() > 0.5)
     if unassigned is False or one_short:
         if len(rows) != asked:
             rows, columns = np.vstack([rows, ~rows.any(axis=0)]), np.vstack([columns, columns.any(axis=0)])

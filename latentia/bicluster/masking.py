@@ -104,11 +104,11 @@ def find_biclusters(
     paper = "totals" if is_tested or insist else background
     with using_cores(cores), progress_bar("Searching", show=progressbar) as bar:
         source = BiclusterTable.read(table, choose_likelihood(likelihood, paper), priors, encoding)
-        wanted, (testing, rng) = source.query_positions(query), np.random.default_rng(random_seed).spawn(2)
+        wanted, rng = source.query_positions(query), np.random.default_rng(random_seed)
         sampler, reasons = None, list[str]()
         if is_tested or insist:
             sampler, *reasons = choose_background(
-                source, GroupRequest(chains, query=wanted), testing, insist=insist
+                source, GroupRequest(chains, query=wanted), random_seed, insist=insist
             )
         if sampler is None:
             findings = mask_in_turn(source, wanted, most, options, rng, bar)

@@ -199,8 +199,8 @@ type Groups = list[tuple[np.ndarray, np.ndarray]]  # each way to group: training
 def _scores(fit: Any, test: Any, covariates: Any) -> tuple[pd.Series, Groups]:
     """Only a latent model has a density for a new row, and several ways to group; biclusters have scores."""
     if not hasattr(fit, "log_prob"):
-        pair = _with_no_group(fit.membership), _with_no_group(fit.predict_proba(test))
-        return fit.score(test).max(axis=1).astype(float).rename("score"), [pair]
+        pair = _with_no_group(fit.membership), _with_no_group(fit.predict_proba(test, covariates=covariates))
+        return fit.score(test, covariates=covariates).max(axis=1).astype(float).rename("score"), [pair]
     # A row may have no answer in this fold's columns. It then names no group, and is placed by their sizes.
     groups = []
     for latent in fit.structure.latents:

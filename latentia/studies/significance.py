@@ -28,6 +28,10 @@ if TYPE_CHECKING:
 
 REPLICATE_TOLERANCE = 1e-5  # far below what a likelihood ratio shows, and much quicker on a class too many
 SEARCHES = 2  # chains for each table: more would find a little more, in shuffled and real tables alike
+SHUFFLED_NULL = (
+    "The null hypothesis is that the columns are independent. Correlated columns reject it even with no groups; "
+    "fit_biclusters weighs groups against one cloud."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,10 +92,10 @@ def permutation_test(
     random_seed: Any = None,
     progressbar: bool = True,
 ) -> MonteCarloTest:
-    """Test whether a table holds any bicluster, by shuffling each column by itself (Sheng and others 2003).
+    """Test a table against independent columns, by shuffling each column by itself (Sheng and others 2003).
 
     The statistic is the log Bayes factor of the best bicluster. The table and every shuffled copy get the same
-    search. Missing cells stay where they are.
+    search. Missing cells stay where they are. A gradient rejects this null as surely as a bicluster does.
 
     Parameters
     ----------
@@ -125,7 +129,7 @@ def permutation_test(
     observed, *null = Runner(executor, cores, progressbar).run("Permuting", tasks, seeds)
     found = int((np.array(null) >= np.log(LEAST_BAYES_FACTOR)).sum())
     note = f"{found} of the {permutations} shuffled tables reach a Bayes factor of {LEAST_BAYES_FACTOR}."
-    notes = note, source.describe()
+    notes = SHUFFLED_NULL, note, source.describe()
     return MonteCarloTest("Permutation test", "log Bayes factor", observed, np.array(null), notes)
 
 

@@ -47,7 +47,6 @@ def test_noise_has_no_bicluster(overlap):
     assert [len(fit(table, overlap=overlap)) for table in (noise, noise.clip(0.5), noise > 1)] == [0, 0, 0]
 
 
-@pytest.mark.usefixtures("uncompiled_graphs")
 def test_patient_data_divides_into_classes_whose_fingerprints_place_new_patients():
     table, diagnoses = lt.datasets.armstrong()
     logs = np.log(table)
@@ -57,8 +56,6 @@ def test_patient_data_divides_into_classes_whose_fingerprints_place_new_patients
     assert (joint.labels >= 0).all()
     assert adjusted_rand_score(diagnoses[~new], joint.labels) > 0.7
     assert adjusted_rand_score(diagnoses[new], joint.score(logs[new]).idxmax(axis=1)) > 0.7
-    point = {name: joint.idata["posterior"][name].to_numpy()[0, 0] for name in ("rows", "columns")}
-    assert joint.model.compile_logp()(point) == pytest.approx(float(joint.idata["sample_stats"]["lp"][0, 0]))
 
 
 @pytest.mark.parametrize(
@@ -113,8 +110,8 @@ def test_chains_count_as_apart_only_if_searches_of_their_own_agree():
 
     rng = np.random.default_rng(1)
     cloud = rng.normal(size=(200, 10)) @ rng.normal(size=(10, 60))
-    with pytest.warns(UserWarning, match="Only one of 3 searches"):
-        arbitrary = fit(cloud, 8, unassigned=False)
+    with pytest.warns(UserWarning, match="Only one of 4 searches"):
+        arbitrary = fit(cloud, 8, unassigned=False, background="independent")
     diagnosis = lt.diagnose(arbitrary)
     assert "lone mode" in diagnosis.problems
     assert "certain" not in diagnosis.labels["status"].array

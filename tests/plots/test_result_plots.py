@@ -57,7 +57,9 @@ def test_the_bicluster_check_tells_a_group_from_a_gradient():
     rng = np.random.default_rng(1)
     noise, outside = rng.normal(size=(100, 40)), {}
     for name, levels in {"group": 2.0 * (np.arange(100) < 33), "gradient": np.linspace(-2, 2, 100)}.items():
-        found = lt.find_biclusters(noise + levels[:, None], max_biclusters=1, starts=32, **SEEDED)
+        found = lt.find_biclusters(
+            noise + levels[:, None], max_biclusters=1, background="totals", starts=32, **SEEDED
+        )
         observed, replicates = row_likeness(found[0], 50, rng)
         outside[name] = ((observed < replicates.min(axis=0)) | (observed > replicates.max(axis=0))).mean()
     assert outside["group"] < 0.3 and outside["gradient"] > 0.5

@@ -98,7 +98,7 @@ class PartitionChain:
             ):  # groups that differ in strength share a direction
                 points = points / np.linalg.norm(points, axis=1, keepdims=True).clip(1e-12)
             # Merges are easier to propose than splits, so a start errs towards too many classes.
-            most = max(least + 2, min(np.sqrt(len(scores)), 2 * scores.shape[1] + 2))
+            most = max(2 * least + 1, min(np.sqrt(len(scores)), 2 * scores.shape[1] + 2))
             centres = round(most / (most / max(least, 2, most / 4)) ** self.rng.random())
             classes = _k_means(points, centres, self.rng)
             if together is not None:

@@ -1,6 +1,6 @@
 """Decide whether a table's columns are independent within its groups, or correlated."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Choice(NamedTuple):
 
 
 def choose_background(
-    table: BiclusterTable, request: GroupRequest, rng: np.random.Generator, *, insist: bool = False
+    table: BiclusterTable, request: GroupRequest, seed: Any, *, insist: bool = False
 ) -> Choice:
     """The columns are correlated if a principal component is too strong for independent ones, even within groups.
 
@@ -46,7 +46,7 @@ def choose_background(
     limit, independent = _gradient_limit(plain), "The columns are taken as independent, since no component "
     if not (insist or has_depth) and plain.variances[0] <= limit:
         return Choice(None, f"{independent}is stronger than a faint bicluster's.")
-    sampler = GroupSampler.tuned(plain, request, rng)
+    sampler = GroupSampler.tuned(plain, request, np.random.default_rng(seed))
     if has_depth:
         reason = (
             "The cells are counts and the rows differ in depth, so they are compared as logs at one depth."

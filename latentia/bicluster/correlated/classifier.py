@@ -70,6 +70,15 @@ class Classifier:
         chances = softmax(np.pad(ratios, ((0, 0), (0, 1))) + np.log([*self.sizes, STRANGERS]), axis=1)
         return pd.DataFrame(chances[:, self.reported], ratios.index).rename_axis(columns="bicluster")
 
+    def likeness(self, spec: PartitionSpec, group: int, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The rows' places on the discriminant of a group and the rest: in the data, then in `count` replicates."""
+        shares, n = self.sizes / self.sizes.sum(), len(spec.scores)
+        gap = solve_triangular(self.within, self.means[group] - shares @ self.means, lower=True)
+        direction = solve_triangular(self.within.T, gap) / np.linalg.norm(gap)
+        spreads = np.sqrt(rng.choice(VARIANCES, (count, n), p=self.scale_shares))
+        replicates = (self.means @ direction).repeat(self.sizes) + spreads * rng.normal(size=(count, n))
+        return np.vstack([(spec.scores - spec.design[:, 1:] @ self.slopes) @ direction, replicates])
+
     def _log_density(self, points: np.ndarray, means: np.ndarray, factor: np.ndarray) -> np.ndarray:
         points, means = (solve_triangular(factor, side.T, lower=True).T for side in (points, means))
         squares = (points**2).sum(axis=1)[:, None] - 2 * points @ means.T + (means**2).sum(axis=1)

@@ -37,13 +37,13 @@ def adjusted_scores(spec: PartitionSpec, partition: Partition) -> tuple[np.ndarr
     return spec.scores - design @ slopes, slopes
 
 
-def distinct_groups(spec: PartitionSpec, partition: Partition) -> np.ndarray:
+def distinct_groups(spec: PartitionSpec, partition: Partition, plain: float = PLAIN_VALLEY) -> np.ndarray:
     """Each row's group. The table is one cloud unless some pair of classes is further apart than one peak allows."""
     steps = list(_merges(spec, partition))
     strongest = max((separation for separation, _ in steps), default=0.0)
     if strongest <= ONE_PEAK:
         return np.zeros_like(partition.classes)
-    needed = min(COMPARABLE * strongest, PLAIN_VALLEY)
+    needed = min(COMPARABLE * strongest, plain)
     return next(group_of for separation, group_of in steps if separation >= needed)[partition.classes]
 
 

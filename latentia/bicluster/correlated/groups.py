@@ -66,6 +66,8 @@ class Groups:
         """All the groups that have a member or, with a query, the one around it."""
         request, notes = self.sampler.request, self.notes()
         chosen = {group: rows for group, rows in enumerate(self.probability) if rows.max() > threshold}
+        if self.sampler.has_background:
+            chosen.pop(0, None)
         if request.query is not None:
             chosen = self._around(request.query)
             notes.insert(
@@ -95,8 +97,7 @@ class Groups:
     ) -> list[FoundBicluster]:
         """One for each chosen group, with these row probabilities."""
         components, (lines, partition) = self.sampler.components, self._consensus
-        labels = np.full(len(components.usable), -1)
-        labels[self.sampler.positions] = partition.classes
+        labels = self.sampler.in_table_order(partition.classes)
         columns = on_own_evidence(column_probability(components, labels).clip(0, 1), *RATE_PRIOR)
         moments, order = value_moments(components, labels), np.argsort(self.sampler.positions)
         idata, found = trace_of_groups(self.sampler.spec, self.draws, order), []

@@ -13,8 +13,10 @@ from latentia.bicluster.correlated.chain import (
     by_first_appearance,
     class_sums,
 )
+from latentia.bicluster.correlated.columns import column_probability
 from latentia.bicluster.correlated.components import Components
 from latentia.bicluster.correlated.grouping import (
+    ONE_PEAK,
     distinct_groups,
     numbered_alike,
     overlaps,
@@ -33,6 +35,7 @@ WORK, LEAST_SWEEPS, MOST_SWEEPS = 1.5e9, 70, 400
 SEARCH_SHARE, TUNING_SHARE, USUAL_DRAWS = 0.2, 0.15, 100
 # Several distinct groups around one that holds this share of a tall table, as genes lie around the unchanged ones.
 CONTINUUM_SHARE, LEAST_MODULES = 0.75, 3
+PLAIN_WIDTH = 0.1  # of a typical group's columns: a background has no more of its own than chance gives
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class GroupSampler:
     @classmethod
     def tuned(cls, components: Components, request: GroupRequest, rng: np.random.Generator) -> "GroupSampler":
         """Each chain searches for its own start, and burns in."""
-        least, query = request.count or 1, request.query
+        least, query = max(request.count, 2) if request.count else 1, request.query
         components = components.weighted().kept(least - 1)
         positions = np.flatnonzero(components.usable)
         positions = positions[score_order(components.scores[positions])]
@@ -91,11 +94,14 @@ class GroupSampler:
         return [distinct_groups(self.spec, chain.partition) for chain in self.chains]
 
     def strongest_gradient(self, plain: Components) -> float:
-        """The largest variance of the `plain` components within the groups, in the median chain."""
+        """The largest variance of the `plain` components within groups, however close, in the median chain."""
         scores = plain.kept(1).scores[self.positions]
         variances = []
-        for chain, groups in zip(self.chains, self.first_groups, strict=True):
-            weights = 1 / VARIANCES[chain.state.scales]
+        for chain in self.chains:
+            groups, weights = (
+                distinct_groups(self.spec, chain.partition, ONE_PEAK),
+                1 / VARIANCES[chain.state.scales],
+            )
             left = (
                 scores - (class_sums(groups, weights, scores) / np.bincount(groups, weights)[:, None])[groups]
             )
@@ -110,6 +116,22 @@ class GroupSampler:
         modular = [own.max() > CONTINUUM_SHARE * own.sum() and len(own) > LEAST_MODULES for own in sizes]
         return n > m and 2 * sum(map(bool, modular)) >= len(modular)
 
+    @cached_property
+    def has_background(self) -> bool:
+        """Whether the largest group comes on top of those asked for: beside a lone one, or if it shifts no column."""
+        count = self.request.count
+        one_more = [groups for groups in self.first_groups if groups.max() == count]
+        if count == 1 or 2 * len(one_more) < len(self.chains):
+            return count == 1
+        widths = column_probability(self.components, self.in_table_order(one_more[0])).sum(axis=1)
+        return bool(widths[np.bincount(one_more[0]).argmax()] < PLAIN_WIDTH * np.median(widths))
+
+    def in_table_order(self, groups: np.ndarray) -> np.ndarray:
+        """With -1 for the rows that take no part."""
+        labels = np.full(len(self.components.usable), -1)
+        labels[self.positions] = groups
+        return labels
+
     def sample(self, *, modules: bool = True) -> "GroupDraws":
         """A draw's groups are as many as were asked for, or else the distinct ones, but for any `modules`."""
         left, count = round((1 - SEARCH_SHARE - TUNING_SHARE) * self.budget), self.request.count
@@ -122,14 +144,14 @@ class GroupSampler:
             distinct = shares(numbered_alike(self.first_groups, max(map(max, self.first_groups)) + 1)).argmax(
                 axis=0
             )
-        sweeps = max(1, left // draws)
+        sweeps, has_background = max(1, left // draws), self.has_background
 
         def run(chain: PartitionChain) -> list[tuple[float, Partition, np.ndarray]]:
             return [(chain.sweep(sweeps), chain.partition, groups_of(chain.partition)) for _ in range(draws)]
 
         def groups_of(partition: Partition) -> np.ndarray:
             if count is not None:
-                return ward_groups(self.spec, partition, count)
+                return ward_groups(self.spec, partition, count + has_background)
             if not modules:
                 return distinct_groups(self.spec, partition)
             own = overlaps(partition.classes, distinct).argmax(axis=1)[partition.classes]

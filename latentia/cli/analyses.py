@@ -46,7 +46,7 @@ def analyse(arguments: Namespace) -> Outcome:
     if arguments.command == "structure":
         fit = lt.learn_structure(table, **_given(arguments, "max_parents", "effort", "time_limit"), **options)
         return Outcome(fit, [fit])
-    options |= _given(arguments, "restarts", "covariance", "covariates")
+    options |= _given(arguments, "restarts", "covariance", "covariates", "dependent")
     # The largest goes first, so that too many classes are refused at once.
     fits = [lt.fit_latent_class(table, classes, **options) for classes in reversed(arguments.classes)][::-1]
     return Outcome(min(fits, key=lambda fit: fit.bic), fits)

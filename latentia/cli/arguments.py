@@ -94,6 +94,13 @@ def _add_class_flags(add: _Flags) -> None:
     add.count("--restarts", "runs of EM from random starts (default: 20)")
     add.choice("--covariance", ("diagonal", "tied", "full"), "of normal items in a class (default: by BIC)")
     add.repeated("--covariates", "COLUMN", "a predictor of the class")
+    add.value(
+        "--dependent",
+        "COLUMN",
+        "two items that go together within a class; repeat for more",
+        nargs=2,
+        action="append",
+    )
     _add_latent_flags(add)
 
 

@@ -11,7 +11,9 @@ from latentia.core.threads import using_cores
 from latentia.data.encoding import EncodingOptions
 from latentia.latent.covariance import candidates
 from latentia.latent.degeneracy import is_degenerate
+from latentia.latent.dependent import check_dependent, joined, stated, stated_tables
 from latentia.latent.engine import Engine, Run
+from latentia.latent.numbering import numbered
 from latentia.latent.options import EMOptions
 from latentia.latent.responses import Responses
 from latentia.latent.restarts import run_restarts
@@ -32,6 +34,7 @@ def fit_latent_class(
     clusters: Any = None,
     covariates: Any = None,
     ordered: bool | Collection[Any] = False,
+    dependent: Sequence[Sequence[Any]] | None = None,
     restarts: int = 20,
     tol: float = 1e-8,
     covariance: str | None = None,
@@ -65,6 +68,9 @@ def fit_latent_class(
     ordered : bool or list
         The items to fit as ordered leaves, which need one parameter per class beyond their overall
         frequencies. True takes the ordered categoricals and the binned measurements.
+    dependent : list of tuples, optional
+        Pairs or small sets of items that depend on each other within a class. Each set gets one free table over
+        its joint levels, even if its items are `ordered`. Sets that share an item become one.
     restarts : int
         How many times EM is run from a random start.
     tol : float
@@ -112,7 +118,7 @@ def fit_latent_class(
         name += "_"
     structure = Structure({name: classes}, dict.fromkeys(responses.data.columns.tolist(), (name,)))
     return _fit(
-        LatentSpec(responses, structure),
+        _spec(responses, structure, dependent),
         EMOptions(restarts, tol, progressbar),
         covariance,
         cores,
@@ -130,6 +136,7 @@ def fit_structure(
     clusters: Any = None,
     covariates: Any = None,
     ordered: bool | Collection[Any] = False,
+    dependent: Sequence[Sequence[Any]] | None = None,
     restarts: int = 20,
     tol: float = 1e-8,
     covariance: str | None = None,
@@ -149,7 +156,7 @@ def fit_structure(
     structure : Structure
     weights, sampling_weights, covariates, ordered, restarts, tol, covariance, levels, kind, missing, cores, random_seed
         As in `fit_latent_class`. Covariates act on the root.
-    strata, clusters
+    strata, clusters, dependent
         Likewise.
     progressbar : bool
 
@@ -166,15 +173,20 @@ def fit_structure(
     beside = {"weights": weights, "sampling_weights": sampling_weights, "covariates": covariates}
     beside |= {"strata": strata, "clusters": clusters}
     responses = Responses.read(table, EncodingOptions(levels, kind, missing), ordered=ordered, **beside)
-    spec = LatentSpec(with_tied_items(responses, structure), structure)
+    spec = _spec(with_tied_items(responses, structure), structure, dependent)
     return _fit(spec, EMOptions(restarts, tol, progressbar), covariance, cores, random_seed)
+
+
+def _spec(responses: Responses, structure: Structure, dependent: Any) -> LatentSpec:
+    sets = check_dependent(dependent, responses.data, structure)
+    return LatentSpec(responses, joined(structure, sets, responses.data))
 
 
 def _fit(
     spec: LatentSpec, options: EMOptions, covariance: str | None, cores: int | None, random_seed: Any
 ) -> LatentFit:
     responses, structure = spec.responses, spec.structure
-    for latent, states in structure.states.items():
+    for latent, states in stated(structure).states.items():
         if states > responses.size:
             raise ValueError(
                 f"There are more classes than rows: {latent!r} has {states:,} states for {responses.size:,.0f} rows."
@@ -201,10 +213,13 @@ def as_fit(spec: LatentSpec, engine: Engine, runs: Sequence[Run]) -> LatentFit:
         shares = softmax(responses.design @ coefficients, axis=1)
         tables[structure.root] = responses.frequencies @ shares / responses.size
         logit = responses.whitening @ coefficients
-    network = spec.network(tables, logit).sorted_by_size()
+    data = responses.data
+    ordinal = {*data.columns[data.encoding.ordered | data.encoding.is_unbinned], *responses.ordered}
+    network = numbered(spec.network(tables, logit), ordinal)
     return LatentFit(
-        structure=structure,
-        tables=network.tables,
+        structure=stated(structure),
+        tables=stated_tables(structure, network.tables),
+        dependent=tuple(map(tuple, structure.joints)),
         log_likelihood=float(best.log_likelihood),
         data=responses.data,
         weights=responses.weights,

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latentia.latent.items import CATEGORICAL, ItemFamily, family_number
+from latentia.latent.items.component import ComponentItems
 from latentia.latent.items.ordered import ORDERED
 from latentia.latent.kernels.em import climb, make_proper, maximisation
 from latentia.latent.kernels.inference import expectation
@@ -211,6 +212,10 @@ class Engine:
         given = self.entries(parameters)
         if self.program.measured is not None:
             np.maximum(logs, self.program.measured.floors, out=logs)
+        if self.plan.joints:
+            for leaf, table in zip(self.leaves, self.split(logs)[len(self.plan.states) :], strict=True):
+                if isinstance(leaf.family, ComponentItems):
+                    table[:] = leaf.family.log_table(*table.shape)
         make_proper(tables, parameters)
         # Least squares in logarithms heeds the smallest probabilities most, so the moments are matched too.
         for _ in range(MATCHING_STEPS if (tables["family"] == family_number(ORDERED)).any() else 0):

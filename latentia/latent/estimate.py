@@ -14,6 +14,7 @@ from latentia.core.wording import some
 from latentia.data.encoding import Encoded
 from latentia.data.respondents import Covariates
 from latentia.data.weights import Units
+from latentia.latent.dependent import as_single_items, joined, joined_tables
 from latentia.latent.identification import duplicates, is_identified
 from latentia.latent.network import Network, mutual_information
 from latentia.latent.responses import Responses
@@ -44,17 +45,19 @@ class LatentEstimate:
     covariance: str = "diagonal"
     units: Units | None = None
     state_names: Mapping[Any, tuple[str, ...]] | None = None
+    dependent: tuple[tuple[Any, ...], ...] = ()
 
     @cached_property
     def spec(self) -> LatentSpec:
         """The model that was fitted, with the default prior."""
         responses = Responses(self.data, self.weights, self.sampling_weights, self.covariates, self.ordered)
-        return LatentSpec(replace(responses, units=self.units), self.structure, covariance=self.covariance)
+        structure = joined(self.structure, self.dependent, self.data)
+        return LatentSpec(replace(responses, units=self.units), structure, covariance=self.covariance)
 
     @cached_property
     def network(self) -> Network:
         """The model at the estimate."""
-        return self.spec.network(self.tables, self.logit)
+        return self.spec.network(joined_tables(self.spec, self.tables), self.logit)
 
     @property
     def levels(self) -> dict[Any, int]:
@@ -111,7 +114,8 @@ class LatentEstimate:
             return np.nan
         observed = self.data.codes[self.frequencies > 0] >= 0
         unrestricted = unrestricted_dimension(observed, self.data.encoding.n_levels)
-        return unrestricted - self.structure.dimension(self.levels, self.ordered)
+        structure, levels = as_single_items(self.spec.structure, self.levels)
+        return unrestricted - structure.dimension(levels, self.ordered)
 
     @property
     def entropy(self) -> float:
@@ -137,13 +141,10 @@ class LatentEstimate:
 
         What a measured item's bins identify, its values do, and so does a mixture of measured items by itself.
         """
+        structure, levels = as_single_items(self.spec.structure, self.levels)
         if self.network.measured:
-            return (
-                len(self.structure.states) == 1
-                or is_identified(self.structure, self.levels, self.ordered)
-                or None
-            )
-        return is_identified(self.structure, self.levels, self.ordered)
+            return len(structure.states) == 1 or is_identified(structure, levels, self.ordered) or None
+        return is_identified(structure, levels, self.ordered)
 
     def class_sizes(self, latent: Any = None) -> pd.Series:
         """The share of each state."""

@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc, entr
 
 from latentia.core.wording import some
+from latentia.latent.dependent import why_not_joinable
 from latentia.latent.estimate import LatentEstimate
 from latentia.latent.pairs import answered_counts, pair_misfit
 
@@ -86,7 +87,7 @@ def _copied_items(fit: LatentEstimate, items: np.ndarray) -> list[tuple[Any, Any
             one_to_one = filled.sum(axis=0).max() == filled.sum(axis=1).max() == 1
             if one_to_one and table.sum() * entr(table / table.sum()).sum() > least_surprise:
                 copies.append((names[first], names[second]))
-    return copies
+    return [pair for pair in copies if not any(set(pair) <= set(own) for own in fit.dependent)]
 
 
 def _dependent_pairs(fit: LatentEstimate, items: np.ndarray) -> str | None:
@@ -106,8 +107,24 @@ def _dependent_pairs(fit: LatentEstimate, items: np.ndarray) -> str | None:
     named = "; ".join(f"{p.first!r} and {p.second!r}, {p.residual:,.1f}" for p in worst.itertuples())
     return (
         f"The model does not explain how {len(large):,} of {len(pairs):,} pairs of items go together (bivariate "
-        f"residuals: {named}). Try more classes or lt.learn_structure, or keep one item of each pair."
+        f"residuals: {named}). {_remedy(fit, worst.iloc[0]['first'], worst.iloc[0]['second'])}"
     )
+
+
+def _remedy(fit: LatentEstimate, *pair: Any) -> str:
+    """How to let the worst pair depend on each other, where the model can."""
+    others = [own for own in fit.dependent if set(own).isdisjoint(pair)]
+    items = tuple(
+        dict.fromkeys([*(item for own in fit.dependent if own not in others for item in own), *pair])
+    )
+    places = {fit.data.columns.get_loc(item) for item in pair}
+    if why_not_joinable(items, fit.data, fit.structure) is None:
+        change = f"dependent={[*others, items]!r}"
+    elif any(places <= set(block) for block in fit.spec.normal_blocks):
+        change = 'covariance="tied" or "full"'
+    else:
+        return "Try more classes or lt.learn_structure, or keep one item of each pair."
+    return f"To allow for the first pair, refit with {change}. Or try more classes or lt.learn_structure."
 
 
 def _why_g_squared_is_no_test(fit: LatentEstimate) -> str | None:

@@ -14,7 +14,7 @@ from latentia.latent.items import CATEGORICAL, ItemFamily, MeasuredFamily
 from latentia.latent.items.correlated import CorrelatedItems
 from latentia.latent.plan import Plan
 from latentia.latent.structure import Structure
-from latentia.latent.symmetry import Orders, Symmetry, reorder_states
+from latentia.latent.symmetry import Orders, reorder_states
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +110,9 @@ class Network:
         }
 
     def edge(self, parent: Any, child: Any) -> np.ndarray:
-        """The joint distribution of the two ends of an arrow."""
+        """The joint distribution of the two ends of an arrow, which may pass through a dependent set's node."""
+        if (through := self.structure.parents[child][0]) in self.structure.joints and through != parent:
+            return self.edge(parent, through) @ self.tables[child]
         joint = np.moveaxis(self.joint(child), self.structure.parents[child].index(parent), 0)
         return joint.reshape(joint.shape[0], -1, joint.shape[-1]).sum(axis=1)
 
@@ -169,12 +171,6 @@ class Network:
             seen |= dict.fromkeys(nodes, np.sum([seen[node] for node in nodes], axis=0))
         tables = {node: family.smoothed(self.tables[node], seen[node]) for node, family in self.nodes.items()}
         return replace(self, tables=tables)
-
-    def sorted_by_size(self) -> "Network":
-        """The same model, with the states of each latent numbered from the largest."""
-        return self.renumbered(
-            Symmetry(self.plan).by_size([self.marginals[z] for z in self.structure.latents])
-        )
 
     def renumbered(self, orders: Orders) -> "Network":
         tables = reorder_states(self.plan, [self.tables[node] for node in self.nodes], orders)

@@ -50,6 +50,9 @@ class Plan(NamedTuple):
     tied: tuple[
         tuple[int, ...], ...
     ] = ()  # nodes that share a table, ascending; the items follow the latents
+    joints: tuple[
+        int, ...
+    ] = ()  # latents that are a dependent set's joint level, and so keep their numbering
 
     def shape(self, latents: Sequence[int]) -> tuple[int, ...]:
         """The states of each of these latents."""
@@ -83,6 +86,11 @@ class Plan(NamedTuple):
         for latent, own in enumerate(leader):
             sets.setdefault(own, []).append(latent)
         return list(sets.values())
+
+    @property
+    def divided(self) -> list[int]:
+        """The latents that have classes to tell apart."""
+        return [z for z, states in enumerate(self.states) if states > 1 and z not in self.joints]
 
     @property
     def entries(self) -> int:

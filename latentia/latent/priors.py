@@ -64,6 +64,7 @@ class FreeVector:
     def __init__(self, tables: FlatTables) -> None:
         self.bounds: list[int] = [*tables.starts.tolist(), tables.size]  # of the distributions
         self.pseudocounts, self.log_constant = np.zeros(tables.size), 0.0
+        self.offsets: dict[int, float] = {}  # the logits that are not zero where all coordinates are
         # Each coordinate's entries, its effects on them, its start and its precision.
         self.columns: list[tuple[np.ndarray, np.ndarray, float, float]] = []
 

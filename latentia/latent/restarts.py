@@ -42,7 +42,7 @@ def run_restarts(engine: Engine, options: EMOptions, rng: np.random.Generator) -
         floor = runs[0].log_likelihood - SAME_OPTIMUM
         if (
             restarts > 1
-            and max(engine.plan.states) > 1
+            and engine.plan.divided
             and sum(run.log_likelihood >= floor for run in runs) <= max(1, restarts // 5)
         ):
             bar.describe("Reseeding classes")
@@ -175,7 +175,7 @@ def _improve(engine: Engine, best: Run, trials: int, tolerance: float, rng: np.r
 def _reseed(engine: Engine, run: Run, rng: np.random.Generator) -> Run:
     """Give up one state of one latent and split another. Every table is softened, to free its zeros."""
     plan = engine.plan
-    latent = int(rng.choice(np.flatnonzero(np.array(plan.states) > 1)))
+    latent = int(rng.choice(plan.divided))
     lost, split = rng.choice(plan.states[latent], 2, replace=False)
     is_measured = [False] * len(plan.states) + [leaf.family.is_measured for leaf in engine.leaves]
     pairs = zip(engine.tables(run.parameters), is_measured, strict=True)

@@ -40,8 +40,8 @@ PLOTTED_DRAWS = 400  # More would steady the ends of the intervals, but each tak
 class LatentFit(LatentEstimate, Result):
     """A structure with its maximum likelihood tables.
 
-    The states of each latent are numbered from 0, the largest first. Wherever a method takes `latent`, it
-    means the root unless one is named.
+    The states of each latent are numbered from 0: from low to high if at least half of its items are ordered or
+    measured, and otherwise the largest first. Wherever a method takes `latent`, it means the root unless one is named.
 
     Attributes
     ----------
@@ -58,6 +58,9 @@ class LatentFit(LatentEstimate, Result):
         How many respondents each row stands for.
     ordered : tuple
         The items that were fitted as ordered leaves.
+    dependent : tuple of tuples
+        The sets of items that depend on each other within a class. ``tables[set]`` has an axis for the parent and
+        one for each item; the items' own tables are its margins.
     covariates : Covariates or None
     logit : ndarray or None
         Terms x root states: the log odds against state 0. `coefficients` has them with labels.

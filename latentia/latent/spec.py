@@ -13,6 +13,7 @@ from latentia.core.wording import some
 from latentia.latent.engine import Engine, describe_leaves
 from latentia.latent.flat_tables import FlatTables
 from latentia.latent.items import CATEGORICAL, ItemFamily
+from latentia.latent.items.component import ComponentItems, fixing_pseudocounts
 from latentia.latent.items.correlated import CorrelatedItems
 from latentia.latent.items.normal import NormalItems
 from latentia.latent.layout import Leaf, table_shapes
@@ -85,6 +86,8 @@ class LatentSpec:
             ) from None
 
     def prior_of(self, node: int) -> Any:
+        if node in self.components:
+            return fixing_pseudocounts(self.components[node])
         return self.prior.get(self.nodes[node], 1.0) if isinstance(self.prior, Mapping) else self.prior
 
     @cached_property
@@ -140,7 +143,18 @@ class LatentSpec:
                     **vars(leaves[item].family), place=place, is_tied=self.covariance == "tied"
                 )
                 leaves[item] = leaves[item]._replace(levels=family.width(0), family=family)
+        for joint in self.structure.joints:
+            places = [self.responses.data.columns.get_loc(item) for item in joint]
+            for digit, item in enumerate(places):
+                stride = prod(leaves[later].levels for later in places[digit + 1 :])
+                leaves[item] = leaves[item]._replace(family=ComponentItems(stride))
         return leaves
+
+    @cached_property
+    def components(self) -> dict[int, np.ndarray]:
+        """The fixed table of each node that is an item of a dependent set."""
+        nodes = enumerate(zip(self.families, self.flat.shapes, strict=True))
+        return {n: own.table(*shape) for n, (own, shape) in nodes if isinstance(own, ComponentItems)}
 
     @cached_property
     def item_families(self) -> list[ItemFamily]:

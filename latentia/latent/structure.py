@@ -13,6 +13,7 @@ from latentia.core.wording import counted, some
 from latentia.latent.conditions import check_conditions, check_states, check_ties, parent_tuples
 from latentia.latent.dimension import effective_dimension
 from latentia.latent.items import families_of
+from latentia.latent.items.component import JointItem
 from latentia.latent.layout import Leaf
 from latentia.latent.plan import Plan, make_plan
 from latentia.latent.regularity import regular_form
@@ -122,6 +123,11 @@ class Structure:
             order.extend(child for child in self.children[latent] if child in self.states)
         return tuple(order)
 
+    @cached_property
+    def joints(self) -> tuple[JointItem, ...]:
+        """The nodes that the engine adds for a fit's `dependent` sets. A fit's own structure has none."""
+        return tuple(latent for latent in self.states if isinstance(latent, JointItem))
+
     def core(self) -> Iterator["Structure"]:
         """The hierarchical latent class models that result from keeping one parent of each item.
 
@@ -200,6 +206,7 @@ class Structure:
             return [tuple(number[parent] for parent in self.parents.get(node, ())) for node in nodes]
 
         plan = make_plan([self.states[z] for z in self.latents], numbered(self.latents), numbered(items))
+        plan = plan._replace(joints=tuple(number[joint] for joint in self.joints))
         number |= {item: position for position, item in enumerate(items, len(number))}
         return plan._replace(tied=tuple(tuple(sorted(number[node] for node in nodes)) for nodes in self.tied))
 

@@ -94,6 +94,8 @@ def _what_was_done(fit: LatentEstimate) -> Iterator[str]:
     if np.isnan(fit.g_squared) and not fit.network.measured:
         yield "G2 was not computed: the missing cells can be filled in too many ways."
     yield fit.data.encoding.describe()
+    if fit.dependent:
+        yield f"Dependent within a class, each set with one free table: {some(fit.dependent, 12)}."
     if fit.ordered:
         yield f"Ordered leaves: {counted(len(fit.ordered), 'item')}."
     answered = has_answer(fit.data)

@@ -19,7 +19,7 @@ class Symmetry:
     """
 
     def __init__(self, plan: Plan, pseudocounts: Sequence[np.ndarray] = ()) -> None:
-        self.plan, self.numberings = plan, plan.numberings
+        self.plan, self.numberings = plan, [own for own in plan.numberings if own[0] not in plan.joints]
         self.kinds = [np.zeros(plan.states[latents[0]], int) for latents in self.numberings]
         for latents, kinds in zip(self.numberings, self.kinds, strict=True) if pseudocounts else ():
             kinds[:] = np.arange(len(kinds))
@@ -41,7 +41,7 @@ class Symmetry:
 
     def match(self, agreements: Sequence[np.ndarray], rng: np.random.Generator | None = None) -> Orders:
         """The renumbering of greatest agreement, given each latent's as wanted states x present states."""
-        orders: dict[int, np.ndarray] = {}
+        orders = dict(enumerate(self.identity))
         for latents, kinds in zip(self.numberings, self.kinds, strict=True):
             agreement = sum((agreements[latent] for latent in latents[1:]), agreements[latents[0]])
             allowed = np.where(kinds[:, None] == kinds, agreement, -np.inf) if kinds.any() else agreement
@@ -54,7 +54,7 @@ class Symmetry:
 
     def by_size(self, sizes: Sequence[np.ndarray]) -> Orders:
         """The largest state first, counted over all the latents that share its numbering."""
-        orders: dict[int, np.ndarray] = {}
+        orders = dict(enumerate(self.identity))
         for latents in self.numberings:
             total = np.sum([sizes[latent] for latent in latents], axis=0)
             orders |= dict.fromkeys(latents, np.argsort(-total, kind="stable"))

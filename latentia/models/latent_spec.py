@@ -36,6 +36,9 @@ def build_model(spec: LatentSpec) -> pm.Model:
                 table = tables[spec.nodes[spec.plan.copies[node]]]
             elif shape[-1] == 1:
                 table = pt.as_tensor(np.ones(shape))
+            elif node in spec.components:
+                table = spec.families[node].tensor([], shape)
+                pm.Deterministic(name, tables[spec.nodes[spec.parents[node][0]]] @ table, dims=dims)
             else:
                 named = names.parameters[node]
                 variables = [declare(own.prior, *named[own.prefix]) for own in spec.parameters[node]]

@@ -219,6 +219,7 @@ def _replicate_ratio(smaller: LatentFit, larger: LatentFit, restarts: int, seed:
     def refit(fit: LatentFit) -> LatentFit:
         design = fit.covariates.design[fit.data.rows.get_indexer(labels), 1:] if fit.covariates else None
         own: dict[str, Any] = {"covariates": design, "ordered": list(fit.ordered), **options}
+        own["dependent"] = fit.dependent
         return fit_structure(data, fit.structure, random_seed=rng, progressbar=False, **own)
 
     return _ratio(refit(smaller), refit(larger))

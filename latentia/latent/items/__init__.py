@@ -5,6 +5,7 @@ from typing import Any
 
 from latentia.latent.items.base import ItemFamily
 from latentia.latent.items.categorical import CATEGORICAL
+from latentia.latent.items.component import ComponentItems
 from latentia.latent.items.correlated import CorrelatedItems
 from latentia.latent.items.counts import CountItems
 from latentia.latent.items.measured import MeasuredFamily
@@ -23,6 +24,7 @@ __all__ = [
 
 # The kernels know a family by its place here. The families of levels come first.
 FAMILIES: tuple[ItemFamily, ...] = (CATEGORICAL, ORDERED, NormalItems(), CorrelatedItems(), CountItems())
+FAMILIES += (ComponentItems(),)  # Like the measured families, it has no kernel that changes its table.
 BY_KIND: dict[str, type[MeasuredFamily]] = {"measurements": NormalItems, "counts": CountItems}
 _NUMBERS = {type(family): number for number, family in enumerate(FAMILIES)}
 

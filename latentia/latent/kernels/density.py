@@ -31,6 +31,7 @@ class Density(NamedTuple):
     pseudocounts: np.ndarray
     precision: np.ndarray
     constant: float
+    offsets: np.ndarray  # added to the logits
 
 
 @kernel
@@ -40,7 +41,7 @@ def log_posterior(density: Density, point: np.ndarray, gradient: np.ndarray, par
     pointers, entries, effects = density.pointers, density.entries, density.effects
     bounds, size, pseudocounts = density.bounds, density.size, density.pseudocounts
     n, baselines, dense = len(point), len(pseudocounts) - size, len(scales) > 1
-    free, logs, counts = np.zeros(n), np.zeros(len(parameters) + baselines), np.zeros(len(parameters))
+    free, logs, counts = np.zeros(n), density.offsets.copy(), np.zeros(len(parameters))
     for i in range(n):
         total = 0.0 if dense else scales[0, i] * point[i]
         for j in range(n if dense else 0):

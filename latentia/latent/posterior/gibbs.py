@@ -68,7 +68,7 @@ def _settled(spec: LatentSpec, tables: np.ndarray) -> np.ndarray:
 
     Most sweeps pass them over. The choice is made before sampling, so the chain is still exact.
     """
-    posteriors = spec.engine.infer(np.log(tables), range(len(spec.plan.states))).latents
+    posteriors = spec.engine.infer(spec.engine.flatten([tables]), range(len(spec.plan.states))).latents
     doubt = np.sum([1 - (posterior**2).sum(axis=0) for posterior in posteriors], axis=0)
     doubt = doubt[spec.responses.pattern_of_respondent]
     surest = np.sort(doubt)

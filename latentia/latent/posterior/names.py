@@ -1,6 +1,7 @@
 """The names that a latent model's variables and dimensions have, in its PyMC model and in its trace alike."""
 
 from collections.abc import Iterable
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -24,9 +25,7 @@ class Names:
             RESPONDENT: self.rows[rows] if responses.weights is None else np.arange(len(rows)),
             ITEM: _coordinate(data.columns),
         }
-        self.latent = [
-            self._dim(str(z), range(n)) for z, n in zip(spec.structure.latents, states, strict=True)
-        ]
+        self.latent = [self._dim(str(z), _state_names(spec, z)) for z in spec.structure.latents]
         self.size = [self._new(f"{name}_size") for name in self.latent]
         self.membership = [self._new(f"{name}_probability") for name in self.latent]
         levels = [
@@ -37,6 +36,8 @@ class Names:
         for node, first in spec.plan.copies.items():
             self.table[node] = self.table[first]
         self.table_dims = [tuple(own[axis] for axis in (*of, node)) for node, of in enumerate(spec.parents)]
+        for node in spec.components:  # Users see such an item's table given its latent.
+            self.table_dims[node] = (self.table_dims[spec.parents[node][0]][0], own[node])
         self.parameters = {
             node: {parameter.prefix: self._variable(spec, node, parameter) for parameter in parameters}
             for node, parameters in spec.parameters.items()
@@ -66,6 +67,15 @@ class Names:
         name = self._new(label)
         self.coords[name] = _coordinate(values)
         return name
+
+
+def _state_names(spec: LatentSpec, latent: Any) -> Iterable[Any]:
+    """Numbers or, for a dependent set, its items' levels."""
+    if latent not in spec.structure.joints:
+        return range(spec.structure.states[latent])
+    data = spec.responses.data
+    levels = [data.encoding.level_names(data.columns.get_loc(item)) for item in latent]
+    return [", ".join(map(str, own)) for own in product(*levels)]
 
 
 def _coordinate(labels: Any) -> np.ndarray:

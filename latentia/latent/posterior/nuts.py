@@ -71,6 +71,7 @@ class Unconstrained:
             pseudocounts=free.pseudocounts,
             precision=np.array(precisions),
             constant=float(free.log_constant),
+            offsets=np.array([free.offsets.get(entry, 0.0) for entry in range(self.backward.shape[1])]),
         )
 
     def __call__(self, free: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:

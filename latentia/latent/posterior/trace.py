@@ -10,6 +10,7 @@ from scipy.special import softmax
 from latentia.core.limits import check_trace
 from latentia.data.weights import has_answer
 from latentia.diagnostics.roles import Roles
+from latentia.latent.flat_tables import FlatTables
 from latentia.latent.network import Network
 from latentia.latent.options import SamplerOptions
 from latentia.latent.posterior.names import ITEM, RESPONDENT, ROW, TERM, Names
@@ -41,13 +42,16 @@ def build_trace(
     if "lp" in statistics:
         log_prior = statistics["lp"].to_numpy() - totals
     else:
-        prior = spec.collapsed.prior
-        log_prior = parameters @ prior - spec.flat.log_beta(prior)
-        statistics["lp"] = SAMPLE, totals + log_prior - parameters.sum(axis=-1)
+        drawn = [node for node in range(len(spec.nodes)) if node not in spec.components]
+        entries = np.isin(np.searchsorted(spec.flat.ends, np.arange(spec.flat.size), "right"), drawn)
+        prior, flat = spec.collapsed.prior, FlatTables([spec.flat.shapes[node] for node in drawn])
+        log_prior = parameters @ (prior * entries) - flat.log_beta(prior[entries])
+        statistics["lp"] = SAMPLE, totals + log_prior - parameters @ entries
     statistics["total_log_likelihood"] = SAMPLE, totals
     by_chain, answered = xr.Dataset(), has_answer(spec.responses.data)[:, None]
     for name, dim, probabilities in zip(names.membership, names.latent, membership, strict=True):
         by_chain[name] = ("chain", ROW, dim), np.where(answered, probabilities, np.nan)
+    by_chain = by_chain.drop_vars([names.membership[joint] for joint in spec.plan.joints])
     groups = {
         "posterior": xr.Dataset(posterior_variables(spec, names, parameters)),
         "sample_stats": statistics,
@@ -68,7 +72,7 @@ def build_trace(
     for name, group in groups.items():
         groups[name] = group.assign_coords({dim: coords[str(dim)] for dim in group.dims})
         groups[name].attrs = dict(settings) if "draw" in group.dims else {}
-    return Roles(memberships=list(names.membership)).record(xr.DataTree.from_dict(groups))
+    return Roles(memberships=list(map(str, by_chain))).record(xr.DataTree.from_dict(groups))
 
 
 def posterior_variables(spec: LatentSpec, names: Names, parameters: np.ndarray) -> Variables:
@@ -95,6 +99,10 @@ def posterior_variables(spec: LatentSpec, names: Names, parameters: np.ndarray) 
     for latent, (parent,) in enumerate(spec.plan.latent_parents[1:], 1):
         sizes.append(np.einsum("cdp,cdpk->cdk", sizes[parent], tables[latent]))
     variables: Variables = {names.size[z]: ((names.latent[z],), values) for z, values in enumerate(sizes)}
+    for joint in spec.plan.joints:
+        del variables[names.size[joint]]
+    for node, fixed in spec.components.items():
+        tables[node] = tables[spec.parents[node][0]] @ fixed
     for node, table in enumerate(tables[1:], 1):
         if table.shape[-1] > 1 and node in spec.parameters:
             variables[names.table[node]] = names.table_dims[node], table
@@ -109,9 +117,9 @@ def drawn_networks(spec: LatentSpec, idata: xr.DataTree, count: int) -> list[Net
     total = posterior.sizes["chain"] * posterior.sizes["draw"]
     chosen = np.unique(np.arange(count) * total // count)
     names = Names(spec.check_posterior())
-    for node, name, shape in zip(spec.nodes, names.table, spec.flat.shapes, strict=True):
-        if shape[-1] == 1:
-            arrays[node] = np.ones((len(chosen), *shape))
+    for number, (node, name, shape) in enumerate(zip(spec.nodes, names.table, spec.flat.shapes, strict=True)):
+        if (fixed := spec.components.get(number)) is not None or shape[-1] == 1:
+            arrays[node] = np.broadcast_to(1.0 if fixed is None else fixed, (len(chosen), *shape))
         elif name not in posterior or posterior[name].shape[2:] != shape:
             raise ValueError(f"idata does not come from this fit: it has no {name!r} of shape {shape}.")
         else:

@@ -94,7 +94,7 @@ class Stability(Result):
         return plot_together(panels)
 
 
-class Grouping(NamedTuple):
+class FoundGroups(NamedTuple):
     """What a study keeps of one fit."""
 
     rows: list[np.ndarray]  # one labelling for each way to group them: a latent each, the root first
@@ -159,7 +159,7 @@ def stability(
     return _measure(rows, baseline, runner.run("Resamples", [task] * resamples, seeds))
 
 
-def _whole(analysis: Analysis, parts: int | None, seed: int) -> Grouping:
+def _whole(analysis: Analysis, parts: int | None, seed: int) -> FoundGroups:
     fit: Any = analysis(analysis.table, seed)
     if parts is not None:
         if not hasattr(fit, "item_groups"):
@@ -171,7 +171,7 @@ def _whole(analysis: Analysis, parts: int | None, seed: int) -> Grouping:
 
 def _resample(
     analysis: Analysis, parts: int | None, counts: np.ndarray, fraction: float, seed: int
-) -> Grouping:
+) -> FoundGroups:
     size = max(1, round(fraction * counts.sum()))
     drawn = np.random.default_rng(seed).multivariate_hypergeometric(counts, size)
     kept, options = np.arange(len(drawn)).repeat(drawn), analysis.options
@@ -194,7 +194,7 @@ def _renumbered(table: Table) -> Table:
     return Table(values.set_axis(rows) if isinstance(values, pd.DataFrame) else values, rows, table.columns)
 
 
-def _grouping(fit: Any, parts: int | None, kept: np.ndarray, counts: np.ndarray) -> Grouping:
+def _grouping(fit: Any, parts: int | None, kept: np.ndarray, counts: np.ndarray) -> FoundGroups:
     found, items = [fit.labels], None
     if hasattr(fit, "item_groups"):
         found += [fit.predict(None, latent) for latent in fit.structure.latents[1:]]
@@ -203,10 +203,10 @@ def _grouping(fit: Any, parts: int | None, kept: np.ndarray, counts: np.ndarray)
             items = fit.item_groups(parts)
     labels = np.full((len(found), len(counts)), LEFT_OUT)
     labels[:, kept] = found
-    return Grouping(list(labels), items, counts)
+    return FoundGroups(list(labels), items, counts)
 
 
-def _measure(rows: pd.Index, baseline: Grouping, resamples: list[Grouping]) -> Stability:
+def _measure(rows: pd.Index, baseline: FoundGroups, resamples: list[FoundGroups]) -> Stability:
     groups = baseline.rows[0]
     names = pd.Index(np.unique(groups[groups >= 0]), name="group")
     labels, agreements, indices, stays = zip(
@@ -235,7 +235,7 @@ def _measure(rows: pd.Index, baseline: Grouping, resamples: list[Grouping]) -> S
 
 
 def _against(
-    groups: np.ndarray, names: pd.Index, resample: Grouping
+    groups: np.ndarray, names: pd.Index, resample: FoundGroups
 ) -> tuple[np.ndarray, float, list[float], np.ndarray]:
     """A resample's labels, their agreement with `groups`, each group's Jaccard index, and which rows stayed."""
     counts = resample.counts

@@ -17,6 +17,7 @@ nav:
       - latent-classes.md
       - structure-search.md
       - latent-posterior.md
+      - recipes.md
   - Using them:
       - data.md
       - priors.md

@@ -127,7 +127,7 @@ def _modes(checks: Checks) -> dict[str, str]:
         problems["switched labels"] = (
             f"Chains {chains.index[chains['switched']].tolist()} found the same groups as the others under "
             "other numbers. That is one mode, but means and R-hats of anything numbered by group mislead. "
-            "Summarise one chain at a time, or use fit.sample() or fit_biclusters, which renumber."
+            "lt.relabel(idata, model) renumbers them."
         )
     if checks.wanderers:
         problems["changed mode"] = (

@@ -15,6 +15,7 @@ SAVED_TYPES = {
     "Encoded": "latentia.data.encoding",
     "Encoding": "latentia.data.encoding",
     "FoundBicluster": "latentia.bicluster.found",
+    "KnownGroups": "latentia.data.groups",
     "LatentFit": "latentia.latent.result",
     "LevelFingerprint": "latentia.bicluster.likelihoods.levels",
     "MonteCarloTest": "latentia.studies.significance",

@@ -14,10 +14,18 @@ COVARIANCES = {
 }
 
 
+def only_diagonal(covariance: str | None, reason: str) -> str:
+    if covariance not in (None, "diagonal"):
+        raise input_error(f"Normal items that {reason} need ", Argument("covariance", "diagonal"), ".")
+    return "diagonal"
+
+
 def candidates(spec: LatentSpec, covariance: str | None) -> list[LatentSpec]:
     """The spec with this covariance or, for None, with each one that differs and that the rows can support."""
     blocks, plan, size = spec.normal_blocks, spec.plan, spec.responses.size
     sizes = [(len(block), prod(plan.shape(plan.item_parents[block[0]]))) for block in blocks]
+    if any(len(plan.states) + item in nodes for nodes in plan.tied for block in blocks for item in block):
+        covariance = only_diagonal(covariance, "share their tables with others")
     needed = {
         "diagonal": 0,
         "tied": max((items + classes for items, classes in sizes), default=0),

@@ -1,6 +1,6 @@
 """The effective dimension: the rank of the Jacobian of the items' distribution in the tables."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -24,29 +24,37 @@ def effective_dimension(plan: Plan, leaves: Sequence[Leaf]) -> int:
     ----------
     Geiger, Heckerman and Meek (1996), Asymptotic model selection for directed networks with hidden variables, UAI 12.
     """
+    return rank(jacobian(plan, leaves))
+
+
+def rank(matrix: np.ndarray) -> int:
+    singular_values = np.linalg.svd(matrix, compute_uv=False) if matrix.size else np.zeros(1)
+    return int((singular_values > RANK_TOLERANCE * max(singular_values[0], 1.0)).sum())
+
+
+def jacobian(plan: Plan, leaves: Sequence[Leaf], groups: int = 1, free: Collection[int] = ()) -> np.ndarray:
+    """Random sums of its rows x the free parameters. The `free` nodes have other tables in each of the `groups`."""
     rng = np.random.default_rng(0)
     levels = np.array([leaf.levels for leaf in leaves])
     engine = Engine(plan, leaves, np.zeros((1, len(leaves)), np.int8))
     located = [TableRecord(*fields) for fields in engine.program.tables.tolist()]
-    tables = [FAMILIES[at.family].generic_table(at.configurations, at.levels, rng) for at in located]
-    tables = [table / table.sum(axis=1, keepdims=True) for table in tables]
-    tables = [tables[plan.copies.get(node, node)] for node in range(len(tables))]
-    parameters = engine.flatten(tables)
-
-    sketches = np.empty((len(parameters) + 10, len(parameters)))
-    for sketch in sketches:
-        codes = rng.integers(levels, size=(ROWS_PER_SKETCH, len(leaves))).astype(np.int8)
-        codes[rng.random(codes.shape) > rng.random((ROWS_PER_SKETCH, 1))] = -1
-        sketch[:] = engine.on(codes, rng.standard_normal(ROWS_PER_SKETCH)).expected_counts(parameters)[1]
-
-    scores = []
-    for at, table in zip(located, tables, strict=True):
-        counts = sketches[:, at.start : at.start + table.size].reshape(len(sketches), *table.shape)
-        scores.append(FAMILIES[at.family].free_scores(counts - counts.sum(axis=2, keepdims=True) * table))
-    for node, first in plan.copies.items():
-        scores[first], scores[node] = scores[first] + scores[node], scores[node][:, :0]
-    jacobian = np.hstack(scores)
-    if not jacobian.size:
-        return 0
-    singular_values = np.linalg.svd(jacobian, compute_uv=False)
-    return int((singular_values > RANK_TOLERANCE * max(singular_values[0], 1.0)).sum())
+    size, copies = engine.program.first_coefficient, plan.copies
+    tables: dict[tuple[int, int], np.ndarray] = {}
+    scores: dict[tuple[int, int], np.ndarray] = {}
+    for group in range(groups):
+        keys = [(copies.get(node, node), group * (node in free)) for node in range(len(located))]
+        for key, at in zip(keys, located, strict=True):
+            table = FAMILIES[at.family].generic_table(at.configurations, at.levels, rng)
+            tables.setdefault(key, table / table.sum(axis=1, keepdims=True))
+        parameters, sketches = engine.flatten([tables[key] for key in keys]), np.empty((size + 10, size))
+        for sketch in sketches:
+            codes = rng.integers(levels, size=(ROWS_PER_SKETCH, len(leaves))).astype(np.int8)
+            codes[rng.random(codes.shape) > rng.random((ROWS_PER_SKETCH, 1))] = -1
+            sketch[:] = engine.on(codes, rng.standard_normal(ROWS_PER_SKETCH)).expected_counts(parameters)[1]
+        for key, at in zip(keys, located, strict=True):
+            counts = sketches[:, at.start : at.start + tables[key].size].reshape(
+                len(sketches), *tables[key].shape
+            )
+            own = FAMILIES[at.family].free_scores(counts - counts.sum(axis=2, keepdims=True) * tables[key])
+            scores.setdefault(key, np.zeros((groups, *own.shape)))[group] += own
+    return np.vstack(list(np.concatenate(list(scores.values()), axis=2)))

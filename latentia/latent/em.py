@@ -1,6 +1,7 @@
 """Maximum likelihood for a given structure."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,14 @@ from scipy.special import softmax
 
 from latentia.core.checks import check_count
 from latentia.core.threads import using_cores
+from latentia.core.wording import some
 from latentia.data.encoding import EncodingOptions
-from latentia.latent.covariance import candidates
+from latentia.data.groups import KnownGroups, as_first_covariate, free_items
+from latentia.latent.covariance import candidates, only_diagonal
 from latentia.latent.degeneracy import is_degenerate
 from latentia.latent.dependent import check_dependent, joined, stated, stated_tables
 from latentia.latent.engine import Engine, Run
+from latentia.latent.invariance import fit_free_items
 from latentia.latent.numbering import numbered
 from latentia.latent.options import EMOptions
 from latentia.latent.responses import Responses
@@ -33,6 +37,8 @@ def fit_latent_class(
     strata: Any = None,
     clusters: Any = None,
     covariates: Any = None,
+    groups: Any = None,
+    invariant: bool | Collection[Any] = True,
     ordered: bool | Collection[Any] = False,
     dependent: Sequence[Sequence[Any]] | None = None,
     restarts: int = 20,
@@ -65,6 +71,11 @@ def fit_latent_class(
         are. With `sampling_weights`, they set the standard errors and the information criteria.
     covariates : array, DataFrame or list of column labels, optional
         Predictors of the class, in a multinomial logit, or the names of the columns that hold them.
+    groups : array, Series or column label, optional
+        Each row's known group, such as its sex or country. Each group has class sizes of its own.
+    invariant : bool or list
+        With `groups`, the items on which a class answers alike in all groups: all, none, or these. Each other
+        item gets a table for each group, named ``item[group]``.
     ordered : bool or list
         The items to fit as ordered leaves, which need one parameter per class beyond their overall
         frequencies. True takes the ordered categoricals and the binned measurements.
@@ -110,6 +121,10 @@ def fit_latent_class(
     (-293.7, 23)
     """
     classes = check_count("classes", classes, 1)
+    if groups is not None:
+        table, covariates = as_first_covariate(table, groups, covariates, missing)
+    elif invariant is not True:
+        raise ValueError("invariant says which items are alike across groups, so it needs groups=.")
     beside = {"weights": weights, "sampling_weights": sampling_weights, "covariates": covariates}
     beside |= {"strata": strata, "clusters": clusters}
     responses = Responses.read(table, EncodingOptions(levels, kind, missing), ordered=ordered, **beside)
@@ -117,13 +132,10 @@ def fit_latent_class(
     while name in responses.data.columns:
         name += "_"
     structure = Structure({name: classes}, dict.fromkeys(responses.data.columns.tolist(), (name,)))
-    return _fit(
-        _spec(responses, structure, dependent),
-        EMOptions(restarts, tol, progressbar),
-        covariance,
-        cores,
-        random_seed,
-    )
+    spec, options = _spec(responses, structure, dependent), EMOptions(restarts, tol, progressbar)
+    if groups is None:
+        return _fit(spec, options, covariance, cores, random_seed)
+    return _fit_groups(spec, invariant, options, covariance, cores, np.random.default_rng(random_seed))
 
 
 def fit_structure(
@@ -198,6 +210,25 @@ def _fit(
             runs = run_restarts(engine, options, rng)
             fits.append((is_degenerate(engine, runs[0]), as_fit(own, engine, runs)))
     return fits[0][1] if len(fits) == 1 else min(fits, key=lambda pair: (pair[0], pair[1].bic))[1]
+
+
+def _fit_groups(
+    spec: LatentSpec, invariant: Any, options: EMOptions, covariance: str | None, cores: int | None, rng: Any
+) -> LatentFit:
+    """The invariant model and then, from it, the one with free items. The groups are the spec's first covariate."""
+    encoding, covariates = spec.responses.data.encoding, spec.responses.covariates
+    assert covariates is not None
+    groups = KnownGroups(covariates.columns[0], covariates.categories[0] or (), encoding)
+    free = replace(groups, free=free_items(invariant, encoding.columns))
+    if joined_items := [item for joint in spec.structure.joints for item in joint if item in free.free]:
+        raise ValueError(
+            f"Dependent items must be invariant across groups. List {some(joined_items)} in invariant=."
+        )
+    if free.free and spec.normal_blocks:
+        covariance = only_diagonal(covariance, "are fitted with invariant=")
+    fit = replace(_fit(spec, options, covariance, cores, rng), groups=groups)
+    with using_cores(cores):
+        return replace(as_fit(*fit_free_items(fit, free, options, rng)), groups=free) if free.free else fit
 
 
 def as_fit(spec: LatentSpec, engine: Engine, runs: Sequence[Run]) -> LatentFit:

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr
+from scipy.special import entr, softmax
 
 from latentia.core.wording import some
 from latentia.data.encoding import Encoded
+from latentia.data.groups import KnownGroups
 from latentia.data.respondents import Covariates
 from latentia.data.weights import Units
 from latentia.latent.dependent import as_single_items, joined, joined_tables
-from latentia.latent.identification import duplicates, is_identified
+from latentia.latent.identification import duplicates, is_identified, is_identified_by_groups
 from latentia.latent.network import Network, mutual_information
 from latentia.latent.responses import Responses
 from latentia.latent.restarts import SAME_OPTIMUM
@@ -46,6 +47,7 @@ class LatentEstimate:
     units: Units | None = None
     state_names: Mapping[Any, tuple[str, ...]] | None = None
     dependent: tuple[tuple[Any, ...], ...] = ()
+    groups: KnownGroups | None = None
 
     @cached_property
     def spec(self) -> LatentSpec:
@@ -58,6 +60,39 @@ class LatentEstimate:
     def network(self) -> Network:
         """The model at the estimate."""
         return self.spec.network(joined_tables(self.spec, self.tables), self.logit)
+
+    @cached_property
+    def unsplit_data(self) -> Encoded:
+        """The table as it was given, with one column even for an item that is free across groups."""
+        return (
+            self.groups.merge(self.data, self.covariates.design)
+            if self.groups and self.covariates
+            else self.data
+        )
+
+    @cached_property
+    def by_group(self) -> list["LatentEstimate"]:
+        """The estimates on each group's own rows and items, as models without groups or covariates."""
+        if self.groups is None or self.covariates is None:
+            return [self]
+        data, root, parts = self.unsplit_data, self.structure.root, []
+        structure = Structure(self.structure.states, dict.fromkeys(data.columns.tolist(), (root,)))
+        ordered = tuple(data.columns[self.data.columns[self.groups.places[0]].isin(self.ordered)].tolist())
+        unused: dict[str, Any] = dict.fromkeys(["groups", "covariates", "logit", "sampling_weights", "units"])
+        plain = replace(self, structure=structure, ordered=ordered, **unused)
+        for group, places in enumerate(self.groups.places):
+            rows = (self.groups.of(self.covariates.design) == group) & (self.frequencies > 0)
+            values = None if data.values is None else data.values[rows]
+            own = Encoded(data.codes[rows], data.rows[rows], data.encoding, values)
+            tables = {node: table for node, table in self.tables.items() if node not in self.structure.items}
+            tables |= {
+                item: self.tables[self.data.columns[at]]
+                for item, at in zip(data.columns, places, strict=True)
+            }
+            shares = softmax(self.covariates.design[rows] @ self.logit, axis=1)
+            tables[root] = np.average(shares, axis=0, weights=self.frequencies[rows])
+            parts.append(replace(plain, tables=tables, data=own, weights=self.frequencies[rows]))
+        return parts
 
     @property
     def levels(self) -> dict[Any, int]:
@@ -79,7 +114,8 @@ class LatentEstimate:
         """The standard dimension, with the coefficients of any covariates."""
         slopes = 0 if self.logit is None else (self.logit.shape[0] - 1) * (self.logit.shape[1] - 1)
         sized = zip(self.spec.families, self.spec.flat.shapes, strict=True)
-        return sum(family.dimension(prod(shape[:-1]), shape[-1]) for family, shape in sized) + slopes
+        counts = [family.dimension(prod(shape[:-1]), shape[-1]) for family, shape in sized]
+        return sum(counts) - sum(counts[node] for node in self.spec.plan.copies) + slopes
 
     @property
     def aic(self) -> float:
@@ -99,23 +135,26 @@ class LatentEstimate:
 
     @cached_property
     def g_squared(self) -> float:
-        """The deviance from one unrestricted table of the items, with any covariates averaged over.
+        """The deviance from one unrestricted table of the items in each group, with any covariates averaged over.
 
         It is NaN with measured items, or if the missing cells can be filled in too many ways to fit that table.
         """
         if self.network.measured:
             return np.nan
-        return g_squared(self.network, self.data.codes, self.frequencies)
+        return sum(g_squared(own.network, own.data.codes, own.frequencies) for own in self.by_group)
 
     @cached_property
     def degrees_of_freedom(self) -> float:
         """Those of `g_squared`. The covariates' slopes do not count: they add nothing to the items' table."""
         if self.network.measured:
             return np.nan
-        observed = self.data.codes[self.frequencies > 0] >= 0
-        unrestricted = unrestricted_dimension(observed, self.data.encoding.n_levels)
+        unrestricted = sum(
+            unrestricted_dimension(own.data.codes[own.frequencies > 0] >= 0, own.data.encoding.n_levels)
+            for own in self.by_group
+        )
         structure, levels = as_single_items(self.spec.structure, self.levels)
-        return unrestricted - structure.dimension(levels, self.ordered)
+        sizes = (len(self.by_group) - 1) * (structure.states[structure.root] - 1)
+        return unrestricted - structure.dimension(levels, self.ordered) - sizes
 
     @property
     def entropy(self) -> float:
@@ -141,6 +180,12 @@ class LatentEstimate:
 
         What a measured item's bins identify, its values do, and so does a mixture of measured items by itself.
         """
+        if self.groups:
+            own, count = self.by_group[0], len(self.by_group)
+            structure, levels = as_single_items(own.spec.structure, own.levels)
+            return own.identified or is_identified_by_groups(
+                structure, levels, own.ordered, count, self.groups.free
+            )
         structure, levels = as_single_items(self.spec.structure, self.levels)
         if self.network.measured:
             return len(structure.states) == 1 or is_identified(structure, levels, self.ordered) or None
@@ -150,6 +195,15 @@ class LatentEstimate:
         """The share of each state."""
         latent = self._latent(latent)
         return pd.Series(self.network.marginals[latent], self._states(latent), name="size")
+
+    def group_sizes(self) -> pd.DataFrame:
+        """For a fit with `groups`, the share of each class (columns) in each group (rows)."""
+        if self.groups is None:
+            raise ValueError("This model was fitted without groups.")
+        root = self.structure.root
+        return pd.DataFrame(
+            [own.tables[root] for own in self.by_group], self.groups.index, self._states(root)
+        )
 
     def empty_classes(self, latent: Any = None) -> list[int]:
         """The states that hold less than half a respondent."""

@@ -13,6 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from latentia.latent.dimension import jacobian, rank
+from latentia.latent.items import families_of
+from latentia.latent.layout import Leaf
 from latentia.latent.network import Network
 from latentia.latent.structure import Structure
 
@@ -39,6 +42,28 @@ def is_identified(structure: Structure, levels: Mapping[Any, int], ordered: Coll
     if dimension <= LARGEST_RANK_CHECK:
         return structure.effective_dimension(levels, ordered) == dimension
     return None if structure.regular(levels).dimension(levels, ordered) == dimension else False
+
+
+def is_identified_by_groups(
+    structure: Structure,
+    levels: Mapping[Any, int],
+    ordered: Collection[Any],
+    groups: int,
+    free: Collection[Any],
+) -> bool | None:
+    """Groups with class sizes of their own can identify what one cannot, as two tests in two populations do.
+
+    References
+    ----------
+    Hui, S. L. and Walter, S. D. (1980). Estimating the error rates of diagnostic tests. Biometrics 36, 167-171.
+    """
+    if groups * structure.dimension(levels, ordered) > LARGEST_RANK_CHECK:
+        return None
+    families = families_of(structure.items, ordered)
+    leaves = [Leaf(column, levels[item], families[column]) for column, item in enumerate(structure.items)]
+    own = [0, *(node for node, item in enumerate(structure.items, len(structure.states)) if item in free)]
+    matrix = jacobian(structure.plan(), leaves, groups, own)
+    return rank(matrix) == matrix.shape[1]
 
 
 def _meets_kruskal(classes: int, levels: Mapping[Any, int]) -> bool:

@@ -138,6 +138,7 @@ def _why_g_squared_is_no_test(fit: LatentEstimate) -> str | None:
         return "it has more degrees of freedom than there are respondents"
     if fit.identified is False:
         return "the model is not identified, so the degrees of freedom are too few"
-    if fit.covariates is not None and (fit.data.codes[fit.frequencies > 0] < 0).any():
+    has_covariates = fit.covariates is not None and len(fit.covariates.columns) > bool(fit.groups)
+    if has_covariates and (fit.unsplit_data.codes[fit.frequencies > 0] < 0).any():
         return "it ignores the covariates, on which the missing cells may depend"
     return "there are too many missing cells to compute it" if np.isnan(fit.g_squared) else None

@@ -15,8 +15,13 @@ def pair_misfit(fit: LatentEstimate, items: np.ndarray) -> pd.DataFrame:
     """For each pair of the items at these ascending positions: Pearson's chi-square, the deviance, and their df.
 
     A measured item goes by its bins. The model does not fit their margin, which adds to the df. Pairs that have a
-    covariance of their own are left out.
+    covariance of their own are left out. With groups, those of each group are added up.
     """
+    if fit.groups:
+        first, *others = (pair_misfit(own, np.unique(fit.groups.sources[items])) for own in fit.by_group)
+        return first.assign(
+            **{name: sum((own[name] for own in others), first[name]) for name in first.columns[2:]}
+        )
     network, levels = fit.network.binned, fit.network.levels[items]
     starts = np.cumsum(levels) - levels
     places = np.flatnonzero(np.isin(np.arange(len(network.levels)), items).repeat(network.levels))

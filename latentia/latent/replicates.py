@@ -35,10 +35,18 @@ def simulate(
             raise ValueError(f"n is {n!r}, but covariates has {len(rows):,} rows.")
         design = fit.covariates.apply(covariates, rows)
     drawn = fit.network.draw(len(rows), design, rng)
-    encoding, families = fit.data.encoding, fit.network.nodes
+    encoding, families = fit.unsplit_data.encoding, fit.network.nodes
+    if fit.groups and design is not None:
+        group = fit.groups.of(design)
+        for item, places in zip(encoding.columns, fit.groups.places.T, strict=True):
+            split = fit.data.columns[places]
+            drawn[item] = np.array([drawn[own] for own in split])[group, np.arange(len(rows))]
+            families = families | {item: families[split[0]]}
     columns = {
         item: families[item].decode(encoding, j, drawn[item]) for j, item in enumerate(encoding.columns)
     }
+    if fit.groups:
+        columns[fit.groups.name] = fit.groups.index[group]
     if latents:
         columns |= {latent: drawn[latent].astype(int) for latent in fit.structure.latents}
     return pd.DataFrame(columns, index=rows)

@@ -62,6 +62,8 @@ class LatentFit(LatentEstimate, Result):
         The sets of items that depend on each other within a class. ``tables[set]`` has an axis for the parent and
         one for each item; the items' own tables are its margins.
     covariates : Covariates or None
+    groups : KnownGroups or None
+        With `groups=`, their `name` and `labels`, and the items that are `free` across them.
     logit : ndarray or None
         Terms x root states: the log odds against state 0. `coefficients` has them with labels.
     restart_log_likelihoods : ndarray
@@ -306,22 +308,24 @@ class LatentFit(LatentEstimate, Result):
     def _rows(self, table: Any, covariates: Any) -> tuple[Encoded, np.ndarray | None]:
         if table is None:
             table = self.data
-        if isinstance(table, Encoded) and table.encoding is not self.data.encoding:
-            given, fitted = table.encoding, self.data.encoding
+        fitted = self.unsplit_data.encoding
+        if isinstance(table, Encoded) and table is not self.data and table.encoding is not fitted:
+            given = table.encoding
             same_values = given.categories == fitted.categories and np.array_equal(given.edges, fitted.edges)
             same_values &= given.unbinned == fitted.unbinned and given.counts == fitted.counts
             if not (same_values and given.columns.equals(fitted.columns)):
                 raise ValueError(
                     "These rows were encoded differently from the fitted ones. Pass their raw values."
                 )
-        check_same_width(table, self.data.encoding.columns, self.data.encoding.left_out)
-        data = table if isinstance(table, Encoded) else self.data.encoding.apply(table)
+        if table is self.data and covariates is None:
+            return self.data, self._design
+        table = self.unsplit_data if table is self.data else table
+        check_same_width(table, fitted.columns, fitted.left_out)
+        data = table if isinstance(table, Encoded) else fitted.apply(table)
         if self.covariates is None:
             if covariates is not None:
                 raise ValueError("This model was fitted without covariates.")
             return data, None
-        if covariates is None and table is self.data:
-            return data, self._design
         if covariates is None:
             if not isinstance(table, pd.DataFrame) or not self.covariates.columns.isin(table.columns).all():
                 raise ValueError(
@@ -329,4 +333,5 @@ class LatentFit(LatentEstimate, Result):
                 )
             covariates = table[self.covariates.columns]
             check_not_coded_missing(covariates, data.encoding.missing)
-        return data, self.covariates.apply(covariates, data.rows, has_answer(data))
+        design = self.covariates.apply(covariates, data.rows, has_answer(data))
+        return self.groups.split(data, design) if self.groups else data, design

@@ -37,10 +37,13 @@ def summarise(fit: LatentEstimate) -> Summary:
         kind = "Hierarchical latent class" if is_tree else "Latent structure"
         model = f"{kind} model with {len(structure.states):,} latents"
         tables["latents"] = _latents(fit)
+    if fit.groups:
+        model += f" in {len(fit.groups.labels):,} groups"
+        tables["classes by group"] = fit.group_sizes()
     tables |= dict(_tied_tables(fit))
     if fit.coefficients is not None:
         tables["coefficients"] = fit.coefficients
-    size = f"{counted(int(has_answer(fit.data).sum()), 'row')} and {counted(len(fit.data.columns), 'item')}"
+    size = f"{counted(int(has_answer(fit.data).sum()), 'row')} and {counted(len(fit.unsplit_data.columns), 'item')}"
     title = f"{model}, on {size}{'' if fit.finished else ' (UNFINISHED search)'}"
     return Summary(title, tables, (*estimation_problems(fit).values(), *_what_was_done(fit)))
 
@@ -93,13 +96,18 @@ def _what_was_done(fit: LatentEstimate) -> Iterator[str]:
         yield "Identification was not checked at this size; structure.effective_dimension() does it."
     if np.isnan(fit.g_squared) and not fit.network.measured:
         yield "G2 was not computed: the missing cells can be filled in too many ways."
-    yield fit.data.encoding.describe()
+    yield fit.unsplit_data.encoding.describe()
+    if fit.groups and fit.groups.are_unlinked:
+        yield "No item is invariant, so classes of the same number in different groups are only the best matches."
+    elif fit.groups:
+        exceptions = f", but for {some(fit.groups.free)}" if fit.groups.free else ""
+        yield f"The items are invariant across the groups{exceptions}."
     if fit.dependent:
         yield f"Dependent within a class, each set with one free table: {some(fit.dependent, 12)}."
     if fit.ordered:
         yield f"Ordered leaves: {counted(len(fit.ordered), 'item')}."
     answered = has_answer(fit.data)
-    if missing := int((fit.data.codes < 0).sum(axis=1) @ answered):
+    if missing := int((fit.unsplit_data.codes < 0).sum(axis=1) @ answered):
         yield f"{counted(missing, 'missing cell')} taken as missing at random; no respondent was dropped."
     if blank := int((~answered).sum()):
         yield f"Left out, and given no class: {counted(blank, 'row')} with no answer."

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from latentia.core.wording import some
+from latentia.data.discretizing import assign_bins
 from latentia.data.encoding import Encoded
 from latentia.latent.responses import Responses
 from latentia.latent.structure import Structure
@@ -29,9 +30,13 @@ def with_tied_items(responses: Responses, structure: Structure) -> Responses:
 def _with_shared_levels(data: Encoded, structure: Structure) -> Encoded:
     """The table with one coding for each set of tied items, even if some level is absent from one of them."""
     encoding, codes = data.encoding, data.codes.copy()
-    categories = list(encoding.categories)
+    categories, edges = list(encoding.categories), encoding.edges.copy()
     for items in (nodes for nodes in structure.tied if nodes[0] not in structure.states):
         columns = [data.columns.get_loc(item) for item in items]
+        if encoding.is_unbinned[columns].all():
+            edges[columns] = edges[columns[0]]
+            codes[:, columns] = assign_bins(np.ascontiguousarray(data.cells[:, columns].T), edges[columns]).T
+            continue
         if encoding.measured[columns].any():
             if (
                 not encoding.measured[columns].all()
@@ -39,7 +44,7 @@ def _with_shared_levels(data: Encoded, structure: Structure) -> Encoded:
             ):
                 raise ValueError(
                     f"The tied items {some(items)} would each be cut into bins of their own. Cut them at the same "
-                    "points first, as pd.cut does."
+                    "points first, as pd.cut does, or leave out levels=."
                 )
             continue
         levels = _union(
@@ -48,7 +53,7 @@ def _with_shared_levels(data: Encoded, structure: Structure) -> Encoded:
         for column in columns:
             codes[:, column] = np.array([*map(levels.index, categories[column] or ()), -1])[codes[:, column]]
             categories[column] = levels
-    return replace(data, codes=codes, encoding=replace(encoding, categories=tuple(categories)))
+    return replace(data, codes=codes, encoding=replace(encoding, categories=tuple(categories), edges=edges))
 
 
 def _union(items: tuple[Any, ...], levels: list[tuple[Any, ...]], is_ordered: bool) -> tuple[Any, ...]:

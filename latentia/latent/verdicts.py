@@ -68,7 +68,7 @@ def _unsettled(fit: LatentEstimate) -> dict[str, str]:
             "values, so the data set no bound on the log odds. The finite ones shown come from a weak prior, and "
             "their size means little. Merge categories, or drop the term."
         )
-    if batches := unlinked_batches(fit):
+    if batches := next(filter(None, map(unlinked_batches, fit.by_group)), None):
         problems["unlinked batches"] = batches
     return problems
 

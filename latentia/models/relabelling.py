@@ -82,7 +82,7 @@ def relabel(idata: xr.DataTree, model: pm.Model | None = None) -> xr.DataTree:
     if not tables:
         raise ValueError("The model has no observed LatentStructure, LatentItems or Biclusters to relabel.")
     relabelled = idata.copy()
-    draws = Draws(idata, model)
+    draws = PosteriorCopy(idata, model)
     with pytensor.config.change_flags(
         mode="FAST_COMPILE", cxx=""
     ):  # compiling would take longer than it saves
@@ -93,7 +93,7 @@ def relabel(idata: xr.DataTree, model: pm.Model | None = None) -> xr.DataTree:
     return relabelled
 
 
-class Draws:
+class PosteriorCopy:
     """A copy of the free variables' draws, chain after chain, to be renumbered in place."""
 
     def __init__(self, idata: xr.DataTree, model: pm.Model) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 from latentia.bicluster.joint import fit_biclusters
 from latentia.bicluster.masking import find_biclusters
 from latentia.data.encoding import Encoded, Encoding, encode
+from latentia.data.groups import as_first_covariate
 from latentia.data.respondents import take_out
 from latentia.data.table import Table, as_table
 from latentia.data.weights import has_answer, take_units
@@ -73,6 +74,12 @@ def bind(function: Any, table: Any, options: dict[str, Any]) -> Analysis:
         )
     if isinstance(function, partial) and not function.args:
         function, options = function.func, function.keywords | options
+    if options.get("groups") is not None:
+        table, frame = as_first_covariate(table, *map(options.get, ("groups", "covariates", "missing")))
+        options = options | {
+            "groups": frame.iloc[:, :1],
+            "covariates": frame.iloc[:, 1:] if frame.shape[1] > 1 else None,
+        }
     beside = ("weights", "sampling_weights", "covariates", "strata", "clusters")
     items, *values = take_out(table, *map(options.get, (*beside[:3], "missing")))
     table, *units = take_units(table, items, *map(options.get, beside[3:]))

@@ -185,8 +185,11 @@ def _hold_out(
         chosen = select(plain(train), *([] if labels is None else [labels.iloc[kept]]))
         train = train.select(pd.Index(chosen))
     fit = analysis(train, seed)
-    test, unseen = _without_unseen(analysis.table.take(held), analysis.encoding, fit.data.encoding)
-    scores, groups = _scores(fit, test, analysis.options.get("covariates"))
+    encoding, covariates = getattr(fit, "unsplit_data", fit.data).encoding, analysis.options.get("covariates")
+    if analysis.options.get("groups") is not None:
+        covariates = pd.concat([analysis.options["groups"], covariates], axis=1)
+    test, unseen = _without_unseen(analysis.table.take(held), analysis.encoding, encoding)
+    scores, groups = _scores(fit, test, covariates)
     frame = scores.to_frame().set_axis(held)
     if labels is not None:
         frame["predicted"] = _predict(groups, pd.factorize(labels, sort=True)[0][kept])

@@ -52,6 +52,8 @@ def latent_evidence(
     rng = np.random.default_rng(random_seed)
     with using_cores(cores):
         value, error = log_evidence(spec, fit.network, effort, rng, progressbar)
+    if fit.groups and fit.groups.are_unlinked:  # each further group can number its classes in any order
+        value += (len(fit.groups.labels) - 1) * spec.symmetry.log_size
     if error > LARGE_ERROR:
         warnings.warn(
             f"The runs disagree, so the log evidence, {value:.1f} ± {error:.1f}, may be too low by more than "

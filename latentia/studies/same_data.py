@@ -17,7 +17,7 @@ def check_latent_fits(fits: Mapping[Any, LatentFit]) -> None:
     (first_name, first), *others = fits.items()
     for name, fit in others:
         pair = f"{first_name!r} and {name!r}"
-        check_same_codes(pair, first.data, fit.data)
+        check_same_codes(pair, first.unsplit_data, fit.unsplit_data)
         frequencies = fit.frequencies[fit.data.rows.get_indexer(first.data.rows)]
         same_kind = (first.sampling_weights is None) == (fit.sampling_weights is None)
         if not (same_kind and np.allclose(first.frequencies, frequencies, rtol=1e-12, atol=0)):

@@ -216,10 +216,15 @@ def _replicate_ratio(smaller: LatentFit, larger: LatentFit, restarts: int, seed:
     data = Encoded(replicate(smaller, smaller.network, rng), pd.RangeIndex(len(rows)), smaller.data.encoding)
     labels, options = smaller.data.rows[rows], {"restarts": restarts, "tol": REPLICATE_TOLERANCE}
 
+    if smaller.groups and smaller.covariates:
+        data = smaller.groups.merge(data, smaller.covariates.design[rows])
+
     def refit(fit: LatentFit) -> LatentFit:
         design = fit.covariates.design[fit.data.rows.get_indexer(labels), 1:] if fit.covariates else None
         own: dict[str, Any] = {"covariates": design, "ordered": list(fit.ordered), **options}
-        own["dependent"] = fit.dependent
-        return fit_structure(data, fit.structure, random_seed=rng, progressbar=False, **own)
+        own["dependent"], table = fit.dependent, data
+        if fit.groups and design is not None:
+            table = fit.groups.split(data, np.insert(design, 0, 1, axis=1))
+        return fit_structure(table, fit.structure, random_seed=rng, progressbar=False, **own)
 
     return _ratio(refit(smaller), refit(larger))

@@ -165,3 +165,21 @@ def test_declared_states_follow_the_tied_posterior(pull):
     drawn = idata["posterior"]["states"].to_numpy()[0]
     wanted = np.average(agreement(allocations), axis=0, weights=softmax(log_joint))
     assert agreement(drawn).mean(axis=0) == pytest.approx(wanted, abs=0.05)
+
+
+@pytest.mark.parametrize("kind", ["measurements", "counts"])
+def test_tied_numbers_have_the_parameters_of_their_stacked_waves(kind):
+    rng = np.random.default_rng(5)
+    table = pd.DataFrame(rng.negative_binomial(3, 0.3, (300, 3)) + np.array([0, 1, 3]), columns=list("abc"))
+    tied = lt.fit_structure(table, transitions(list("abc"), 1), kind=kind, random_seed=1)
+    stacked = lt.fit_latent_class(table.melt()[["value"]], 1, kind=kind, random_seed=1)
+    assert tied.n_parameters == 2
+    assert tied.log_likelihood == pytest.approx(stacked.log_likelihood, abs=1e-4)
+    assert tied.tables["c"] == pytest.approx(stacked.tables["value"], rel=1e-3)
+
+
+def test_transitions_of_a_measurement_are_recovered():
+    table = panel(1500, 4) * 4 + np.random.default_rng(4).normal(size=(1500, 6))
+    fit = lt.fit_structure(table, transitions(list(table), 2), random_seed=1)
+    assert np.sort(fit.tables["y6"], axis=0) == pytest.approx(np.array([[0, 1], [4, 1]]), abs=0.1)
+    assert (fit.n_parameters, fit.identified) == (7, True)

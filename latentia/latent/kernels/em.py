@@ -47,12 +47,13 @@ _project, _maximise, _shorten = map(_by_family, ("project", "maximise", "shorten
 
 
 @kernel
-def _pool_tied(tables: np.ndarray, counts: np.ndarray) -> None:
-    """Move the counts of each tied table to the first of its set."""
+def _pool_tied(tables: np.ndarray, counts: np.ndarray, size: int) -> None:
+    """Move the counts of each tied table, and any information `size` further on, to the first of its set."""
     for table in tables:
-        for entry in range(table.configurations * table.levels if table.copy_of >= 0 else 0):
-            counts[table.copy_of + entry] += counts[table.start + entry]
-            counts[table.start + entry] = 0.0
+        for part in range(0, len(counts) if table.copy_of >= 0 else 0, size):
+            for entry in range(part, part + table.configurations * table.levels):
+                counts[table.copy_of + entry] += counts[table.start + entry]
+                counts[table.start + entry] = 0.0
 
 
 @kernel
@@ -78,7 +79,7 @@ def maximisation(
     end = 0
     for entry in range(len(before)):
         after[entry] = before[entry]
-    _pool_tied(tables, counts)
+    _pool_tied(tables, counts, len(before))
     for table in tables:
         _maximise(table, after, counts)
         end = table.start + table.configurations * table.levels
@@ -114,9 +115,11 @@ def climb(
     while used < passes:
         maximisation(tables, parameters, counts, total_weight, once)
         maximise_measured(program.measured, once, counts)
+        _repeat_tied(tables, once)
         reached = expectation(program, rows, once, counts, no_exports)
         maximisation(tables, once, counts, total_weight, twice)
         maximise_measured(program.measured, twice, counts)
+        _repeat_tied(tables, twice)
         speed = bend = 1e-300
         for entry in range(size):
             information = counts[entry] if entry < first_coefficient else total_weight / 4
@@ -140,6 +143,7 @@ def climb(
             # One EM step often repairs what a long leap has disturbed.
             maximisation(tables, leap, leap_counts, total_weight, leap)
             maximise_measured(program.measured, leap, leap_counts)
+            _repeat_tied(tables, leap)
             leaped = expectation(program, rows, leap, leap_counts, no_exports)
             used += 1
         accepted = leaped >= reached

@@ -13,6 +13,7 @@ from latentia.bicluster import figures
 from latentia.bicluster.correlated.classifier import Classifier
 from latentia.bicluster.found import FoundBicluster
 from latentia.core.result import Result, Summary
+from latentia.data.annotating import annotate
 from latentia.data.encoding import Encoded
 from latentia.data.table import check_same_width
 from latentia.diagnostics.diagnosis import Diagnosis, combined
@@ -141,6 +142,14 @@ class BiclusterResult(Result):
         chances = self.predict_proba(table, covariates=covariates)
         with_none = np.column_stack([np.full(len(chances), self.settings["threshold"]), chances.to_numpy()])
         return pd.Series(with_none.argmax(axis=1) - 1, index=chances.index, name="bicluster")
+
+    def annotate(self, adata: Any, key: str = "latentia") -> None:
+        """Write `labels` into ``adata.obs[key]``, `membership` into ``obsm[key]`` and the markers into `varm`.
+
+        ``varm[key]`` is `column_membership`. Groups are named by text, "0", "1", ..., and "-1" is none. Rows and
+        columns are matched by name, and those that were not fitted are NaN.
+        """
+        annotate(adata, key, {"": (self.labels, self.membership)}, {"": self.column_membership})
 
     def sample(self, draws: int = 1000, chains: int = 4, **options: Any) -> xr.DataTree:
         """More draws of `model` through `pm.sample`; see `FoundBicluster.sample`."""

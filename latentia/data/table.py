@@ -112,6 +112,10 @@ def as_table(table: Any) -> Table:
     return Table(frame, rows, columns)
 
 
+def is_anndata(table: Any) -> bool:
+    return not isinstance(table, pd.DataFrame) and hasattr(table, "obs_names") and hasattr(table, "layers")
+
+
 def lacks_labels(table: Any) -> bool:
     """Whether the table's rows and columns go by position alone."""
     return isinstance(table, np.ndarray | list) or sparse.issparse(table)
@@ -136,7 +140,7 @@ def _parts(table: Any) -> tuple[Any, pd.Index | None, pd.Index | None]:
         return _parts({column.name: column.to_numpy() for column in table.get_columns()})
     if isinstance(table, xr.DataArray) and table.ndim == 2:
         return table.to_numpy(), table.get_index(table.dims[0]), table.get_index(table.dims[1])
-    if hasattr(table, "obs_names") and hasattr(table, "X"):
+    if is_anndata(table):
         if table.X is None:
             raise ValueError("The AnnData has no X. Pass one of its layers: data.to_df(layer=...).")
         matrix = table.X.to_memory() if hasattr(table.X, "to_memory") else table.X

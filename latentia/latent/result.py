@@ -12,6 +12,7 @@ import pandas as pd
 from latentia.core.result import Result, Summary
 from latentia.core.threads import using_cores
 from latentia.core.wording import some
+from latentia.data.annotating import annotate
 from latentia.data.encoding import Encoded
 from latentia.data.respondents import check_not_coded_missing
 from latentia.data.table import check_same_width
@@ -145,6 +146,16 @@ class LatentFit(LatentEstimate, Result):
         probabilities = self.predict_proba(table, latent, covariates=covariates)
         states = np.where(probabilities[0].isna(), -1, probabilities.to_numpy().argmax(axis=1))
         return pd.Series(states, probabilities.index, name=self._latent(latent))
+
+    def annotate(self, adata: Any, key: str = "latentia") -> None:
+        """Write `labels` into ``adata.obs[key]`` and `membership` into ``adata.obsm[key]``.
+
+        Every other latent gets the same under ``<key>_<latent>``. States are named by text, "0", "1", .... Rows are
+        matched by name, and those that were not fitted are NaN.
+        """
+        suffixes = {z: "" if z == self.structure.root else f"_{z}" for z in self.structure.latents}
+        parts = {end: (self.predict(latent=z), self.predict_proba(latent=z)) for z, end in suffixes.items()}
+        annotate(adata, key, parts, {})
 
     def simulate(
         self, n: int | None = None, *, covariates: Any = None, latents: bool = False, random_seed: Any = None

@@ -131,6 +131,7 @@ def plot_together(panels: dict[str, tuple[pd.DataFrame, pd.Series]]) -> Figure:
     grid = figure.subplots(1, len(panels), squeeze=False)[0]
     for axes, (title, (shares, groups)) in zip(grid, panels.items(), strict=True):
         image = axes.imshow(shares.to_numpy(), cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
+        axes.set_facecolor("0.85")  # for pairs that were never drawn together
         names, starts, sizes = np.unique(groups.to_numpy(), return_index=True, return_counts=True)
         for start, size in zip(starts[names >= 0] - 0.5, sizes[names >= 0], strict=True):
             axes.add_patch(Rectangle((start, start), size, size, fill=False, color=group_colour(1), lw=1.2))

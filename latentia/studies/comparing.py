@@ -247,6 +247,8 @@ def _with_class_figures(comparison: Comparison) -> Comparison:
         for fit in comparison.fits.values()
     ]
     table, notes = pd.DataFrame(lines, comparison.table.index.rename("classes")), []
+    if any(fit.spec.normal_blocks for fit in comparison.fits.values()):
+        table.insert(0, "covariance", [fit.covariance for fit in comparison.fits.values()])
     has_evidence = "log_evidence" in comparison.table
     table["probability"] = softmax(comparison["log_evidence"] if has_evidence else -table["bic"] / 2)
     source = "the evidence" if has_evidence else "BIC, which stands in for the evidence"

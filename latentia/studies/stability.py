@@ -174,6 +174,8 @@ def _resample(
 ) -> FoundGroups:
     size = max(1, round(fraction * counts.sum()))
     drawn = np.random.default_rng(seed).multivariate_hypergeometric(counts, size)
+    if (query := analysis.options.get("query")) is not None:
+        drawn[analysis.table.rows.isin(query if pd.api.types.is_list_like(query) else [query])] = 1
     kept, options = np.arange(len(drawn)).repeat(drawn), analysis.options
     table = analysis.table.take(kept)
     changes: dict[str, Any] = {}

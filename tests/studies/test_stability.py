@@ -75,3 +75,22 @@ def test_counts_and_covariates_follow_their_rows():
 def test_bad_arguments_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         lt.stability(answers(20), lt.fit_latent_class, **options)
+
+
+def test_a_query_keeps_its_rows():
+    planted = lt.datasets.planted_biclusters((100, 30), [(40, 16)], random_seed=1)
+    query = planted.table.index[planted.rows_[0]][:3].tolist()
+    study = lt.stability(planted.table, lt.find_biclusters, query=query, resamples=2, **SEEDED)
+    assert (study.labels.loc[query] != -2).all(axis=None)
+
+
+def test_measurements_and_counts_keep_their_kinds():
+    rng, state = np.random.default_rng(0), np.arange(200) % 2
+    table = pd.DataFrame({"size": rng.normal(6 * state), "visits": rng.poisson(2 + 6 * state)})
+    options = {"kind": {"visits": "counts"}, "restarts": 3, **SEEDED}
+    assert (
+        lt.stability(table, lt.fit_latent_class, classes=2, resamples=3, **options).groups["jaccard"].min()
+        > 0.9
+    )
+    sweep = lt.compare_classes(table, 3, ["bic"], **options)
+    assert sweep["probability"].idxmax() == 2 and sweep["covariance"][2] == sweep.fits[2].covariance

@@ -61,6 +61,12 @@ class Units:
     strata: np.ndarray
     clusters: np.ndarray | None
 
+    def as_columns(self) -> np.ndarray:
+        """Rows x 2. Without clusters, the second column is -1."""
+        return np.column_stack(
+            [self.strata, np.full_like(self.strata, -1) if self.clusters is None else self.clusters]
+        )
+
 
 def take_units(table: Any, items: Any, strata: Any, clusters: Any) -> tuple[Any, Any, Any]:
     """Find the strata and clusters in the `table`, and move them out of `items`, which is what is left of it."""

@@ -22,6 +22,7 @@ from latentia.latent.responses import Responses
 from latentia.latent.restarts import SAME_OPTIMUM
 from latentia.latent.spec import LatentSpec
 from latentia.latent.structure import Structure
+from latentia.latent.survey.likelihood import LocalLikelihood
 from latentia.latent.unrestricted import g_squared, unrestricted_dimension
 
 
@@ -119,19 +120,32 @@ class LatentEstimate:
 
     @property
     def aic(self) -> float:
-        """-2 log L + 2 d: lower is better."""
-        return -2 * self.log_likelihood + 2 * self.n_parameters
+        """-2 log L + 2 d: lower is better. For a survey, d is multiplied by the `design_effect`."""
+        return -2 * self.log_likelihood + 2 * self.n_parameters * self.design_effect
 
     @property
     def bic(self) -> float:
-        """-2 log L + d ln N: lower is better."""
-        return float(-2 * self.log_likelihood + self.n_parameters * np.log(self.n_observations))
+        """-2 log L + d ln N: lower is better. For a survey, the `design_effect` multiplies d and divides N."""
+        penalty = self.design_effect * np.log(self.effective_size)
+        return float(-2 * self.log_likelihood + self.n_parameters * penalty)
+
+    @cached_property
+    def design_effect(self) -> float:
+        """How many times the survey's design multiplies the estimates' variance, on average; 1 without one."""
+        return (
+            LocalLikelihood(self.spec, self.network).design_effect() if self.spec.responses.is_survey else 1.0
+        )
+
+    @property
+    def effective_size(self) -> float:
+        """The size of a simple random sample that would say as much: N / `design_effect`."""
+        return self.n_observations / self.design_effect
 
     @property
     def abic(self) -> float:
         """BIC adjusted for the sample's size, with (N + 2) / 24 in place of N (Sclove 1987): lower is better."""
-        n = self.n_observations
-        return float(self.bic + self.n_parameters * np.log((n + 2) / 24 / n))
+        n = self.effective_size
+        return float(self.bic + self.n_parameters * self.design_effect * np.log((n + 2) / 24 / n))
 
     @cached_property
     def g_squared(self) -> float:
@@ -292,4 +306,6 @@ class LatentEstimate:
         return self.structure.root if latent is None else latent
 
     def _states(self, latent: Any) -> pd.Index:
+        if self.state_names and latent in self.state_names:
+            return pd.Index(self.state_names[latent], name=latent)
         return pd.RangeIndex(self.structure.states[latent], name=latent)

@@ -94,12 +94,11 @@ def _dependent_pairs(fit: LatentEstimate, items: np.ndarray) -> str | None:
     """Bonferroni's test of every pair.
 
     Pearson's statistic runs high where a few cells are rare, and the deviance where all are thin, so both must
-    be large. Unequal sampling weights inflate both by Kish's design effect.
+    be large. A survey's design inflates both by its design effect.
     """
     pairs = pair_misfit(fit, items)
     statistics = np.minimum(pairs["pearson"], pairs["deviance"])
-    if fit.sampling_weights is not None:
-        statistics /= fit.frequencies @ fit.frequencies / fit.n_observations
+    statistics /= fit.design_effect
     large = pairs[chdtrc(pairs["df"], statistics) < FALSE_ALARMS / max(len(pairs), 1)]
     if large.empty:
         return None
@@ -132,6 +131,8 @@ def _why_g_squared_is_no_test(fit: LatentEstimate) -> str | None:
         return "it is for tables of levels, and some items are numbers"
     if fit.sampling_weights is not None:
         return "with sampling weights it is not chi-square"
+    if fit.units is not None:
+        return "with strata or clusters it is not chi-square"
     if fit.degrees_of_freedom < 1:
         return "it has no degrees of freedom"
     if fit.degrees_of_freedom > fit.n_observations:

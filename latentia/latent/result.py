@@ -24,6 +24,12 @@ from latentia.latent.options import SamplerOptions
 from latentia.latent.pairs import bivariate_residuals
 from latentia.latent.replicates import pair_dependence, simulate
 from latentia.latent.summary import summarise
+from latentia.latent.survey.auxiliary import read_auxiliary
+from latentia.latent.survey.estimates import chosen_lines, estimates
+from latentia.latent.survey.naming import check_names, state_number, with_names
+from latentia.latent.survey.outcomes import outcome
+from latentia.latent.survey.predictors import predictors
+from latentia.latent.survey.sandwich import Sandwich
 from latentia.latent.verdicts import judge_fit, model_problems
 
 if TYPE_CHECKING:
@@ -34,6 +40,7 @@ if TYPE_CHECKING:
     from latentia.diagnostics.diagnosis import Diagnosis
 
 
+PLOTTED_ITEMS = 20  # More would crowd one panel.
 PLOTTED_DRAWS = 400  # More would steady the ends of the intervals, but each takes a pass of inference.
 
 
@@ -144,8 +151,90 @@ class LatentFit(LatentEstimate, Result):
     def predict(self, table: Any = None, latent: Any = None, *, covariates: Any = None) -> pd.Series:
         """The most probable state of a latent, for each row; -1 if it has no answer. See `log_prob`."""
         probabilities = self.predict_proba(table, latent, covariates=covariates)
-        states = np.where(probabilities[0].isna(), -1, probabilities.to_numpy().argmax(axis=1))
-        return pd.Series(states, probabilities.index, name=self._latent(latent))
+        states = np.where(probabilities.iloc[:, 0].isna(), -1, probabilities.to_numpy().argmax(axis=1))
+        latent = self._latent(latent)
+        return pd.Series(self._by_name(states, latent), probabilities.index, name=latent)
+
+    def named(self, names: Any, latent: Any = None) -> "LatentFit":
+        """The same fit with names for a latent's states, which its tables, plots, draws and saved file then use.
+
+        `names` lists them in the states' order, or maps some states to their names. `labels` and `predict` then
+        give a categorical, which is missing where a row has no answer.
+        """
+        latent = self._latent(latent)
+        own = {latent: check_names(names, self._states(latent))}
+        return replace(self, state_names={**(self.state_names or {}), **own})
+
+    def estimates(self, level: float = 0.95, *, latent: Any = None) -> pd.DataFrame:
+        """Sizes, profiles and coefficients, with standard errors and intervals that follow the survey's design.
+
+        Returns
+        -------
+        DataFrame
+            `quantity` is "size", "probability" (of an `item`'s `level`), "transition" (to the state `level` of
+            the child latent `item`) or "coefficient" (the log odds against the first state, for the term `item`).
+            The other columns are `state`, `estimate`, `se`, `low` and `high`. The interval of a probability stays
+            between 0 and 1, and has a width even where the estimate is 0 or 1.
+        """
+        return estimates(self, self._sandwich, self._latent(latent), level)
+
+    def predictors(
+        self,
+        covariates: Any,
+        *,
+        reference: Any = 0,
+        level: float = 0.95,
+        latent: Any = None,
+        missing: Any = None,
+    ) -> pd.DataFrame:
+        """A multinomial logit of the class on covariates, which holds the classes fixed: the two-step method.
+
+        Parameters
+        ----------
+        covariates : DataFrame, Series or array
+            Numbers enter as they are; texts and categoricals are set against their first category. A row that
+            lacks any is left out of the logit, and still informs the classes.
+        reference : int or str
+            The state against which the odds are taken.
+        level : float
+            Of the intervals. They allow for uncertain classes, estimated profiles and the survey's design.
+        missing : optional
+            A value, or several, that stands for a missing covariate.
+
+        Returns
+        -------
+        DataFrame
+            For each `term` and `state`: `odds_ratio`, `low`, `high`, `log_odds` with its `se`, and the `p_value`
+            of a ratio of 1. `p_equal` tests that the term has that ratio in all states. `n` counts the respondents
+            who were used, and `missing` the rest.
+        """
+        latent, frame = self._latent(latent), read_auxiliary(self, covariates, "covariates", missing)
+        return predictors(
+            self, self._sandwich, frame, latent, state_number(reference, self._states(latent)), level
+        )
+
+    def outcomes(
+        self, values: Any, *, level: float = 0.95, latent: Any = None, missing: Any = None
+    ) -> pd.DataFrame:
+        """Each outcome's mean or shares by class, which holds the classes fixed: the BCH method.
+
+        Parameters
+        ----------
+        values : DataFrame, Series or array
+            Numbers get a mean, and texts, booleans and categoricals a share of each level. A row that lacks an
+            outcome is left out for that one, and still informs the classes.
+        level, missing
+            As for `predictors`.
+
+        Returns
+        -------
+        DataFrame
+            For each `outcome`, `state` and `level`: `estimate`, `se`, `low` and `high`. `p_equal` tests that the
+            outcome is alike in all states. `n` counts the respondents who have it, and `missing` the rest.
+        """
+        latent, frame = self._latent(latent), read_auxiliary(self, values, "values", missing)
+        parts = [outcome(self, self._sandwich, column, latent, level) for _, column in frame.items()]
+        return pd.concat(parts, ignore_index=True)
 
     def annotate(self, adata: Any, key: str = "latentia") -> None:
         """Write `labels` into ``adata.obs[key]`` and `membership` into ``adata.obsm[key]``.
@@ -176,7 +265,10 @@ class LatentFit(LatentEstimate, Result):
         DataFrame
             In the table's own values. A binned measurement gets one value from within its bin.
         """
-        return simulate(self, n, covariates, latents, np.random.default_rng(random_seed))
+        table = simulate(self, n, covariates, latents, np.random.default_rng(random_seed))
+        for latent in (self.state_names or ()) if latents else ():
+            table[latent] = self._by_name(table[latent].to_numpy(), latent)
+        return table
 
     @property
     def model(self) -> "pm.Model":
@@ -205,6 +297,9 @@ class LatentFit(LatentEstimate, Result):
         progressbar: bool = True,
     ) -> "xr.DataTree":
         """Draw from the posterior by collapsed Gibbs, or by NUTS with covariates, ordered leaves or tied tables.
+
+        With sampling weights, strata or clusters, the draws are widened to follow the design, and have no
+        log likelihood for LOO.
 
         Parameters
         ----------
@@ -235,16 +330,20 @@ class LatentFit(LatentEstimate, Result):
         """
         from latentia.diagnostics.diagnosis import warn_of_problems
         from latentia.latent.posterior.sampling import sample_checked
+        from latentia.latent.survey.posterior import sample_survey
 
         options = SamplerOptions(
             draws, chains, tune, sweeps, init, target_accept, log_likelihood, progressbar
         )
         spec, rng = replace(self.spec, prior=prior), np.random.default_rng(random_seed)
         with using_cores(cores):
-            idata, diagnosis = sample_checked(spec, self.network, options, rng)
+            if spec.responses.is_survey:
+                idata, diagnosis = sample_survey(self, spec, options, rng)
+            else:
+                idata, diagnosis = sample_checked(spec, self.network, options, rng)
             idata.attrs["model_problems"] = json.dumps(model_problems(self))
         warn_of_problems(diagnosis)
-        return idata
+        return with_names(idata, self.structure.latents, self.state_names or {})
 
     def diagnose(self, dispersed: bool | None = None) -> "Diagnosis":
         """Check that EM reached its maximum, that the model is identified, and that it fits.
@@ -280,6 +379,7 @@ class LatentFit(LatentEstimate, Result):
         their means and standard deviations.
         """
         from latentia.latent.posterior.trace import drawn_networks
+        from latentia.latent.survey.posterior import sampled_spec
         from latentia.plots.checks import plot_profile_intervals
         from latentia.plots.latent import plot_profiles
         from latentia.plots.measured import plot_mixed_profiles
@@ -289,7 +389,7 @@ class LatentFit(LatentEstimate, Result):
         if idata is None:
             profiles = self.network.profiles(latent)
         else:
-            networks = drawn_networks(self.spec, idata, PLOTTED_DRAWS)
+            networks = drawn_networks(sampled_spec(self.spec), idata, PLOTTED_DRAWS)
             profiles = np.array([network.profiles(latent) for network in networks])
         names, is_unbinned = self.profile_names, self.data.encoding.is_unbinned
         parts = np.split(profiles, np.cumsum(list(map(len, names)))[:-1], axis=-2)
@@ -297,6 +397,20 @@ class LatentFit(LatentEstimate, Result):
         if is_unbinned[chosen].any():
             return plot_mixed_profiles(shown, is_unbinned[chosen], self.class_sizes(latent))
         return (plot_profiles if idata is None else plot_profile_intervals)(shown, self.class_sizes(latent))
+
+    def plot_estimates(self, levels: Any = None, *, level: float = 0.95, latent: Any = None) -> "Figure":
+        """The figure that journals print: one line for each class across the items, with intervals.
+
+        `levels` maps the items to show, in order, to a level or a list of levels. By default, the 20 items that say
+        most of the latent are shown, a binary item by its last level and any other by all its levels.
+        """
+        from latentia.plots.latent import plot_estimates
+
+        table, telling = (
+            self.estimates(level, latent=latent),
+            self.defining_items(latent).index[:PLOTTED_ITEMS],
+        )
+        return plot_estimates(chosen_lines(table, levels, telling), self.class_sizes(latent), level)
 
     def plot_predictive(self, idata: "xr.DataTree", *, random_seed: Any = None) -> "Figure":
         """A posterior predictive check, from the `idata` of `sample`: how strongly pairs of items go together."""
@@ -315,6 +429,14 @@ class LatentFit(LatentEstimate, Result):
     @cached_property
     def _smoothed(self) -> Network:
         return self.network.smoothed(self.n_observations)
+
+    @cached_property
+    def _sandwich(self) -> Sandwich:
+        return Sandwich.at_maximum(self)
+
+    def _by_name(self, states: np.ndarray, latent: Any) -> Any:
+        names = (self.state_names or {}).get(latent)
+        return states if names is None else pd.Categorical.from_codes(states, list(names))
 
     def _rows(self, table: Any, covariates: Any) -> tuple[Encoded, np.ndarray | None]:
         if table is None:

@@ -10,6 +10,7 @@ from latentia.core.wording import counted, some
 from latentia.data.weights import has_answer
 from latentia.latent.covariance import COVARIANCES
 from latentia.latent.estimate import LatentEstimate
+from latentia.latent.survey.design import describe_design
 from latentia.latent.verdicts import describe_restarts, estimation_problems
 
 ITEMS_NAMED = 5
@@ -113,9 +114,5 @@ def _what_was_done(fit: LatentEstimate) -> Iterator[str]:
         yield f"Left out, and given no class: {counted(blank, 'row')} with no answer."
     if fit.weights is not None:
         yield f"The weights count {fit.n_observations:,.10g} respondents."
-    if fit.sampling_weights is not None:
-        yield (
-            f"The weights are sampling weights, scaled to the {fit.n_observations:,.0f} respondents. AIC, BIC "
-            "and G2 do not allow for the survey's design: they lean towards more classes, and G2 is not "
-            "chi-square."
-        )
+    if fit.spec.responses.is_survey:
+        yield describe_design(fit.spec.responses, fit.design_effect)

@@ -18,6 +18,7 @@ from latentia.plots.style import (
     new_figure,
     panel_grid,
     shared_legend,
+    state_label,
 )
 
 INTERVAL = 0.055, 0.945  # ArviZ's 89%
@@ -77,7 +78,7 @@ def plot_profile_intervals(
         (low, high), mean = np.quantile(draws, INTERVAL, axis=0), draws.mean(axis=0)
         for state, offset in enumerate(offsets):
             places, colour = np.arange(len(levels)) + offset, group_colour(state)
-            label = f"{as_text(sizes.index.name)} = {state} ({sizes.iloc[state]:.0%})"
+            label = state_label(sizes, state)
             axes.vlines(places, low[:, state], high[:, state], color=colour, lw=1.2)
             axes.plot(places, mean[:, state], MARKERS[state % 5], ms=3.5, color=colour, label=label)
         label_ticks(axes, "x", levels, most=12)

@@ -8,8 +8,18 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from latentia.plots.style import LEVEL_COLOURMAP, as_text, group_colour, level_keys, new_figure, panel_grid
+from latentia.plots.style import (
+    LEVEL_COLOURMAP,
+    MARKERS,
+    as_text,
+    group_colour,
+    level_keys,
+    new_figure,
+    panel_grid,
+    state_label,
+)
 
+DASHES = ("-", "--", "-.", ":")  # so that the lines stay apart in black and white
 PANELS_PER_ROW = 6
 MOST_LEGEND_ENTRIES = 12  # With more, neighbouring shades look alike, so the bars are labelled instead.
 
@@ -41,7 +51,7 @@ def plot_profiles(items: Sequence[tuple[Any, Sequence[Any], np.ndarray]], sizes:
             if not shared and (room := int(width * 28)) >= min(len(name), 6):
                 colour = "white" if shade < 0.55 else "black"
                 axes.text(middle, line, name[:room], ha="center", va="center", fontsize=6.5, color=colour)
-        axes.set_title(f"{as_text(sizes.index.name)} = {state} ({sizes.iloc[state]:.0%})", fontsize=9)
+        axes.set_title(state_label(sizes, state), fontsize=9)
         axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"], fontsize=7)
         axes.set(xlim=(0, 1), xlabel="probability")
         axes.tick_params(axis="y", labelsize=8, length=0)
@@ -50,6 +60,34 @@ def plot_profiles(items: Sequence[tuple[Any, Sequence[Any], np.ndarray]], sizes:
     if shared:
         keys = level_keys(first_levels, MOST_LEGEND_ENTRIES)
         figure.legend(handles=keys, loc="outside lower center", ncols=6, frameon=False, fontsize=8)
+    return figure
+
+
+def plot_estimates(lines: pd.DataFrame, sizes: pd.Series, level: float) -> Figure:
+    """One line for each state, through its `lines` of `LatentFit.estimates`. Means get a panel of their own."""
+    parts = dict(iter(lines.groupby("quantity", sort=False)))
+    widths = [len(part) // len(sizes) for part in parts.values()]
+    figure = new_figure(float(np.clip(1.5 + 0.5 * sum(widths), 6.5, 16)), 4.6)
+    panels = figure.subplots(1, len(parts), squeeze=False, width_ratios=widths)[0]
+    offsets = 0.35 * ((np.arange(len(sizes)) + 0.5) / len(sizes) - 0.5)
+    for axes, (quantity, part) in zip(panels, parts.items(), strict=True):
+        for state, offset in enumerate(offsets):
+            own = part[part["state"] == sizes.index[state]]
+            places, colour = np.arange(len(own)) + offset, group_colour(state)
+            style = {"marker": MARKERS[state % len(MARKERS)], "linestyle": DASHES[state % len(DASHES)]}
+            axes.vlines(places, own["low"], own["high"], color=colour, lw=1)
+            axes.plot(places, own["estimate"], color=colour, ms=4.5, lw=1.3, **style)
+        names = [
+            as_text(item) + ("" if quantity == "mean" else f": {as_text(answer)}")
+            for item, answer in zip(own["item"], own["level"], strict=True)
+        ]
+        axes.set_xticks(range(len(names)), names, rotation=35, ha="right", rotation_mode="anchor", fontsize=8)
+        axes.set(xlim=(-0.5, len(names) - 0.5), ylabel=f"{quantity}, with {100 * level:g}% interval")
+        axes.spines[["top", "right"]].set_visible(False)
+        if quantity == "probability":
+            axes.set_ylim(-0.02, 1.02)
+    labels = [state_label(sizes, state) for state in range(len(sizes))]
+    figure.legend(panels[0].lines, labels, loc="outside upper center", ncols=3, frameon=False, fontsize=9)
     return figure
 
 

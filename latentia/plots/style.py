@@ -55,11 +55,20 @@ def level_keys(names: Sequence[Any], most: int) -> list[Patch]:
     return keys[:: math.ceil(len(names) / most)]
 
 
-def as_text(label: Any) -> str:
+def state_label(sizes: Any, state: int) -> str:
+    """A state's name, or else its latent's and its number; and its size, from a Series of them."""
+    name = sizes.index[state]
+    text = (
+        as_text(name, 2 * LONGEST_LABEL) if isinstance(name, str) else f"{as_text(sizes.index.name)} = {name}"
+    )
+    return f"{text} ({sizes.iloc[state]:.0%})"
+
+
+def as_text(label: Any, longest: int = LONGEST_LABEL) -> str:
     """A user's label, shortened, with nothing that matplotlib would read as mathematics."""
     text = str(label)
-    if len(text) > LONGEST_LABEL:
-        text = text[: LONGEST_LABEL - 1] + "…"
+    if len(text) > longest:
+        text = text[: longest - 1] + "…"
     return text.replace("$", r"\$")
 
 

@@ -1,7 +1,7 @@
 """An analysis that a study calls many times, with what its columns hold decided once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
@@ -62,7 +62,7 @@ class Analysis:
             )
         if not getattr(fit, "finished", True) and options.get("time_limit") is None:
             raise KeyboardInterrupt  # the search took Ctrl-C for its own, and the study must stop too
-        return fit
+        return replace(fit, state_names=None) if getattr(fit, "state_names", None) else fit  # type: ignore[type-var]
 
 
 def bind(function: Any, table: Any, options: dict[str, Any]) -> Analysis:

@@ -250,7 +250,10 @@ def _with_class_figures(comparison: Comparison) -> Comparison:
     if any(fit.spec.normal_blocks for fit in comparison.fits.values()):
         table.insert(0, "covariance", [fit.covariance for fit in comparison.fits.values()])
     has_evidence = "log_evidence" in comparison.table
-    table["probability"] = softmax(comparison["log_evidence"] if has_evidence else -table["bic"] / 2)
+    deviance_scale = 2 * min(comparison.fits.values(), key=lambda fit: fit.bic).design_effect
+    table["probability"] = softmax(
+        comparison["log_evidence"] if has_evidence else -table["bic"] / deviance_scale
+    )
     source = "the evidence" if has_evidence else "BIC, which stands in for the evidence"
     notes.append(f"The probabilities come from {source}, with each number tried equally likely beforehand.")
     if (likeliest := table["probability"].idxmax()) == table.index.max() and len(table) > 1:
@@ -291,11 +294,8 @@ def _compare_latent(
         notes.append(
             "LOO and the evidence need a simple random sample in whole counts, so they are left out."
         )
-    if first.sampling_weights is not None:
-        notes.append(
-            "BIC uses the sampling weights, scaled to the sample. It does not allow for the survey's design, "
-            "so it leans towards the larger models."
-        )
+    if first.spec.responses.is_survey:
+        notes.append("The information criteria allow for the survey's sampling weights, strata and clusters.")
     wanted = wanted or list(CRITERIA)
     shown = ["log_likelihood", "n_parameters", *["bic"] * ("bic" in wanted)]
     table = pd.DataFrame([{column: getattr(fit, column) for column in shown} for fit in fits.values()])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,8 @@ from latentia.data.encoding import Encoding
 from latentia.data.respondents import by_row
 from latentia.data.selecting import labels_by_row, select_genes, top_variable
 from latentia.data.table import Table, lacks_labels
+from latentia.data.weights import Units, check_units, check_weights, row_frequencies
+from latentia.latent.survey.design import SurveyDesign
 from latentia.studies.analyses import Analysis, bind, plain
 from latentia.studies.running import Runner, draw_seeds
 
@@ -30,25 +32,31 @@ class CrossValidation(Result):
     ----------
     rows : DataFrame
         For each row with an answer, its `fold` and, from the fit that did not see it, its `log_prob` (latent
-        models) or its best fingerprint `score` (biclusters). With labels, also `label` and `predicted`.
+        models) or its best fingerprint `score` (biclusters). With labels, also `label` and `predicted`. For a
+        survey, also its `weight`, scaled to a mean of 1, by which every figure weighs it.
     columns : Series
         In how many folds each column was used; those never used are left out.
     notes : tuple of str
+    design_error : float or None
+        For a survey, the standard error of `log_prob` under its design.
     """
 
     rows: pd.DataFrame
     columns: pd.Series
     notes: tuple[str, ...]
+    design_error: float | None = None
 
     @property
     def accuracy(self) -> float | None:
         """The share of the labelled rows whose label was predicted; None without labels."""
-        return float(self._correct.mean()) if "label" in self.rows else None
+        if "label" not in self.rows:
+            return None
+        return float(np.average(self._correct, weights=self._weights[self.rows["label"].notna()]))
 
     @property
     def log_prob(self) -> float | None:
         """The sum over the rows, for a latent model. It compares only models of the same columns and bins."""
-        return float(self.rows["log_prob"].sum()) if "log_prob" in self.rows else None
+        return float(self.rows["log_prob"] @ self._weights) if "log_prob" in self.rows else None
 
     @property
     def folds(self) -> pd.DataFrame:
@@ -56,8 +64,14 @@ class CrossValidation(Result):
         scores = self.rows.filter(["log_prob", "score"])
         if "label" in self.rows:
             scores["accuracy"] = self._correct.astype(float)
-        groups = scores.groupby(self.rows["fold"])
-        return pd.concat([groups.size().rename("rows"), groups.mean()], axis=1)
+        totals, weights = (
+            own.mul(self._weights, axis=0).groupby(self.rows["fold"]) for own in (scores, scores.notna())
+        )
+        return pd.concat([totals.size().rename("rows"), totals.sum() / weights.sum()], axis=1)
+
+    @property
+    def _weights(self) -> pd.Series:
+        return self.rows.get("weight", pd.Series(1.0, self.rows.index))
 
     @property
     def _correct(self) -> pd.Series:
@@ -68,9 +82,11 @@ class CrossValidation(Result):
         tables, figures = {"Folds (means)": self.folds}, []
         if "label" in self.rows:
             figures.append(f"{self._correct.sum():,} of {len(self._correct):,} labels predicted")
+            if "weight" in self.rows:
+                figures[-1] += f" ({self.accuracy:.0%} by weight)"
             tables["Confusion"] = pd.crosstab(self.rows["label"], self.rows["predicted"])
         if self.log_prob is not None:
-            error = self.rows["log_prob"].std() * len(self.rows) ** 0.5
+            error = self.design_error or self.rows["log_prob"].std() * len(self.rows) ** 0.5
             figures.append(f"log probability {self.log_prob:.1f} ± {error:.1f}")
         return Summary(", ".join([f"{len(self.folds)}-fold cross-validation", *figures]), tables, self.notes)
 
@@ -114,7 +130,8 @@ def cross_validate(
     executor, cores
         As for `compare`.
     **options
-        For `analysis`.
+        For `analysis`. With `clusters`, a fold holds whole clusters; `strata` are spread over the folds; and
+        `sampling_weights` weigh the held-out scores too.
 
     Examples
     --------
@@ -131,8 +148,7 @@ def cross_validate(
             "Folds hold respondents, not weighted rows. Repeat each row by its count: "
             "table.loc[table.index.repeat(counts)].reset_index(drop=True)."
         )
-    if bound.options.get("sampling_weights") is not None:
-        raise ValueError("Cross-validation cannot allow for sampling_weights. Leave them out.")
+    survey = _survey(bound)
     if bound.options.get("covariates") is not None:
         bound.options["covariates"] = by_row(bound.options["covariates"], rows, "covariates")
     if labels is not None:
@@ -143,15 +159,19 @@ def cross_validate(
         rows, labels = bound.table.rows, None if labels is None else labels.iloc[kept]
     if labels is not None and labels.nunique() < 2:
         raise ValueError("labels must hold at least two classes.")
+    strata, units = _sampling_units(survey, len(rows))
     folds = check_count("folds", folds, 2, len(rows))
+    if folds > (n_units := int(units.max()) + 1):
+        raise ValueError(f"A fold holds whole clusters, and there are only {n_units:,}. Use fewer folds.")
     if select is not None and not callable(select):
         chooser: Any = top_variable if labels is None else select_genes
         select = partial(chooser, n=check_count("select", select), missing=bound.options.get("missing"))
     classes, names = pd.factorize(pd.Series(0, rows) if labels is None else labels, sort=True)
     first, *seeds = draw_seeds(random_seed, folds + 1)
-    # The rows are dealt out class by class, so that each fold has its share of each.
-    dealt = np.lexsort([np.random.default_rng(first).random(len(rows)), classes])
-    fold_of = np.argsort(dealt) % folds
+    # The units are dealt out by stratum and by class, so that each fold has its share of each.
+    leaders = np.unique(units, return_index=True)[1]
+    dealt = np.lexsort([np.random.default_rng(first).random(n_units), classes[leaders], strata[leaders]])
+    fold_of = (np.argsort(dealt) % folds)[units]
 
     tasks = [partial(_hold_out, bound, select, labels, fold_of == fold) for fold in range(folds)]
     outcomes = Runner(executor, cores, progressbar).run("Folds", tasks, seeds)
@@ -172,7 +192,47 @@ def cross_validate(
     if sum(unseen):
         notes.append(f"Cells of a level that their training rows lack count as missing: {sum(unseen):,}.")
     used = used[used > 0].sort_values(ascending=False, kind="stable").rename("folds")
-    return CrossValidation(scores, used, tuple(notes))
+    if survey is None:
+        return CrossValidation(scores, used, tuple(notes))
+    scores["weight"] = survey.weights[survey.answered]
+    deviations = np.zeros((len(survey.weights), 1))
+    deviations[survey.answered, 0] = scores["log_prob"] - np.average(
+        scores["log_prob"], weights=scores["weight"]
+    )
+    error = SurveyDesign(survey.weights, survey.units).covariance(deviations).item() ** 0.5
+    notes.append("The folds, the scores and their error follow the survey's design.")
+    return CrossValidation(scores, used, tuple(notes), error)
+
+
+class _Survey(NamedTuple):
+    """Over all the rows, with or without an answer."""
+
+    answered: np.ndarray
+    weights: np.ndarray
+    units: Units | None
+
+
+def _survey(bound: Analysis) -> _Survey | None:
+    """Read the design, and label it by row, so that each fold's fit finds its own part."""
+    rows, options, answered = bound.table.rows, bound.options, bound.answered
+    given = {name: options.get(name) for name in ("sampling_weights", "strata", "clusters")}
+    given = {name: by_row(values, rows, name) for name, values in given.items() if values is not None}
+    if not given:
+        return None
+    options |= given
+    weights = check_weights(given.get("sampling_weights"), rows, "sampling_weights", answered)
+    units = check_units(given.get("strata"), given.get("clusters"), rows, answered)
+    if units and units.clusters is not None:  # a fold may leave every stratum with one cluster
+        options |= {"strata": None, "clusters": pd.Series(units.clusters, rows)}
+    return _Survey(answered, row_frequencies(answered, None, weights), units)
+
+
+def _sampling_units(survey: _Survey | None, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each row with an answer, its stratum, and its cluster or else its own number."""
+    if survey is None or survey.units is None:
+        return np.zeros(n_rows, int), np.arange(n_rows)
+    strata, clusters = survey.units.as_columns()[survey.answered].T
+    return strata, np.arange(n_rows) if survey.units.clusters is None else pd.factorize(clusters)[0]
 
 
 def _hold_out(
@@ -192,7 +252,9 @@ def _hold_out(
     scores, groups = _scores(fit, test, covariates)
     frame = scores.to_frame().set_axis(held)
     if labels is not None:
-        frame["predicted"] = _predict(groups, pd.factorize(labels, sort=True)[0][kept])
+        frame["predicted"] = _predict(
+            groups, pd.factorize(labels, sort=True)[0][kept], getattr(fit, "frequencies", 1)
+        )
     return frame, analysis.table.columns.isin(train.columns), unseen
 
 
@@ -217,13 +279,13 @@ def _with_no_group(chances: pd.DataFrame) -> np.ndarray:
     return np.column_stack([chances, (1 - chances.sum(axis=1)).clip(0)])
 
 
-def _predict(groups: Groups, classes: np.ndarray) -> np.ndarray:
+def _predict(groups: Groups, classes: np.ndarray, weights: Any) -> np.ndarray:
     """Each test row's likeliest class, through the grouping that best predicts the training rows' classes."""
     known = classes[:, None] == np.arange(max(classes.max(), 0) + 1)
 
     def classify(train: np.ndarray, rows: np.ndarray) -> np.ndarray:
         # The small terms give an empty group the classes' overall shares.
-        counts = train.T @ known + 1e-3 * known.mean(axis=0) + 1e-12
+        counts = (train.T * weights) @ known + 1e-3 * known.mean(axis=0) + 1e-12
         return (rows @ (counts / counts.sum(axis=1, keepdims=True))).argmax(axis=1)
 
     return classify(*max(groups, key=lambda pair: (classify(pair[0], pair[0]) == classes).sum()))

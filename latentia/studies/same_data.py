@@ -22,6 +22,15 @@ def check_latent_fits(fits: Mapping[Any, LatentFit]) -> None:
         same_kind = (first.sampling_weights is None) == (fit.sampling_weights is None)
         if not (same_kind and np.allclose(first.frequencies, frequencies, rtol=1e-12, atol=0)):
             raise ValueError(f"{pair} were fitted to different data: their weights differ.")
+        if not _same_units(first, fit):
+            raise ValueError(f"{pair} were fitted with different strata or clusters.")
+
+
+def _same_units(first: LatentFit, second: LatentFit) -> bool:
+    if first.units is None or second.units is None:
+        return first.units is second.units
+    rows = second.data.rows.get_indexer(first.data.rows)
+    return not _differ(first.units.as_columns(), second.units.as_columns()[rows]).any()
 
 
 def check_same_codes(pair: str, first: Encoded, second: Encoded) -> None:

@@ -94,13 +94,10 @@ def test_what_cannot_allow_for_sampling_weights_refuses_them(survey, tmp_path):
     two = lt.load(tmp_path / "fit.nc")
     np.testing.assert_array_equal(two.sampling_weights, survey["wt"])
     for refused in (
-        two.sample,
         two.build_model,
         lambda: lt.compare([one, two], ["evidence"]),
         lambda: lt.compare([one, two], ["loo"]),
         lambda: lt.bootstrap_test(one, two),
-        lambda: lt.cross_validate(survey, lt.fit_latent_class, sampling_weights="wt"),
-        lambda: lt.sensitivity(survey, lt.fit_latent_class, classes=2, sampling_weights="wt"),
     ):
         with pytest.raises(ValueError, match=r"cannot allow for sampling.weights"):
             refused()

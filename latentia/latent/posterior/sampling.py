@@ -1,5 +1,6 @@
 """Sample a latent model's posterior with the sampler that suits it, and again if the draws fall short."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -20,10 +21,15 @@ MORE_SWEEPS, CAREFUL_ACCEPT = 6, 0.95
 
 
 def sample_checked(
-    spec: LatentSpec, fitted: Network, options: SamplerOptions, rng: np.random.Generator
+    spec: LatentSpec,
+    fitted: Network,
+    options: SamplerOptions,
+    rng: np.random.Generator,
+    sample: Callable[..., xr.DataTree] | None = None,
 ) -> tuple[xr.DataTree, Diagnosis]:
     """Sample, and diagnose. Where more work for each draw would help, sample once more with it."""
-    idata = sample_posterior(spec, fitted, options, rng)
+    sample = sample or sample_posterior
+    idata = sample(spec, fitted, options, rng)
     if options.draws < LEAST_DRAWS:
         return idata, Diagnosis({"too few draws": "There are too few draws to check."}, ())
     first = diagnose_draws(idata)
@@ -39,7 +45,7 @@ def sample_checked(
     else:
         return idata, first
     del idata
-    idata = sample_posterior(spec, fitted, options, rng)
+    idata = sample(spec, fitted, options, rng)
     return idata, diagnose_draws(idata)
 
 

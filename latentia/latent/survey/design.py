@@ -1,0 +1,106 @@
+"""How much a weighted total would vary if the survey were drawn again, and the intervals and tests that follow.
+
+References
+----------
+Binder, D. A. (1983). On the variances of asymptotically normal estimators from complex surveys. International
+Statistical Review 51, 279-292.
+
+Korn, E. L. and Graubard, B. I. (1998). Confidence intervals for proportions with small expected number of positive
+counts estimated from survey data. Survey Methodology 24, 193-201.
+"""
+
+from numbers import Real
+
+import numpy as np
+from scipy import sparse
+from scipy.special import betaincinv, fdtrc, ndtri, stdtrit
+
+from latentia.core.wording import counted
+from latentia.data.weights import Units
+from latentia.latent.responses import Responses
+
+JEFFREYS = 0.5  # respondents added to each level
+
+
+class SurveyDesign:
+    """Units drawn with replacement within strata. A *unit* is a cluster or, without clusters, a respondent."""
+
+    def __init__(self, weights: np.ndarray, units: Units | None, are_counts: bool = False) -> None:
+        self.weights, self.respondents = weights, weights if are_counts else (weights > 0).astype(float)
+        strata = np.zeros(len(weights), np.int64) if units is None else units.strata
+        if units is None or units.clusters is None:
+            rows = np.flatnonzero(weights)
+            unit_of_row, self.copies = np.arange(len(rows)), self.respondents[rows]
+            shares = weights[rows] / self.copies
+        else:  # a cluster with no respondent was drawn all the same, and its total is zero
+            rows = np.flatnonzero(units.clusters >= 0)
+            unit_of_row, shares = units.clusters[rows], weights[rows]
+            self.copies = np.ones(unit_of_row.max() + 1)
+        self._totals = sparse.csr_array((shares, (unit_of_row, rows)), (len(self.copies), len(weights)))
+        self._stratum = np.empty(len(self.copies), np.int64)
+        self._stratum[unit_of_row] = np.unique(strata[rows], return_inverse=True)[1]
+        self.units_by_stratum = np.bincount(self._stratum, self.copies)
+        self.degrees_of_freedom = max(1.0, float((self.units_by_stratum - 1).sum()))
+
+    @classmethod
+    def of(cls, responses: Responses) -> "SurveyDesign":
+        return cls(responses.row_frequencies, responses.units, responses.weights is not None)
+
+    def covariance(self, values: np.ndarray) -> np.ndarray:
+        """Of the weighted totals of rows x `values`. A stratum's only unit is set against the mean of all units."""
+        totals, sizes, stratum = self._totals @ values, self.units_by_stratum, self._stratum
+        means = sparse.csr_array((self.copies / sizes[stratum], (stratum, np.arange(len(stratum))))) @ totals
+        means[sizes == 1] = np.average(totals, axis=0, weights=self.copies)
+        totals -= means[stratum]
+        totals *= np.sqrt(self.copies * (sizes / np.maximum(sizes - 1, 1))[stratum])[:, None]
+        return totals.T @ totals
+
+    def interval(self, estimate: np.ndarray, se: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """Student's interval."""
+        margin = se * stdtrit(self.degrees_of_freedom, 1 - tail_of(level))
+        return estimate - margin, estimate + margin
+
+    def share_interval(
+        self, share: np.ndarray, effective_size: np.ndarray, level: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Jeffreys' interval, as if the share had been seen in a simple sample of the effective size."""
+        tail = tail_of(level)
+        size = effective_size * (ndtri(tail) / stdtrit(self.degrees_of_freedom, tail)) ** 2
+        shape = size * share + JEFFREYS, size * (1 - share) + JEFFREYS
+        return np.minimum(betaincinv(*shape, tail), share), np.maximum(betaincinv(*shape, 1 - tail), share)
+
+    def p_value(self, contrasts: np.ndarray, covariance: np.ndarray) -> float:
+        """Wald's test that all are zero, as Hotelling's F. NaN if there are too few units to test so many."""
+        count, df = (
+            np.linalg.matrix_rank(covariance, rtol=1e-10) if len(contrasts) else 0,
+            self.degrees_of_freedom,
+        )
+        if not count or len(contrasts) > df:
+            return np.nan
+        wald = contrasts @ np.linalg.pinv(covariance, rtol=1e-10, hermitian=True) @ contrasts
+        return float(fdtrc(count, df - count + 1, wald * (df - count + 1) / (df * count)))
+
+
+def describe_design(responses: Responses, design_effect: float) -> str:
+    sizes, units, parts = SurveyDesign.of(responses).units_by_stratum, responses.units, []
+    if responses.sampling_weights is not None:
+        parts.append(f"sampling weights, scaled to the {responses.size:,.0f} respondents")
+    if len(sizes) > 1:
+        parts.append(f"{len(sizes):,} strata")
+    if units is not None and units.clusters is not None:
+        parts.append(counted(int(sizes.sum()), "cluster"))
+    text = (
+        f"The survey's design has {'; '.join(parts) or 'one stratum'}. Its mean design effect is "
+        f"{design_effect:.2f}. Standard errors and information criteria allow for it; G2 does not, and is not "
+        "chi-square."
+    )
+    if lonely := int((sizes == 1).sum()):
+        text += f" Strata with a single unit, which is set against the mean of all units: {lonely:,}."
+    return text
+
+
+def tail_of(level: float) -> float:
+    """The probability that an interval leaves out on each side."""
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+    return (1 - level) / 2

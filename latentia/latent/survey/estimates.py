@@ -1,0 +1,102 @@
+"""Sizes, profiles and coefficients, with standard errors and intervals."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from latentia.core.wording import some
+from latentia.latent.estimate import LatentEstimate
+from latentia.latent.network import Network
+from latentia.latent.survey.design import JEFFREYS, tail_of
+from latentia.latent.survey.sandwich import Sandwich
+
+SHARES = ("size", "probability", "transition")
+# A share that rests on fewer respondents has at least its error under Jeffreys' prior. A higher mark would let
+# the prior move sound errors, and a lower one would trust the curvature right beside a boundary.
+FEW = 5
+
+
+def estimates(fit: LatentEstimate, sandwich: Sandwich, latent: Any, level: float) -> pd.DataFrame:
+    """See `LatentFit.estimates`."""
+    tail_of(level)
+    children = [child for child in fit.structure.children[latent] if child in fit.structure.states]
+    has_logit = fit.logit is not None and latent == fit.structure.root
+
+    def values(network: Network) -> np.ndarray:
+        parts = [network.marginals[latent], network.profiles(latent).T, *map(network.tables.get, children)]
+        return np.concatenate([*parts, network.logit[:, 1:].T if has_logit else []], axis=None)  # type: ignore[index]
+
+    states = fit.class_sizes(latent).index
+    lines = [("size", state, None, None) for state in states]
+    lines += [("probability", state, *cell) for state in states for cell in fit.profiles(latent).index]
+    lines += [
+        ("transition", state, z, to) for z in children for state in states for to in fit.class_sizes(z).index
+    ]
+    if has_logit and fit.covariates:
+        lines += [("coefficient", state, term, None) for state in states[1:] for term in fit.covariates.terms]
+    table = pd.DataFrame(lines, columns=["quantity", "state", "item", "level"], dtype=object)
+    table = table.astype({"quantity": "str", "state": states.dtype})
+
+    def errors(own: Sandwich) -> tuple[np.ndarray, np.ndarray]:
+        """The values at the sandwich's mode, and their variances."""
+        derivatives = own.derivatives(lambda parameters: values(own.likelihood.network(parameters)))
+        variance = ((derivatives @ own.covariance) * derivatives).sum(axis=1)
+        if fit.covariates is not None:
+            influence = _influence_of_covariates(fit, latent)
+            variance[: len(states)] = own.carried(derivatives[: len(states)], influence).diagonal()
+        return values(own.likelihood.network(own.mode)), variance.clip(0)
+
+    estimate, (inside, variance) = values(fit.network), errors(sandwich)
+    is_share = table["quantity"].isin(SHARES).to_numpy()
+    estimate[is_share] = estimate[is_share].clip(0, 1)
+    variance[is_share & (inside > 1 - 1e-12)] = 0  # a latent's only state, or an item's only level
+    free = is_share & (variance > 0)
+    spread = inside * (1 - inside)  # over the variance, this is the effective size
+    if (rare := free & (spread * np.minimum(inside, 1 - inside) < FEW * variance)).any():
+        inside, under_prior = errors(Sandwich(fit, JEFFREYS))
+        variance[rare] = np.maximum(variance, under_prior)[rare]
+        spread[rare] = np.maximum(spread, inside * (1 - inside))[rare]
+    se = np.sqrt(variance)
+    low, high = sandwich.design.interval(estimate, se, level)
+    low[free], high[free] = sandwich.design.share_interval(
+        estimate[free], spread[free] / variance[free], level
+    )
+    return table.assign(estimate=estimate, se=se, low=low, high=high)
+
+
+def _influence_of_covariates(fit: LatentEstimate, latent: Any) -> np.ndarray:
+    """The sizes are means over the sample's covariates, which another sample would not repeat."""
+    assert fit.covariates is not None
+    to_latent = np.eye(fit.structure.states[latent])
+    while latent != fit.structure.root:
+        to_latent, (latent,) = fit.tables[latent] @ to_latent, fit.structure.parents[latent]
+    shares = softmax(fit.covariates.design @ fit.logit, axis=1)
+    return (shares - fit.tables[latent]) @ to_latent / fit.n_observations
+
+
+def chosen_lines(table: pd.DataFrame, levels: Any, telling: pd.Index) -> pd.DataFrame:
+    """The lines of `estimates` that a figure shows; see `LatentFit.plot_estimates`."""
+    profiles = table[table["quantity"].isin(["probability", "mean"])]
+    by_item = dict(iter(profiles.groupby("item", sort=False)))
+    if levels is None:
+        levels = {item: None for item in by_item if item in telling}
+    if not isinstance(levels, Mapping) or not levels:
+        raise ValueError(
+            f"levels must map items to their levels, such as {{'smokes': 'Yes'}}; got {levels!r}."
+        )
+    parts = []
+    for item, wanted in levels.items():
+        if item not in by_item:
+            raise ValueError(f"There is no item {item!r}. The items are {some(list(by_item), 12)}.")
+        own = by_item[item]
+        present = own["level"].unique().tolist()
+        if wanted is None:
+            wanted = present[1:] if len(present) == 2 else present
+        for level in wanted if isinstance(wanted, list) else [wanted]:
+            if level not in present:
+                raise ValueError(f"{item!r} has no level {level!r}. Its levels are {some(present, 12)}.")
+            parts.append(own.iloc[present.index(level) :: len(present)])
+    return pd.concat(parts)

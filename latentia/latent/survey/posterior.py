@@ -1,0 +1,97 @@
+"""A posterior that follows the survey's design.
+
+The weighted likelihood times the prior is a pseudo-posterior. It is centred rightly, but is as narrow as in a simple
+random sample. So its draws are stretched about their mean, by the linear map that takes the inverse information to
+the sandwich.
+
+References
+----------
+Williams, M. R. and Savitsky, T. D. (2021). Uncertainty estimation for pseudo-Bayesian inference under complex
+sampling. International Statistical Review 89, 72-107.
+"""
+
+from dataclasses import fields, replace
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+
+from latentia.diagnostics.diagnosis import Diagnosis
+from latentia.latent.engine import Engine
+from latentia.latent.estimate import LatentEstimate
+from latentia.latent.network import Network
+from latentia.latent.options import SamplerOptions
+from latentia.latent.posterior.nuts import sample_nuts
+from latentia.latent.posterior.relabelling import Relabeller
+from latentia.latent.posterior.sampling import sample_checked
+from latentia.latent.posterior.trace import build_trace, check_trace_size
+from latentia.latent.responses import Responses
+from latentia.latent.spec import LatentSpec
+from latentia.latent.survey.design import JEFFREYS
+from latentia.latent.survey.sandwich import Sandwich
+
+
+class WeightedResponses(Responses):
+    """Respondents whose design is allowed for after sampling, so that it need not be refused."""
+
+    def whole_counts(self, purpose: str) -> np.ndarray:
+        counts = self.row_frequencies.round() if self.sampling_weights is None else self.row_frequencies > 0
+        return counts.astype(np.int64)
+
+
+class PseudoPosterior(LatentSpec):
+    """The model with each respondent's likelihood raised to its weight. No table can be summed out of that."""
+
+    @property
+    def is_conjugate(self) -> bool:
+        return False
+
+    @cached_property
+    def engine(self) -> Engine:
+        engine = super().engine
+        engine.rows.weights[:] = np.bincount(self.responses.patterns[1], self.responses.row_frequencies)
+        return engine
+
+
+def sampled_spec(spec: LatentSpec) -> LatentSpec:
+    """The model that `LatentFit.sample` draws from: for a survey, the pseudo-posterior."""
+    if not spec.responses.is_survey:
+        return spec
+    responses = WeightedResponses(**{f.name: getattr(spec.responses, f.name) for f in fields(Responses)})
+    return PseudoPosterior(**{f.name: getattr(spec, f.name) for f in fields(spec)} | {"responses": responses})
+
+
+def sample_survey(
+    fit: LatentEstimate, spec: LatentSpec, options: SamplerOptions, rng: np.random.Generator
+) -> tuple[xr.DataTree, Diagnosis]:
+    """Sample and diagnose. There is no pointwise log likelihood: LOO would take the rows as independent."""
+    if options.sweeps is not None or options.init != "fit":
+        raise ValueError("sweeps and init are for Gibbs sampling. A survey's design goes to NUTS.")
+    spec, options = sampled_spec(spec), replace(options, log_likelihood=False)
+    check_trace_size(spec.check_posterior(), options)
+    sandwich = Sandwich(fit, JEFFREYS)
+
+    def sample(
+        spec: LatentSpec, fitted: Network, options: SamplerOptions, rng: np.random.Generator
+    ) -> xr.DataTree:
+        parameters, statistics = sample_nuts(spec, fitted, options, rng)
+        Relabeller(spec, fitted).align(parameters)
+        _stretch(spec, sandwich, parameters.reshape(-1, parameters.shape[-1]))
+        return build_trace(spec, fitted, options, parameters, statistics)
+
+    return sample_checked(spec, fit.network, options, rng, sample)
+
+
+def _stretch(spec: LatentSpec, sandwich: Sandwich, draws: np.ndarray) -> None:
+    """Change draws x parameters in place. Of all the maps that would do, the symmetric one moves them least."""
+    likelihood, root = sandwich.likelihood, np.linalg.cholesky(sandwich.bread)
+    effects, axes = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, sandwich.covariance).T))
+    tangents = sandwich.tangents[: draws.shape[1]].copy()
+    if spec.design is not None:  # the sampler's coefficients are on another scale than EM's
+        for tangent in tangents.T:
+            coefficients = likelihood.engine.coefficients(tangent)
+            coefficients[:] = spec.standardised(spec.responses.whitening @ coefficients)
+    along = (draws - draws.mean(axis=0)) @ np.linalg.solve(root, np.linalg.pinv(tangents)).T @ axes
+    draws += (along * (np.sqrt(effects.clip(0)) - 1)) @ (tangents @ root @ axes).T
+    for draw in draws:
+        likelihood.proper(draw)

@@ -1,0 +1,131 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import f as f_distribution
+
+import latentia as lt
+from latentia.core.aligning import best_match
+from tests.survey_simulation import ITEMS, draw_survey, fit_survey
+
+SEEDED = {"random_seed": 1, "progressbar": False}
+
+
+@pytest.fixture(scope="module")
+def survey():
+    return draw_survey(np.random.default_rng(0), 0.8, strata=5, clusters=4, candidates=250)
+
+
+@pytest.fixture(scope="module")
+def fit(survey):
+    return fit_survey(survey, 3, 1)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_estimates_agree_with_stepmix(survey):
+    StepMix = pytest.importorskip("stepmix").StepMix
+    table = survey.dropna()
+    fit = fit_survey(table, 3, 1, design={})
+    settings = {
+        "n_components": 3,
+        "measurement": "binary",
+        "abs_tol": 1e-12,
+        "max_iter": 5000,
+        "random_state": 1,
+        "progress_bar": 0,
+    }
+
+    def theirs(column, **options):
+        parameters = StepMix(**settings, **options).fit(table[ITEMS], table[[column]]).get_parameters()
+        ours = fit.profiles().xs(1, level="level").to_numpy().T
+        order = best_match(-((ours[:, None] - parameters["measurement"]["pis"]) ** 2).sum(axis=2))
+        return {name: values[order] for name, values in parameters["structural"].items()}
+
+    newton = {"method": "newton-raphson", "intercept": True, "max_iter": 1, "lr": 1}
+    logit = theirs("x", n_steps=2, structural="covariate", structural_params=newton)["beta"]
+    np.testing.assert_allclose(
+        fit.predictors(table["x"])["log_odds"], (logit[1:] - logit[0]).T.ravel(), atol=1e-3
+    )
+    means = theirs("score", n_steps=3, structural="gaussian_unit", correction="BCH", assignment="soft")[
+        "means"
+    ]
+    np.testing.assert_allclose(fit.outcomes(table["score"])["estimate"], means.ravel(), atol=1e-3)
+
+
+def test_errors_agree_with_a_jackknife_of_both_steps(survey, fit):
+    def values(own):
+        lines = own.predictors(survey["x"]), own.outcomes(survey[["score", "ill"]])
+        return np.r_[lines[0]["log_odds"], lines[1]["estimate"]], np.r_[lines[0]["se"], lines[1]["se"]]
+
+    (whole, se), variance = values(fit), 0
+    for (stratum, _), cluster in survey.groupby(["stratum", "cluster"]):
+        factor = np.where(survey["stratum"] == stratum, 4 / 3, 1) * ~survey.index.isin(cluster.index)
+        variance += (
+            3
+            / 4
+            * (values(fit_survey(survey.assign(weight=survey["weight"] * factor), 3, 1))[0] - whole) ** 2
+        )
+    np.testing.assert_allclose(se, np.sqrt(variance), rtol=0.1)
+
+
+def test_rows_without_a_value_are_counted_and_still_inform_the_classes(survey, fit):
+    odds, means = fit.predictors(survey["x"]), fit.outcomes(survey["score"].dropna())
+    assert set(odds["missing"]) == {survey["x"].isna().sum()} and set(odds["n"]) == {survey["x"].count()}
+    assert set(means["missing"]) == {survey["score"].isna().sum()}
+    pd.testing.assert_frame_equal(means, fit.outcomes(survey["score"].fillna(-99), missing=-99))
+    complete = survey.dropna(subset="x")
+    assert not np.allclose(
+        fit_survey(complete, 3, 1).predictors(complete["x"])["odds_ratio"], odds["odds_ratio"], rtol=1e-3
+    )
+
+
+def test_the_reference_changes_no_test(survey, fit):
+    first, last = (
+        fit.predictors(survey["x"], reference=state).set_index(["term", "state"]) for state in (0, 2)
+    )
+    assert last.loc[("x", 0), "odds_ratio"] == pytest.approx(1 / first.loc[("x", 2), "odds_ratio"])
+    np.testing.assert_allclose(first["p_equal"], last["p_equal"])
+
+
+def test_certain_classes_give_the_plain_means_and_their_test():
+    rng, group = np.random.default_rng(0), np.repeat([0, 1], [300, 200])
+    fit, values = (
+        lt.fit_latent_class(np.tile(group[:, None], 8), 2, **SEEDED),
+        pd.Series(rng.normal(0.2 * group)),
+    )
+    lines, plain = fit.outcomes(values), values.groupby(group)
+    np.testing.assert_allclose(lines["estimate"], plain.mean())
+    np.testing.assert_allclose(lines["se"], plain.sem(), rtol=0.005)
+    welch = plain.mean().diff()[1] ** 2 / (plain.sem() ** 2).sum()
+    assert lines["p_equal"][0] == pytest.approx(f_distribution.sf(welch, 1, 499), rel=0.03)
+    never = fit.outcomes(pd.Series((group == 1) & (values > 0))).query("state == 0 and level == True")
+    assert never["estimate"].item() < 1e-9 and never["high"].item() == pytest.approx(2.5 / 300, rel=0.02)
+    with pytest.warns(UserWarning, match="separation by 'z"):
+        odds = fit.predictors(pd.Series((group == 1) & (values > 0), name="z")).iloc[1]
+    assert 1 < odds["low"] < odds["odds_ratio"] < odds["high"] < np.inf and odds["se"] > 1
+
+
+def test_noise_is_found_about_one_time_in_twenty(survey, fit):
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(len(survey), 60)), survey.index)
+    assert (fit.outcomes(noise).groupby("outcome")["p_equal"].first() < 0.05).sum() <= 7
+
+
+def test_bad_input_is_named(survey, fit):
+    for call, message in (
+        (lambda: fit.predictors(["x"]), "the values themselves"),
+        (lambda: fit.outcomes("score"), "the values themselves"),
+        (lambda: fit.outcomes(survey["score"].dropna().reset_index(drop=True)), "row labels"),
+        (lambda: fit.outcomes(survey["score"] * np.nan), "No respondent"),
+        (lambda: fit.outcomes(survey["score"].fillna(np.inf)), "infinite"),
+        (lambda: fit.outcomes(survey["score"].iloc[1:3]), "cannot tell the classes apart"),
+        (
+            lambda: fit.predictors(survey[["x"]].assign(twice=2 * survey["x"])),
+            "'twice' is constant, or follows",
+        ),
+        (lambda: fit.predictors(survey["x"], reference=3), "no state 3"),
+        (
+            lambda: lt.fit_latent_class(survey[ITEMS], 2, missing=-9).outcomes(survey["x"].fillna(-9)),
+            "pass missing=",
+        ),
+    ):
+        with pytest.raises(ValueError, match=message):
+            call()

@@ -25,7 +25,7 @@ from latentia.latent.pairs import bivariate_residuals
 from latentia.latent.replicates import pair_dependence, simulate
 from latentia.latent.summary import summarise
 from latentia.latent.survey.auxiliary import read_auxiliary
-from latentia.latent.survey.estimates import chosen_lines, estimates
+from latentia.latent.survey.estimates import chosen_lines, estimates, standardised
 from latentia.latent.survey.naming import check_names, state_number, with_names
 from latentia.latent.survey.outcomes import outcome
 from latentia.latent.survey.predictors import predictors
@@ -171,10 +171,10 @@ class LatentFit(LatentEstimate, Result):
         Returns
         -------
         DataFrame
-            `quantity` is "size", "probability" (of an `item`'s `level`), "transition" (to the state `level` of
-            the child latent `item`) or "coefficient" (the log odds against the first state, for the term `item`).
-            The other columns are `state`, `estimate`, `se`, `low` and `high`. The interval of a probability stays
-            between 0 and 1, and has a width even where the estimate is 0 or 1.
+            `quantity` is "size", "probability" (of an `item`'s `level`), "mean" or "sd" (of a normal or count
+            `item`), "transition" (to the state `level` of the child latent `item`) or "coefficient" (the log odds
+            against the first state, for the term `item`). The other columns are `state`, `estimate`, `se`, `low`
+            and `high`. A probability's interval stays between 0 and 1, and has a width even at an estimate of 0 or 1.
         """
         return estimates(self, self._sandwich, self._latent(latent), level)
 
@@ -329,6 +329,7 @@ class LatentFit(LatentEstimate, Result):
             Its attributes carry what `diagnose` finds wrong with the model itself.
         """
         from latentia.diagnostics.diagnosis import warn_of_problems
+        from latentia.latent.posterior.relabelling import numbered_by_prior
         from latentia.latent.posterior.sampling import sample_checked
         from latentia.latent.survey.posterior import sample_survey
 
@@ -343,7 +344,7 @@ class LatentFit(LatentEstimate, Result):
                 idata, diagnosis = sample_checked(spec, self.network, options, rng)
             idata.attrs["model_problems"] = json.dumps(model_problems(self))
         warn_of_problems(diagnosis)
-        return with_names(idata, self.structure.latents, self.state_names or {})
+        return with_names(idata, self, numbered_by_prior(spec, self.network)) if self.state_names else idata
 
     def diagnose(self, dispersed: bool | None = None) -> "Diagnosis":
         """Check that EM reached its maximum, that the model is identified, and that it fits.
@@ -403,6 +404,7 @@ class LatentFit(LatentEstimate, Result):
 
         `levels` maps the items to show, in order, to a level or a list of levels. By default, the 20 items that say
         most of the latent are shown, a binary item by its last level and any other by all its levels.
+        The means of normal and count items are shown as standard scores.
         """
         from latentia.plots.latent import plot_estimates
 
@@ -410,7 +412,9 @@ class LatentFit(LatentEstimate, Result):
             self.estimates(level, latent=latent),
             self.defining_items(latent).index[:PLOTTED_ITEMS],
         )
-        return plot_estimates(chosen_lines(table, levels, telling), self.class_sizes(latent), level)
+        return plot_estimates(
+            standardised(chosen_lines(table, levels, telling), self), self.class_sizes(latent), level
+        )
 
     def plot_predictive(self, idata: "xr.DataTree", *, random_seed: Any = None) -> "Figure":
         """A posterior predictive check, from the `idata` of `sample`: how strongly pairs of items go together."""

@@ -82,7 +82,8 @@ def plot_estimates(lines: pd.DataFrame, sizes: pd.Series, level: float) -> Figur
             for item, answer in zip(own["item"], own["level"], strict=True)
         ]
         axes.set_xticks(range(len(names)), names, rotation=35, ha="right", rotation_mode="anchor", fontsize=8)
-        axes.set(xlim=(-0.5, len(names) - 0.5), ylabel=f"{quantity}, with {100 * level:g}% interval")
+        measure = "standardised mean" if quantity == "mean" else quantity
+        axes.set(xlim=(-0.5, len(names) - 0.5), ylabel=f"{measure}, with {100 * level:g}% interval")
         axes.spines[["top", "right"]].set_visible(False)
         if quantity == "probability":
             axes.set_ylim(-0.02, 1.02)

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from latentia.plots.checks import INTERVAL
-from latentia.plots.style import MARKERS, as_text, group_colour, new_figure, panel_grid
+from latentia.plots.style import MARKERS, as_text, group_colour, new_figure, panel_grid, state_label
 
 PANELS_PER_ROW = 4
 
@@ -37,13 +37,15 @@ def plot_mixed_profiles(
                 mean, sd = middle[:, state]
                 axes.vlines(state, mean - sd, mean + sd, color=colour, lw=7, alpha=0.3)
             axes.vlines(places, low[shown, state], high[shown, state], color=colour)
-            label = f"{as_text(sizes.index.name)} = {state} ({sizes.iloc[state]:.0%})"
+            label = state_label(sizes, state)
             axes.plot(
                 places, middle[shown, state], MARKERS[state % len(MARKERS)], color=colour, ms=5, label=label
             )
-        ticks = list(states) if measured else list(levels)
+        ticks = list(sizes.index) if measured else list(levels)
         axes.set_xticks(
-            range(len(ticks)), [as_text(tick) for tick in ticks], rotation=0 if len(ticks) < 6 else 90
+            range(len(ticks)),
+            [as_text(tick) for tick in ticks],
+            rotation=0 if sum(len(str(tick)) + 2 for tick in ticks) < 30 else 90,
         )
         axes.set_xlim(-0.5, len(ticks) - 0.5)
         axes.set_title(as_text(name), fontsize=9)

@@ -48,7 +48,7 @@ def _is_part(given: pd.Index, rows: pd.Index) -> bool:
 
 def posteriors(fit: LatentEstimate, network: Network, latent: Any) -> np.ndarray:
     """Distinct patterns x states: the latent's posterior given the answers alone, without any covariates."""
-    return network.infer(fit.spec.responses.codes, None, [latent]).latents[0].T
+    return network.infer(fit.spec.responses.cells, None, [latent]).latents[0].T
 
 
 def counts(respondents: np.ndarray, known: np.ndarray) -> dict[str, int]:

@@ -13,7 +13,7 @@ from numbers import Real
 
 import numpy as np
 from scipy import sparse
-from scipy.special import betaincinv, fdtrc, ndtri, stdtrit
+from scipy.special import betaincinv, fdtrc, gammaincinv, ndtri, stdtrit
 
 from latentia.core.wording import counted
 from latentia.data.weights import Units
@@ -64,10 +64,21 @@ class SurveyDesign:
         self, share: np.ndarray, effective_size: np.ndarray, level: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """Jeffreys' interval, as if the share had been seen in a simple sample of the effective size."""
-        tail = tail_of(level)
-        size = effective_size * (ndtri(tail) / stdtrit(self.degrees_of_freedom, tail)) ** 2
+        tail, size = tail_of(level), effective_size * self._discount(level)
         shape = size * share + JEFFREYS, size * (1 - share) + JEFFREYS
         return np.minimum(betaincinv(*shape, tail), share), np.maximum(betaincinv(*shape, 1 - tail), share)
+
+    def rate_interval(
+        self, mean: np.ndarray, effective_size: np.ndarray, level: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Likewise for the mean of a count, as if it were Poisson."""
+        tail, size = tail_of(level), effective_size * self._discount(level)
+        low, high = (gammaincinv(size * mean + JEFFREYS, end) / size for end in (tail, 1 - tail))
+        return np.minimum(low, mean), high
+
+    def _discount(self, level: float) -> float:
+        """What is left of an effective size, when the variance behind it is itself an estimate."""
+        return (ndtri(tail_of(level)) / stdtrit(self.degrees_of_freedom, tail_of(level))) ** 2
 
     def p_value(self, contrasts: np.ndarray, covariance: np.ndarray) -> float:
         """Wald's test that all are zero, as Hotelling's F. NaN if there are too few units to test so many."""

@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from latentia.core.wording import some
 from latentia.latent.estimate import LatentEstimate
+from latentia.latent.items.counts import CountItems
 from latentia.latent.network import Network
 from latentia.latent.survey.design import JEFFREYS, tail_of
 from latentia.latent.survey.sandwich import Sandwich
@@ -31,7 +32,12 @@ def estimates(fit: LatentEstimate, sandwich: Sandwich, latent: Any, level: float
 
     states = fit.class_sizes(latent).index
     lines = [("size", state, None, None) for state in states]
-    lines += [("probability", state, *cell) for state in states for cell in fit.profiles(latent).index]
+    cells, measured = fit.profiles(latent).index.tolist(), fit.network.measured
+    for state in states:
+        lines += [
+            (name, state, item, None) if item in measured else ("probability", state, item, name)
+            for item, name in cells
+        ]
     lines += [
         ("transition", state, z, to) for z in children for state in states for to in fit.class_sizes(z).index
     ]
@@ -64,6 +70,17 @@ def estimates(fit: LatentEstimate, sandwich: Sandwich, latent: Any, level: float
     low[free], high[free] = sandwich.design.share_interval(
         estimate[free], spread[free] / variance[free], level
     )
+    is_sd = (table["quantity"] == "sd").to_numpy()
+    ends = sandwich.design.interval(np.log(estimate[is_sd]), se[is_sd] / estimate[is_sd], level)
+    low[is_sd], high[is_sd] = np.where(se[is_sd] > 0, np.exp(ends), np.nan)
+    counts = [item for item, family in measured.items() if isinstance(family, CountItems)]
+    if (is_rate := ((table["quantity"] == "mean") & table["item"].isin(counts)).to_numpy()).any():
+        exposure = fit.effective_size * fit.class_sizes(latent)[table["state"][is_rate]].to_numpy()
+        seen = (estimate[is_rate] * exposure > JEFFREYS) & (
+            se[is_rate] > 0
+        )  # a class of zeros is taken as Poisson
+        exposure[seen] = estimate[is_rate][seen] / variance[is_rate][seen]
+        low[is_rate], high[is_rate] = sandwich.design.rate_interval(estimate[is_rate], exposure, level)
     return table.assign(estimate=estimate, se=se, low=low, high=high)
 
 
@@ -100,3 +117,16 @@ def chosen_lines(table: pd.DataFrame, levels: Any, telling: pd.Index) -> pd.Data
                 raise ValueError(f"{item!r} has no level {level!r}. Its levels are {some(present, 12)}.")
             parts.append(own.iloc[present.index(level) :: len(present)])
     return pd.concat(parts)
+
+
+def standardised(lines: pd.DataFrame, fit: LatentEstimate) -> pd.DataFrame:
+    """The lines, with each mean in standard deviations from that of all respondents."""
+    scales = np.array(
+        [
+            (own.centre, own.spread) if (own := fit.network.measured.get(item)) else (0, 1)
+            for item in lines["item"]
+        ]
+    )
+    return lines.assign(
+        **{name: (lines[name] - scales[:, 0]) / scales[:, 1] for name in ("estimate", "low", "high")}
+    )

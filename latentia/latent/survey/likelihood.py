@@ -6,6 +6,9 @@ import numpy as np
 from scipy.special import softmax
 
 from latentia.latent.kernels.em import make_proper, maximisation
+from latentia.latent.kernels.inference import expectation
+from latentia.latent.kernels.measured import maximise_measured
+from latentia.latent.kernels.program import NO_EXPORTS
 from latentia.latent.network import Network
 from latentia.latent.spec import LatentSpec
 from latentia.latent.survey.design import SurveyDesign
@@ -18,31 +21,59 @@ MODE_TOLERANCE, MODE_PASSES = 1e-6, 2000
 
 
 class LocalLikelihood:
-    """The weighted likelihood around a fitted network, whose parameters are `estimate`."""
+    """The weighted likelihood around a fitted network, whose parameters are `estimate`.
+
+    Attributes
+    ----------
+    units
+        A typical change in each parameter. Steps and derivatives are in these.
+    sources
+        The parameter that each one equals: itself, unless it is part of a tied covariance.
+    is_probability
+        Whether a parameter is a log probability, other than a tied table's copy of one.
+    """
 
     def __init__(self, spec: LatentSpec, fitted: Network) -> None:
         responses = spec.responses
-        self.spec, self.engine, self.design = spec, responses.engine(spec.plan), SurveyDesign.of(responses)
+        self.spec, self.engine, self.design = (
+            spec,
+            responses.engine(spec.plan, spec.leaves),
+            SurveyDesign.of(responses),
+        )
         logit = None if fitted.logit is None else np.linalg.solve(responses.whitening, fitted.logit)
         self.estimate = self.engine.flatten([fitted.flat], logit)
         counted = np.bincount(responses.patterns[1], responses.row_frequencies) > 0
         self.pattern_of_row = (counted.cumsum() - 1).clip(0)[responses.patterns[1]]
+        self.sources, self.units = np.arange(len(self.estimate)), np.ones(len(self.estimate))
+        self.floors, tables = (
+            np.full(len(self.estimate), -np.inf),
+            slice(self.engine.program.first_coefficient),
+        )
+        self.is_probability, self.is_measured = np.zeros((2, len(self.estimate)), bool)
+        if (measured := self.engine.program.measured) is not None:
+            self.is_measured[tables], self.floors[tables] = measured.steps > 0, measured.floors
+            self.units[self.is_measured] = measured.steps[measured.steps > 0]
+        self.is_probability[tables] = ~self.is_measured[tables]
+        for node in spec.plan.copies:
+            self.engine.split(self.is_probability)[node][:] = False
+        for family, sources in zip(spec.families, self.engine.split(self.sources), strict=True):
+            if getattr(family, "is_tied", False):
+                sources[..., 1:] = sources.reshape(-1, sources.shape[-1])[0, 1:]
 
     @property
     def entries(self) -> np.ndarray:
-        """The parameters that matter. Covariates replace the root's table, and its first state is their reference."""
+        """The parameters that can move. One on its floor cannot.
+
+        Covariates replace the root's table, and its first state is their reference.
+        """
         matters = np.ones(len(self.estimate), bool)
         if self.spec.responses.covariates is not None:
             self.engine.split(matters)[0][:] = self.engine.coefficients(matters)[:, 0] = False
-        return np.flatnonzero(matters)
-
-    @property
-    def probabilities(self) -> np.ndarray:
-        """Which of the parameters are log probabilities."""
-        return np.arange(len(self.estimate)) < self.engine.program.first_coefficient
+        return np.flatnonzero(matters & (self.estimate > self.floors + STEP))
 
     def proper(self, parameters: np.ndarray) -> np.ndarray:
         """Move parameters, in place, to the nearest that the model allows."""
+        parameters[:] = parameters[self.sources]
         make_proper(self.engine.program.tables, parameters)
         return parameters
 
@@ -50,7 +81,7 @@ class LocalLikelihood:
         """The proper parameters after a step in each of some entries."""
         parameters = parameters.copy()
         for entry, step in steps:
-            parameters[entry] += step
+            parameters[entry] += step * self.units[entry]
         return self.proper(parameters)
 
     def derivatives(
@@ -77,16 +108,21 @@ class LocalLikelihood:
 
     def mode(self, pseudocounts: np.ndarray, hold_coefficients: bool) -> np.ndarray:
         """The maximum next to the estimate, when `pseudocounts` are added to the expected counts."""
-        parameters, before, engine = self.estimate.copy(), -np.inf, self.engine
+        parameters, before, program = self.estimate.copy(), -np.inf, self.engine.program
+        sums = np.empty(len(parameters) * (1 if program.measured is None else 2))
+        counts = sums[: len(parameters)]  # the rest is the measured items' information
         for _ in range(MODE_PASSES):
-            value, counts = engine.expected_counts(parameters)
-            if abs((value := value + pseudocounts @ parameters) - before) < MODE_TOLERANCE:
-                break
-            if hold_coefficients:
-                engine.coefficients(counts)[:] = 0
-            maximisation(
-                engine.program.tables, parameters, counts + pseudocounts, self.spec.responses.size, parameters
+            value = (
+                expectation(program, self.engine.rows, parameters, sums, NO_EXPORTS)
+                + pseudocounts @ parameters
             )
+            if abs(value - before) < MODE_TOLERANCE:
+                break
+            counts += pseudocounts
+            if hold_coefficients:
+                self.engine.coefficients(counts)[:] = 0
+            maximisation(program.tables, parameters, sums, self.spec.responses.size, parameters)
+            maximise_measured(program.measured, parameters, sums)
             before = value
         return parameters
 

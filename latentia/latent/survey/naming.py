@@ -1,12 +1,15 @@
 """The names that a user gives to a latent's states."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from latentia.core.aligning import best_match
 from latentia.core.wording import some
+from latentia.latent.estimate import LatentEstimate
+from latentia.latent.network import Network
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -35,15 +38,16 @@ def state_number(state: Any, states: pd.Index) -> int:
     raise ValueError(f"{states.name!r} has no state {state!r}. Its states are {some(states, 12)}.")
 
 
-def with_names(
-    idata: "xr.DataTree", latents: Sequence[Any], names: Mapping[Any, Sequence[str]]
-) -> "xr.DataTree":
-    """Put the names on a trace's dimensions, in place. Its memberships are listed in the order of the `latents`."""
-    for latent, membership in zip(latents, idata["membership"].data_vars.values(), strict=False):
-        if latent in names:
-            dim, own = membership.dims[-1], np.array(names[latent], object)
+def with_names(idata: "xr.DataTree", fit: LatentEstimate, numbered: Network) -> "xr.DataTree":
+    """Put the fit's names on a trace's dimensions, in place. A prior may have `numbered` its states otherwise."""
+    for latent, membership in zip(
+        fit.structure.latents, idata["membership"].data_vars.values(), strict=False
+    ):
+        if names := (fit.state_names or {}).get(latent):
+            gaps = numbered.binned.profiles(latent)[:, :, None] - fit.network.binned.profiles(latent)[:, None]
+            dim, own = membership.dims[-1], np.array(names, object)[best_match(-(gaps**2).sum(axis=0))]
+            labels = {dim: own, f"{dim}_against_0": own[1:]}
             for group in idata.children.values():
-                labels = {dim: own, f"{dim}_against_0": own[1:]}
                 group.dataset = group.to_dataset().assign_coords(
                     {d: v for d, v in labels.items() if d in group.dims}
                 )

@@ -22,7 +22,7 @@ from latentia.latent.estimate import LatentEstimate
 from latentia.latent.network import Network
 from latentia.latent.options import SamplerOptions
 from latentia.latent.posterior.nuts import sample_nuts
-from latentia.latent.posterior.relabelling import Relabeller
+from latentia.latent.posterior.relabelling import Relabeller, numbered_by_prior
 from latentia.latent.posterior.sampling import sample_checked
 from latentia.latent.posterior.trace import build_trace, check_trace_size
 from latentia.latent.responses import Responses
@@ -69,7 +69,8 @@ def sample_survey(
         raise ValueError("sweeps and init are for Gibbs sampling. A survey's design goes to NUTS.")
     spec, options = sampled_spec(spec), replace(options, log_likelihood=False)
     check_trace_size(spec.check_posterior(), options)
-    sandwich = Sandwich(fit, JEFFREYS)
+    network = numbered_by_prior(spec, fit.network)
+    sandwich = Sandwich(replace(fit, tables=network.tables, logit=network.logit), JEFFREYS)
 
     def sample(
         spec: LatentSpec, fitted: Network, options: SamplerOptions, rng: np.random.Generator
@@ -77,9 +78,11 @@ def sample_survey(
         parameters, statistics = sample_nuts(spec, fitted, options, rng)
         Relabeller(spec, fitted).align(parameters)
         _stretch(spec, sandwich, parameters.reshape(-1, parameters.shape[-1]))
-        return build_trace(spec, fitted, options, parameters, statistics)
+        idata = build_trace(spec, fitted, options, parameters, statistics)
+        del idata["log_prior"]  # it is that of the draws before they were stretched
+        return idata
 
-    return sample_checked(spec, fit.network, options, rng, sample)
+    return sample_checked(spec, network, options, rng, sample)
 
 
 def _stretch(spec: LatentSpec, sandwich: Sandwich, draws: np.ndarray) -> None:
@@ -91,7 +94,9 @@ def _stretch(spec: LatentSpec, sandwich: Sandwich, draws: np.ndarray) -> None:
         for tangent in tangents.T:
             coefficients = likelihood.engine.coefficients(tangent)
             coefficients[:] = spec.standardised(spec.responses.whitening @ coefficients)
-    along = (draws - draws.mean(axis=0)) @ np.linalg.solve(root, np.linalg.pinv(tangents)).T @ axes
+    units = likelihood.units[: draws.shape[1]]
+    to_free = np.linalg.pinv(tangents / units[:, None]) / units
+    along = (draws - draws.mean(axis=0)) @ np.linalg.solve(root, to_free).T @ axes
     draws += (along * (np.sqrt(effects.clip(0)) - 1)) @ (tangents @ root @ axes).T
     for draw in draws:
         likelihood.proper(draw)

@@ -62,12 +62,19 @@ class Sandwich:
         self.likelihood = likelihood = LocalLikelihood(fit.spec, fit.network)
         self.design, engine = likelihood.design, likelihood.engine
         # One respondent of a simple sample is worth `design_effect` of the survey's.
-        pseudocounts = pseudocount * fit.design_effect * likelihood.probabilities
+        pseudocounts = pseudocount * fit.design_effect * likelihood.is_probability
         self.mode = likelihood.mode(pseudocounts, hold_coefficients=bool(fit.separation))
         self.entries, blocks = _free_entries(likelihood, self.mode)
         self.tangents = self.derivatives(np.asarray)
         hessian = self.tangents.T @ self.derivatives(lambda own: engine.expected_counts(own)[1])
         hessian += self._bends(blocks, engine.expected_counts(self.mode)[1] + pseudocounts)
+        # No prior holds up a measured item's parameter that is sliding to its bound, as a dispersion does to zero.
+        moves = ~(likelihood.is_measured[self.entries] & (np.abs(hessian.diagonal()) < FAINT))
+        self.entries, self.tangents, hessian = (
+            self.entries[moves],
+            self.tangents[:, moves],
+            hessian[np.ix_(moves, moves)],
+        )
         self.prior_variance = fit.design_effect * (self.tangents.T * pseudocounts) @ self.tangents
         try:
             self.bread = cho_solve(cho_factor(-(hessian + hessian.T) / 2), np.eye(len(hessian)))
@@ -130,7 +137,7 @@ class Sandwich:
 def _free_entries(likelihood: LocalLikelihood, at: np.ndarray) -> tuple[np.ndarray, list[range]]:
     """As many entries as the model has free parameters, in blocks that move no parameter in common."""
     entries = likelihood.entries
-    tangents = likelihood.derivatives(np.asarray, at, entries)
+    tangents = likelihood.derivatives(lambda own: own / likelihood.units, at, entries)
     moves = sparse.csr_array(np.abs(tangents) > NEGLIGIBLE, dtype=float)
     count, block_of = connected_components(moves.T @ moves, directed=False)
     free: list[int] = []

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -128,7 +130,31 @@ def with_covariate(table, **options):
     return lt.fit_latent_class(table[ITEMS], 2, covariates=table["x"], **options)
 
 
-@pytest.mark.parametrize("analysis", [tree, ordered, with_covariate])
+def tied_tables(table, **options):
+    parents = {item: "A" if item < "y4" else "B" for item in ITEMS} | {"B": "A"}
+    structure = lt.Structure({"A": 2, "B": 2}, parents, tied=[("y0", "y1", "y4"), ("y2", "y5")])
+    return lt.fit_structure(table[ITEMS], structure, **options)
+
+
+def measured(table, covariance="diagonal", **options):
+    rng, high = np.random.default_rng(0), table[ITEMS[4:]].sum(axis=1).to_numpy() > 2
+    noise = rng.normal(size=(3, len(table)))
+    mixed = table[ITEMS[5:]].assign(
+        grams=4000 + 500 * (2 * high + noise[0] + noise[1]),
+        metres=1e-3 * (2 * high + noise[0] + noise[2]),
+        visits=rng.poisson(rng.gamma(2, 1 + high)),
+        falls=rng.binomial(
+            4, 0.2 + 0.3 * high
+        ),  # less spread than Poisson, so the dispersion is on its floor
+    )
+    kind = {"visits": "counts", "falls": "counts"}
+    return lt.fit_latent_class(mixed, 2, kind=kind, covariance=covariance, **options)
+
+
+MEASURED = [partial(measured, covariance=covariance) for covariance in ("diagonal", "tied", "full")]
+
+
+@pytest.mark.parametrize("analysis", [tree, ordered, with_covariate, tied_tables, *MEASURED])
 def test_errors_agree_with_a_jackknife_over_clusters(survey, analysis):
     def values(weights):
         fit = analysis(
@@ -153,9 +179,20 @@ def test_errors_agree_with_a_jackknife_over_clusters(survey, analysis):
         factor = np.where(survey["stratum"] == stratum, 4 / 3, 1) * ~survey.index.isin(cluster.index)
         variance += 3 / 4 * (values(survey["weight"] * factor)[1] - whole) ** 2
     lines = fit.estimates()
-    inside = ~lines["estimate"].between(0, 0.02) & ~lines["estimate"].between(0.98, 1)
+    inside = (lines["quantity"] != "probability") | lines["estimate"].between(0.02, 0.98)
+    assert ((lines["low"] <= lines["estimate"]) & (lines["estimate"] <= lines["high"])).all()
     np.testing.assert_allclose(lines["estimate"], whole, atol=1e-12)
     np.testing.assert_allclose(lines["se"][inside], np.sqrt(variance)[inside], rtol=0.1)
+
+
+def test_a_class_with_no_events_has_an_interval_for_its_mean():
+    group = np.repeat([0, 1], [200, 100])
+    table = pd.DataFrame(np.tile(group[:, None], 6)).assign(
+        visits=np.random.default_rng(0).poisson(3 * group)
+    )
+    lines = lt.fit_latent_class(table, 2, kind={"visits": "counts"}, **SEEDED).estimates()
+    none, some = lines.query("quantity == 'mean'").itertuples()
+    assert none.high == pytest.approx(2.5 / 200, rel=0.02) and some.low < 3 < some.high
 
 
 def test_intervals_cover_in_a_few_surveys():

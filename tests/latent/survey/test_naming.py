@@ -48,6 +48,12 @@ def test_names_reach_the_draws_and_the_plots(fit):
         assert [text.get_text() for text in figure.legends[0].texts] == labels
 
 
+def test_names_follow_their_classes_when_a_prior_renumbers_them(fit):
+    prior = {"class": [5.0, 20.0]}
+    sizes = fit.sample(300, 2, prior=prior, **SEEDED)["posterior"]["class_size"].mean(["chain", "draw"])
+    assert sizes["class"].to_numpy().tolist() == NAMES[::-1] and sizes.sel({"class": "honest"}) > 0.7
+
+
 def test_studies_take_an_analysis_that_names_its_classes(students):
     def analysis(table, **options):
         return lt.fit_latent_class(table, 2, **options).named(NAMES)

@@ -11,10 +11,12 @@ nav:
       - Hua et al.: notebooks/3-hua-2003.md
       - Your own model: notebooks/4-your-own-model.md
       - Comparing models: notebooks/5-comparing-models.md
+      - A survey study: notebooks/6-a-survey-study.md
   - Models:
       - biclusters.md
       - joint-biclusters.md
       - latent-classes.md
+      - surveys.md
       - structure-search.md
       - latent-posterior.md
       - recipes.md

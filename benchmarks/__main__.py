@@ -8,6 +8,7 @@ for name in (
     "bicluster_speed",
     "latent_em",
     "latent_sampling",
+    "surveys",
     "structure_search",
     "diagnostics",
     "reading",

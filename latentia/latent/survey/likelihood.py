@@ -30,7 +30,7 @@ class LocalLikelihood:
     sources
         The parameter that each one equals: itself, unless it is part of a tied covariance.
     is_probability
-        Whether a parameter is a log probability, other than a tied table's copy of one.
+        Whether a parameter is a log probability, other than a copy in a tied table or one in a fixed table.
     """
 
     def __init__(self, spec: LatentSpec, fitted: Network) -> None:
@@ -54,7 +54,7 @@ class LocalLikelihood:
             self.is_measured[tables], self.floors[tables] = measured.steps > 0, measured.floors
             self.units[self.is_measured] = measured.steps[measured.steps > 0]
         self.is_probability[tables] = ~self.is_measured[tables]
-        for node in spec.plan.copies:
+        for node in (*spec.plan.copies, *spec.components):
             self.engine.split(self.is_probability)[node][:] = False
         for family, sources in zip(spec.families, self.engine.split(self.sources), strict=True):
             if getattr(family, "is_tied", False):
@@ -66,7 +66,8 @@ class LocalLikelihood:
 
         Covariates replace the root's table, and its first state is their reference.
         """
-        matters = np.ones(len(self.estimate), bool)
+        matters = self.is_probability | self.is_measured
+        self.engine.coefficients(matters)[:] = True
         if self.spec.responses.covariates is not None:
             self.engine.split(matters)[0][:] = self.engine.coefficients(matters)[:, 0] = False
         return np.flatnonzero(matters & (self.estimate > self.floors + STEP))

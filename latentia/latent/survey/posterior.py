@@ -17,6 +17,7 @@ import numpy as np
 import xarray as xr
 
 from latentia.diagnostics.diagnosis import Diagnosis
+from latentia.latent.dependent import stated_tables
 from latentia.latent.engine import Engine
 from latentia.latent.estimate import LatentEstimate
 from latentia.latent.network import Network
@@ -70,7 +71,7 @@ def sample_survey(
     spec, options = sampled_spec(spec), replace(options, log_likelihood=False)
     check_trace_size(spec.check_posterior(), options)
     network = numbered_by_prior(spec, fit.network)
-    sandwich = Sandwich(replace(fit, tables=network.tables, logit=network.logit), JEFFREYS)
+    sandwich = Sandwich(replace(fit, tables=stated_tables(spec.structure, network.tables), logit=network.logit), JEFFREYS)
 
     def sample(
         spec: LatentSpec, fitted: Network, options: SamplerOptions, rng: np.random.Generator

@@ -121,13 +121,16 @@ def tree(table, **options):
 
 
 def ordered(table, **options):
-    """Its classes are far from equal in size, so that every replicate numbers them alike."""
     sums = pd.DataFrame({f"s{j}": table[f"y{j}"] + table[f"y{j + 1}"] for j in (0, 2, 4, 6)})
     return lt.fit_latent_class(sums, 2, ordered=sums.columns, **options)
 
 
 def with_covariate(table, **options):
     return lt.fit_latent_class(table[ITEMS], 2, covariates=table["x"], **options)
+
+
+def dependent(table, **options):
+    return lt.fit_latent_class(table[ITEMS], 2, dependent=[("y4", "y5", "y6")], **options)
 
 
 def tied_tables(table, **options):
@@ -154,7 +157,7 @@ def measured(table, covariance="diagonal", **options):
 MEASURED = [partial(measured, covariance=covariance) for covariance in ("diagonal", "tied", "full")]
 
 
-@pytest.mark.parametrize("analysis", [tree, ordered, with_covariate, tied_tables, *MEASURED])
+@pytest.mark.parametrize("analysis", [tree, ordered, with_covariate, dependent, tied_tables, *MEASURED])
 def test_errors_agree_with_a_jackknife_over_clusters(survey, analysis):
     def values(weights):
         fit = analysis(
@@ -237,7 +240,7 @@ def test_bad_input_is_named(survey):
         lt.fit_latent_class(lt.datasets.values(), 3, **SEEDED).estimates()
 
 
-@pytest.mark.parametrize("analysis", [tree, with_covariate])
+@pytest.mark.parametrize("analysis", [tied_tables, with_covariate, dependent])
 def test_the_posterior_is_as_wide_as_the_design_says(survey, analysis):
     fit = analysis(
         survey,

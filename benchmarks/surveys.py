@@ -25,8 +25,18 @@ def run_study():
         "figure": fit.plot_estimates,
         "predictors": lambda: fit.predictors(people[["Sex", "Age", "Poverty"]]),
         "outcomes": lambda: fit.outcomes(people[["BMI", "Diabetes"]]),
+        "invariance": lambda: lt.compare(
+            [
+                lt.fit_latent_class(table, 4, groups=people["Sex"], invariant=held, **DESIGN, **QUIET)
+                for held in (True, False)
+            ],
+            progressbar=False,
+        ),
     }
-    return pd.Series({"reading": reading, "1 to 6 classes": fitting} | {name: timed(step)[1] for name, step in steps.items()})
+    return pd.Series(
+        {"reading": reading, "1 to 6 classes": fitting}
+        | {name: timed(step)[1] for name, step in steps.items()}
+    )
 
 
 def study(_):
@@ -34,7 +44,9 @@ def study(_):
         run_study()  # which loads and compiles
         start = time.process_time()
         seconds = run_study()
-        print(f"{seconds.round(2).to_string()}\nin all {seconds.sum():.1f} s; {time.process_time() - start:.1f} s of CPU")
+        print(
+            f"{seconds.round(2).to_string()}\nin all {seconds.sum():.1f} s; {time.process_time() - start:.1f} s of CPU"
+        )
 
 
 def intervals(replicates):
@@ -45,7 +57,9 @@ def intervals(replicates):
 
 def criteria(replicates):
     for clarity in (CLEAR, BLURRED):
-        print(pd.DataFrame([selection(seed, clarity) for seed in range(replicates)]).mean().round(3), flush=True)
+        print(
+            pd.DataFrame([selection(seed, clarity) for seed in range(replicates)]).mean().round(3), flush=True
+        )
 
 
 def main():

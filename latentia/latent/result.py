@@ -171,10 +171,11 @@ class LatentFit(LatentEstimate, Result):
         Returns
         -------
         DataFrame
-            `quantity` is "size", "probability" (of an `item`'s `level`), "mean" or "sd" (of a normal or count
-            `item`), "transition" (to the state `level` of the child latent `item`) or "coefficient" (the log odds
-            against the first state, for the term `item`). The other columns are `state`, `estimate`, `se`, `low`
-            and `high`. A probability's interval stays between 0 and 1, and has a width even at an estimate of 0 or 1.
+            `quantity` is "size", "group size", "probability" (of an `item`'s `level`), "mean" or "sd" (of a normal
+            or count `item`), "transition" (to the state `level` of the child latent `item`) or "coefficient" (the
+            log odds against the first state, for the term `item`). The other columns are `state`, `estimate`, `se`,
+            `low` and `high`. A probability's interval stays between 0 and 1, and has a width even at an estimate of
+            0 or 1.
         """
         return estimates(self, self._sandwich, self._latent(latent), level)
 

@@ -14,7 +14,7 @@ from latentia.latent.network import Network
 from latentia.latent.survey.design import JEFFREYS, tail_of
 from latentia.latent.survey.sandwich import Sandwich
 
-SHARES = ("size", "probability", "transition")
+SHARES = ("size", "group size", "probability", "transition")
 # A share that rests on fewer respondents has at least its error under Jeffreys' prior. A higher mark would let
 # the prior move sound errors, and a lower one would trust the curvature right beside a boundary.
 FEW = 5
@@ -26,9 +26,21 @@ def estimates(fit: LatentEstimate, sandwich: Sandwich, latent: Any, level: float
     children = [child for child in fit.structure.children[latent] if child in fit.structure.states]
     has_logit = fit.logit is not None and latent == fit.structure.root
 
+    groups = fit.groups.labels if fit.groups and fit.covariates and len(fit.covariates.columns) == 1 else ()
+
     def values(network: Network) -> np.ndarray:
-        parts = [network.marginals[latent], network.profiles(latent).T, *map(network.tables.get, children)]
-        return np.concatenate([*parts, network.logit[:, 1:].T if has_logit else []], axis=None)  # type: ignore[index]
+        parts = [
+            network.marginals[latent],
+            network.profiles(latent).T,
+            *(network.tables[z] for z in children),
+        ]
+        if has_logit and network.logit is not None:
+            parts.append(network.logit[:, 1:].T)
+            if groups:
+                parts.append(
+                    softmax(np.vstack([network.logit[0], network.logit[0] + network.logit[1:]]), axis=1)
+                )
+        return np.concatenate(parts, axis=None)
 
     states = fit.class_sizes(latent).index
     lines = [("size", state, None, None) for state in states]
@@ -43,6 +55,9 @@ def estimates(fit: LatentEstimate, sandwich: Sandwich, latent: Any, level: float
     ]
     if has_logit and fit.covariates:
         lines += [("coefficient", state, term, None) for state in states[1:] for term in fit.covariates.terms]
+        lines += [
+            ("group size", state, fit.covariates.columns[0], group) for group in groups for state in states
+        ]
     table = pd.DataFrame(lines, columns=["quantity", "state", "item", "level"], dtype=object)
     table = table.astype({"quantity": "str", "state": states.dtype})
 

@@ -19,6 +19,7 @@ from scipy.linalg import helmert
 from latentia.core.wording import some
 from latentia.data.respondents import categories_of
 from latentia.latent.estimate import LatentEstimate
+from latentia.latent.network import Network
 from latentia.latent.survey.auxiliary import counts, posteriors
 from latentia.latent.survey.design import JEFFREYS
 from latentia.latent.survey.sandwich import Sandwich
@@ -35,14 +36,21 @@ def outcome(
     values, categories = _as_numbers(column[known].infer_objects())
     weights, patterns = fit.frequencies[known], sandwich.likelihood.pattern_of_row[known]
 
+    def chances_at(network: Network) -> np.ndarray:
+        if (
+            fit.groups and fit.groups.free and fit.covariates
+        ):  # the answers show the group, so its sizes apply
+            return network.infer(fit.data.cells[known], fit.covariates.design[known], [latent]).latents[0].T
+        return posteriors(fit, network, latent)[patterns]
+
     def regression(chances: np.ndarray) -> np.ndarray:
         weighted = chances.T * weights
         return np.linalg.solve(weighted @ chances, weighted @ values).ravel()
 
     def means_at(parameters: np.ndarray) -> np.ndarray:
-        return regression(posteriors(fit, sandwich.likelihood.network(parameters), latent)[patterns])
+        return regression(chances_at(sandwich.likelihood.network(parameters)))
 
-    chances = posteriors(fit, fit.network, latent)[patterns]
+    chances = chances_at(fit.network)
     moments = (chances.T * weights) @ chances
     if np.linalg.eigvalsh(moments)[0] < LEAST_RESPONDENTS * weights.mean():
         raise ValueError(

@@ -71,7 +71,9 @@ def sample_survey(
     spec, options = sampled_spec(spec), replace(options, log_likelihood=False)
     check_trace_size(spec.check_posterior(), options)
     network = numbered_by_prior(spec, fit.network)
-    sandwich = Sandwich(replace(fit, tables=stated_tables(spec.structure, network.tables), logit=network.logit), JEFFREYS)
+    sandwich = Sandwich(
+        replace(fit, tables=stated_tables(spec.structure, network.tables), logit=network.logit), JEFFREYS
+    )
 
     def sample(
         spec: LatentSpec, fitted: Network, options: SamplerOptions, rng: np.random.Generator

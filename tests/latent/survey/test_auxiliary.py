@@ -104,6 +104,16 @@ def test_certain_classes_give_the_plain_means_and_their_test():
     assert 1 < odds["low"] < odds["odds_ratio"] < odds["high"] < np.inf and odds["se"] > 1
 
 
+def test_free_items_give_an_outcome_its_means_in_groups_of_unlike_sizes():
+    rng = np.random.default_rng(0)
+    group = np.arange(20_000) % 2
+    state = rng.random(len(group)) < 0.1 + 0.5 * group
+    answers = rng.random((len(group), 5)) < np.where(state, 0.7, 0.2)[:, None]
+    fit = lt.fit_latent_class(answers, 2, groups=group, invariant=[0, 1, 2, 3], **SEEDED)
+    lines = fit.outcomes(1.0 * state)
+    assert (np.abs(lines["estimate"] - [0, 1]) < 3 * lines["se"]).all() and lines["se"].max() < 0.02
+
+
 def test_noise_is_found_about_one_time_in_twenty(survey, fit):
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(len(survey), 60)), survey.index)
     assert (fit.outcomes(noise).groupby("outcome")["p_equal"].first() < 0.05).sum() <= 7

@@ -182,7 +182,7 @@ def test_errors_agree_with_a_jackknife_over_clusters(survey, analysis):
         factor = np.where(survey["stratum"] == stratum, 4 / 3, 1) * ~survey.index.isin(cluster.index)
         variance += 3 / 4 * (values(survey["weight"] * factor)[1] - whole) ** 2
     lines = fit.estimates()
-    inside = (lines["quantity"] != "probability") | lines["estimate"].between(0.02, 0.98)
+    inside = ~lines["quantity"].isin(["probability", "transition"]) | lines["estimate"].between(0.02, 0.98)
     assert ((lines["low"] <= lines["estimate"]) & (lines["estimate"] <= lines["high"])).all()
     np.testing.assert_allclose(lines["estimate"], whole, atol=1e-12)
     np.testing.assert_allclose(lines["se"][inside], np.sqrt(variance)[inside], rtol=0.1)
@@ -195,7 +195,19 @@ def test_a_class_with_no_events_has_an_interval_for_its_mean():
     )
     lines = lt.fit_latent_class(table, 2, kind={"visits": "counts"}, **SEEDED).estimates()
     none, some = lines.query("quantity == 'mean'").itertuples()
-    assert none.high == pytest.approx(2.5 / 200, rel=0.02) and some.low < 3 < some.high
+    assert none.high == pytest.approx(2.5 / 200, rel=0.02)
+    assert some.high - some.low == pytest.approx(2 * 1.98 * table["visits"][200:].sem(), rel=0.1)
+
+
+def test_free_items_have_the_errors_of_each_group_by_itself(survey):
+    group = (survey["x"] > 0).rename("high")
+    lines = lt.fit_latent_class(survey[ITEMS], 2, groups=group, invariant=False, **SEEDED).estimates()
+    alone = lt.fit_latent_class(survey[ITEMS][group], 2, **SEEDED).estimates()
+    for ours, theirs in (
+        (lines.query("quantity == 'group size' and level == True"), alone.query("quantity == 'size'")),
+        (lines.query("item == 'y1[True]'"), alone.query("item == 'y1'")),
+    ):
+        np.testing.assert_allclose(np.sort(ours["se"]), np.sort(theirs["se"]), rtol=0.01)
 
 
 def test_intervals_cover_in_a_few_surveys():

@@ -30,6 +30,7 @@ from latentia.core.progress import Bar, progress_bar
 from latentia.core.threads import thread_map, using_cores
 from latentia.data.encoding import EncodingOptions, Kind
 from latentia.data.respondents import encode_covariates, take_out
+from latentia.data.table import in_layer
 
 MOST_INFERRED = 20  # each costs a search
 SPARE, LEAST_SOUGHT = 3, 8  # more are sought than asked for, as the first found need not be the strongest
@@ -74,6 +75,7 @@ def fit_biclusters(
     levels: int = 3,
     kind: Kind | Mapping[Hashable, Kind] | None = None,
     missing: Any = None,
+    layer: str | None = None,
     pattern_prior: Any = None,
     chains: int = 4,
     draws: int | None = None,
@@ -90,6 +92,8 @@ def fit_biclusters(
     ----------
     table : DataFrame, 2-D array, DataArray, sparse matrix or AnnData
         Rows are what gets grouped. Raw counts are put at one depth, as by `normalize_counts`.
+    layer : str, optional
+        The layer of an AnnData to take in place of its X.
     biclusters : int, optional
         Their number. One that the data speak against is left out of the result. By default the number is inferred:
         with a posterior where the columns are correlated, and otherwise up to 20, each by a Bayes factor of 20.
@@ -120,6 +124,7 @@ def fit_biclusters(
     >>> len(joint)
     2
     """
+    table = in_layer(table, layer)
     encoding = EncodingOptions(levels, kind, missing)
     options = ChainOptions(threshold, chains, USUAL_DRAWS if draws is None else draws, starts)
     layout = Overlap(

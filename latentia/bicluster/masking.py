@@ -25,6 +25,7 @@ from latentia.core.progress import Bar, progress_bar
 from latentia.core.threads import using_cores
 from latentia.core.wording import Argument, Message, input_error, some
 from latentia.data.encoding import EncodingOptions, Kind
+from latentia.data.table import in_layer
 
 
 def find_biclusters(
@@ -40,6 +41,7 @@ def find_biclusters(
     likelihood: Literal["categorical", "normal"] = "categorical",
     kind: Kind | Mapping[Hashable, Kind] | None = None,
     missing: Any = None,
+    layer: str | None = None,
     pattern_prior: Any = None,
     background_prior: Any = None,
     chains: int = 4,
@@ -57,6 +59,8 @@ def find_biclusters(
     table : DataFrame, 2-D array, DataArray, sparse matrix or AnnData
         Rows are what gets grouped, and join one bicluster at most; columns may join several. Pass the transpose
         for the other orientation.
+    layer : str, optional
+        The layer of an AnnData to take in place of its X.
     levels : int
         Quantile bins for each column of measurements.
     background : {"totals", "column", "shared", "correlated"}, optional
@@ -97,6 +101,7 @@ def find_biclusters(
     >>> len(found)
     1
     """
+    table = in_layer(table, layer)
     encoding, options = EncodingOptions(levels, kind, missing), ChainOptions(threshold, chains, draws, starts)
     priors = {"pattern_prior": pattern_prior, "background_prior": background_prior}
     most = None if max_biclusters is None else check_count("max_biclusters", max_biclusters)

@@ -10,10 +10,10 @@ from scipy import sparse
 from latentia.core.checks import check_positive
 from latentia.core.wording import some
 from latentia.data.items import item_columns
-from latentia.data.table import as_table, lacks_labels
+from latentia.data.table import as_table, in_layer, lacks_labels
 
 
-def normalize_counts(table: Any, depth: float | None = None) -> Any:
+def normalize_counts(table: Any, depth: float | None = None, *, layer: str | None = None) -> Any:
     """Scale each row to one total, and take log(1 + count).
 
     Parameters
@@ -22,6 +22,8 @@ def normalize_counts(table: Any, depth: float | None = None) -> Any:
         Samples or cells in the rows, and genes in the columns. Missing cells stay missing.
     depth : float, optional
         The total. By default, the median of the rows' totals.
+    layer : str, optional
+        The layer of an AnnData that holds the counts, if X does not. The logs go into the copy's X.
 
     Returns
     -------
@@ -34,7 +36,7 @@ def normalize_counts(table: Any, depth: float | None = None) -> Any:
     array([[2., 6.],
            [2., 6.]])
     """
-    source = item_columns(as_table(table))
+    source = item_columns(as_table(in_layer(table, layer)))
     if not source.numeric.all():
         raise ValueError(f"These columns do not hold counts: {some(source.columns[~source.numeric])}.")
     is_sparse = sparse.issparse(source.values)

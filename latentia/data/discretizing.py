@@ -10,7 +10,7 @@ from latentia.core.checks import check_choice, check_count
 from latentia.core.limits import MAX_LEVELS, check_cells
 from latentia.data.items import item_columns
 from latentia.data.missing_codes import FarCodes
-from latentia.data.table import as_missing, as_table
+from latentia.data.table import as_missing, as_table, in_layer
 
 Method = Literal["quantile", "width", "kmeans"]
 
@@ -22,6 +22,7 @@ def discretize(
     *,
     axis: Literal[0, 1] = 0,
     missing: Any = None,
+    layer: str | None = None,
     kind: Literal["measurements"] | None = None,
 ) -> pd.DataFrame:
     """Replace each measurement by the number of its bin, from 0.
@@ -29,6 +30,8 @@ def discretize(
     Parameters
     ----------
     table : DataFrame, 2-D array, DataArray, sparse matrix or AnnData
+    layer : str, optional
+        The layer of an AnnData to take in place of its X.
     levels : int
         Bins per column. A column with many ties may fill fewer.
     method : {"quantile", "width", "kmeans"}
@@ -52,6 +55,7 @@ def discretize(
     >>> lt.discretize([[0.1], [0.1], [0.7], [2.5]], levels=2)[0].tolist()
     [0, 0, 1, 1]
     """
+    table = in_layer(table, layer)
     if axis not in (0, 1):
         raise ValueError(f"axis must be 0 (cut each column) or 1 (cut each row); got {axis!r}.")
     missing = as_missing(missing)

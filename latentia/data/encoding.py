@@ -44,6 +44,8 @@ class Encoding:
         The labels of the measured columns that are modelled as numbers. Their bins serve only to check a model.
     counts : tuple
         Those of them that hold counts.
+    layer : str or None
+        The layer of an AnnData that was encoded, and so the one that is read of a new AnnData.
     """
 
     columns: pd.Index
@@ -54,6 +56,7 @@ class Encoding:
     left_out: tuple[Any, ...] = ()
     unbinned: tuple[Any, ...] = ()
     counts: tuple[Any, ...] = ()
+    layer: str | None = None
 
     @property
     def is_unbinned(self) -> np.ndarray:
@@ -109,7 +112,7 @@ class Encoding:
 
     def _own_columns(self, table: Any) -> tuple[Table, np.ndarray]:
         """These columns of a table, with text read as numbers where the fit had numbers, and which those are."""
-        source = as_table(table).select(self.columns)
+        source = as_table(table, self.layer).select(self.columns)
         check_cells(*source.shape)
         of_numbers = np.array([_are_numbers(values) for values in self.categories], dtype=bool)
         return with_numbers(source, np.flatnonzero(of_numbers & ~source.numeric), self.missing), of_numbers
@@ -279,9 +282,8 @@ def encode(
     unbinned = measured & (is_count | keeps_numbers) & np.isfinite(edges[:, 0])  # A constant says nothing.
     numbers = [tuple(source.columns[chosen].tolist()) for chosen in (unbinned, unbinned & is_count)]
     ordered &= ~(measured & (is_count | keeps_numbers))
-    return Encoding(source.columns, tuple(categories), edges, ordered, missing, left_out, *numbers).apply(
-        source
-    )
+    encoding = Encoding(source.columns, tuple(categories), edges, ordered, missing, left_out, *numbers)
+    return replace(encoding, layer=whole.layer).apply(source)
 
 
 def _check_counts(values: np.ndarray, column: pd.Index, rows: pd.Index) -> None:

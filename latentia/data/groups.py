@@ -11,12 +11,12 @@ from latentia.core.limits import MAX_LEVELS
 from latentia.core.wording import Argument, input_error, some
 from latentia.data.encoding import Encoded, Encoding
 from latentia.data.respondents import by_row, take_out
-from latentia.data.table import as_table
+from latentia.data.table import as_table, named_columns
 
 
 def as_first_covariate(table: Any, groups: Any, covariates: Any, missing: Any) -> tuple[Any, pd.DataFrame]:
     """The table without its groups and covariates, and the covariates, led by the groups as a categorical."""
-    if isinstance(groups, str) and groups not in getattr(table, "columns", ()):
+    if isinstance(groups, str) and groups not in named_columns(table):
         raise input_error(Argument("groups"), f" names the column {groups!r}, which the table lacks.")
     items, _, _, groups = take_out(table, None, None, groups, missing)
     rows = table.rows if isinstance(table, Encoded) else as_table(table).rows

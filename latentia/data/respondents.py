@@ -10,7 +10,7 @@ from latentia.core.limits import MAX_LEVELS
 from latentia.core.wording import Argument, input_error, some
 from latentia.data.cells import StrayCell, as_numbers
 from latentia.data.identifiers import is_identifier
-from latentia.data.table import as_missing
+from latentia.data.table import as_missing, named_columns
 
 INTERCEPT = "intercept"
 
@@ -64,7 +64,8 @@ def _is_name(table: Any, value: Any) -> bool:
 
 
 def _are_names(table: Any, values: Any) -> bool:
-    if not isinstance(table, pd.DataFrame) or not isinstance(values, list | tuple | pd.Index):
+    table = named_columns(table)
+    if not len(table) or not isinstance(values, list | tuple | pd.Index):
         return False
     if not all(isinstance(value, str) for value in values):  # numbers, if one for each row, are values
         return len(values) != len(table) and all(_is_name(table, v) and v in table.columns for v in values)
@@ -80,9 +81,11 @@ def _copies(table: Any, values: Any) -> list[Any]:
 
 
 def _columns(table: Any, names: list[str], argument: str) -> pd.DataFrame:
-    if absent := [name for name in names if not isinstance(table, pd.DataFrame) or name not in table.columns]:
-        raise input_error(Argument(argument), f" names columns that the table lacks: {some(absent)}.")
-    return table[names]
+    known = named_columns(table)
+    if absent := [name for name in names if name not in known.columns]:
+        where = "the table" if known is table or not len(known) else "the AnnData's obs"
+        raise input_error(Argument(argument), f" names columns that {where} lacks: {some(absent)}.")
+    return known[names]
 
 
 def by_row(values: Any, rows: pd.Index, argument: str) -> pd.DataFrame:
@@ -125,6 +128,12 @@ class Covariates:
         for column, values in zip(self.columns, self.categories, strict=True):
             names += [str(column)] if values is None else [f"{column}[{value}]" for value in values[1:]]
         return names
+
+    def within(self, table: Any) -> pd.DataFrame:
+        """The covariates of new rows that bring them along."""
+        if not self.columns.isin((known := named_columns(table)).columns).all():
+            raise ValueError(f"The fit uses the covariates {some(self.columns)}: pass covariates=.")
+        return known[self.columns]
 
     def apply(self, covariates: Any, rows: pd.Index, answered: np.ndarray | None = None) -> np.ndarray:
         """The design for new rows. Columns are matched by label, or by position if they have none."""

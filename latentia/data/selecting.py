@@ -9,16 +9,18 @@ from scipy import sparse
 from latentia.core.checks import check_count
 from latentia.core.wording import some
 from latentia.data.items import item_columns
-from latentia.data.table import Table, as_missing, as_table, lacks_labels
+from latentia.data.table import Table, as_missing, as_table, in_layer, lacks_labels
 
 
-def top_variable(table: Any, n: int = 500, *, missing: Any = None) -> pd.Index:
+def top_variable(table: Any, n: int = 500, *, missing: Any = None, layer: str | None = None) -> pd.Index:
     """The `n` columns of greatest variance, greatest first.
 
     Parameters
     ----------
     table : DataFrame, 2-D array, DataArray, sparse matrix or AnnData
         Numbers. Take logs of intensities or counts first, or the largest columns will win.
+    layer : str, optional
+        The layer of an AnnData to take in place of its X.
     n : int
         How many to keep. A table with fewer columns gives them all.
     missing : value or list, optional
@@ -35,6 +37,7 @@ def top_variable(table: Any, n: int = 500, *, missing: Any = None) -> pd.Index:
     >>> lt.top_variable({"flat": [1, 1, 1], "wide": [0, 5, 9], "narrow": [1, 2, 1]}, n=2).tolist()
     ['wide', 'narrow']
     """
+    table = in_layer(table, layer)
     n, missing = check_count("n", n), as_missing(missing)
     source = item_columns(as_table(table), missing)
     variance = np.full(len(source.columns), np.nan)
@@ -44,7 +47,13 @@ def top_variable(table: Any, n: int = 500, *, missing: Any = None) -> pd.Index:
 
 
 def select_genes(
-    table: Any, labels: Any, n: int = 40, max_correlation: float | None = 0.2, *, missing: Any = None
+    table: Any,
+    labels: Any,
+    n: int = 40,
+    max_correlation: float | None = 0.2,
+    *,
+    missing: Any = None,
+    layer: str | None = None,
 ) -> pd.Index:
     """Genes that tell known classes apart and do not repeat each other (Hua et al. 2003).
 
@@ -56,6 +65,8 @@ def select_genes(
     ----------
     table : DataFrame, 2-D array, DataArray, sparse matrix or AnnData
         Samples by genes.
+    layer : str, optional
+        The layer of an AnnData to take in place of its X.
     labels : Series, sequence or one-column DataFrame
         The class of each row. A Series is matched to the table's rows by label where both have labels.
         Rows with no class are not used, and a class counts for a gene if it has two values of it.
@@ -83,6 +94,7 @@ def select_genes(
     >>> len(lt.select_genes(table, diagnoses, n=5))
     5
     """
+    table = in_layer(table, layer)
     n, missing = check_count("n", n), as_missing(missing)
     if max_correlation is not None and not -1 <= max_correlation <= 1:
         raise ValueError(f"max_correlation must be from -1 to 1, or None; got {max_correlation!r}.")

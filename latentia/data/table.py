@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,11 +18,16 @@ BLOCK_CELLS = 1_000_000  # larger blocks make fewer calls, but each is copied as
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Raw values with their labels. A sparse matrix stays sparse, and is read a block at a time."""
+    """Raw values with their labels. A sparse matrix stays sparse, and is read a block at a time.
+
+    A whole table that was taken from a `layer` of an AnnData knows its name, and has that AnnData's `obs`.
+    """
 
     values: pd.DataFrame | sparse.csc_array
     rows: pd.Index
     columns: pd.Index
+    layer: str | None = None
+    obs: pd.DataFrame | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -89,11 +94,14 @@ class Table:
             yield part, block
 
 
-def as_table(table: Any) -> Table:
-    """View a DataFrame, 2-D array, DataArray, sparse matrix or AnnData as a `Table`, without changing it."""
+def as_table(table: Any, layer: str | None = None) -> Table:
+    """View a DataFrame, 2-D array, DataArray, sparse matrix or AnnData as a `Table`, without changing it.
+
+    Of an AnnData it takes the `layer`, or else X. Any other table has only the one set of values.
+    """
     if isinstance(table, Table):
         return table
-    values, rows, columns = _parts(table)
+    values, rows, columns = _layer_parts(table, layer) if is_anndata(table) else _parts(table)
     if values.ndim != 2:
         raise ValueError(f"A table has two dimensions, rows and columns; got shape {values.shape}.")
     if 0 in values.shape:
@@ -113,7 +121,37 @@ def as_table(table: Any) -> Table:
 
 
 def is_anndata(table: Any) -> bool:
-    return not isinstance(table, pd.DataFrame) and hasattr(table, "obs_names") and hasattr(table, "layers")
+    return not isinstance(table, pd.DataFrame) and hasattr(table, "obs_names") and hasattr(table, "X")
+
+
+def layer_of(adata: Any, layer: str | None) -> Any:
+    """One of an AnnData's matrices, as it is stored."""
+    if layer is None and adata.X is not None:
+        return adata.X
+    names = [name for name in getattr(adata, "layers", ()) if name is not None]
+    has = f"Its layers are {some(names)}." if names else "It has no layers."
+    if layer is None:
+        raise input_error("The AnnData has no X, so it needs ", Argument("layer", ...), f". {has}")
+    if layer not in names:
+        raise ValueError(f"The values are to come from the layer {layer!r}, which the AnnData lacks. {has}")
+    return adata.layers[layer]
+
+
+def in_layer(table: Any, layer: str | None) -> Any:
+    """The table that an analysis's `table` and `layer` arguments name together."""
+    if layer is None:
+        return table
+    if not is_anndata(table):
+        raise input_error(Argument("layer", ...), f" is for an AnnData; got a {type(table).__name__}.")
+    return replace(as_table(table, layer), layer=layer, obs=named_columns(table))
+
+
+def named_columns(table: Any) -> pd.DataFrame:
+    """Where covariates and weights are looked up by name: in a DataFrame itself, or in an AnnData's `obs`."""
+    if isinstance(table, pd.DataFrame):
+        return table
+    obs = getattr(table, "obs", None) if is_anndata(table) or isinstance(table, Table) else None
+    return pd.DataFrame() if obs is None else _in_memory(obs)
 
 
 def lacks_labels(table: Any) -> bool:
@@ -140,16 +178,21 @@ def _parts(table: Any) -> tuple[Any, pd.Index | None, pd.Index | None]:
         return _parts({column.name: column.to_numpy() for column in table.get_columns()})
     if isinstance(table, xr.DataArray) and table.ndim == 2:
         return table.to_numpy(), table.get_index(table.dims[0]), table.get_index(table.dims[1])
-    if is_anndata(table):
-        if table.X is None:
-            raise ValueError("The AnnData has no X. Pass one of its layers: data.to_df(layer=...).")
-        matrix = table.X.to_memory() if hasattr(table.X, "to_memory") else table.X
-        return _parts(matrix)[0], table.obs_names, table.var_names
+    if hasattr(table, "__dask_graph__"):  # np.asarray fails where its chunks are sparse
+        return _parts(table.compute())
     if sparse.issparse(table):
         return table, None, None
     if isinstance(table, np.ma.MaskedArray):
         return pd.DataFrame(table), None, None
     return np.asarray(table, dtype=object if isinstance(table, list | tuple) else None), None, None
+
+
+def _layer_parts(adata: Any, layer: str | None) -> tuple[Any, pd.Index, pd.Index]:
+    return _parts(_in_memory(layer_of(adata, layer)))[0], adata.obs_names, adata.var_names
+
+
+def _in_memory(part: Any) -> Any:
+    return part.to_memory() if hasattr(part, "to_memory") else part
 
 
 def _labels(labels: pd.Index | None, length: int, axis: str) -> pd.Index:

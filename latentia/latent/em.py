@@ -12,6 +12,7 @@ from latentia.core.threads import using_cores
 from latentia.core.wording import some
 from latentia.data.encoding import EncodingOptions
 from latentia.data.groups import KnownGroups, as_first_covariate, free_items
+from latentia.data.table import in_layer
 from latentia.latent.covariance import candidates, only_diagonal
 from latentia.latent.degeneracy import is_degenerate
 from latentia.latent.dependent import check_dependent, joined, stated, stated_tables
@@ -47,6 +48,7 @@ def fit_latent_class(
     levels: int | None = None,
     kind: Any = None,
     missing: Any = None,
+    layer: str | None = None,
     cores: int | None = None,
     random_seed: Any = None,
     progressbar: bool = True,
@@ -58,6 +60,8 @@ def fit_latent_class(
     table : DataFrame, array, DataArray, sparse matrix or AnnData
         Rows are respondents and columns are items. Rows with missing cells are kept; a row with no answer
         at all is no respondent.
+    layer : str, optional
+        The layer of an AnnData to take in place of its X.
     classes : int
         The number of classes.
     weights : array, Series or column label, optional
@@ -120,6 +124,7 @@ def fit_latent_class(
     >>> round(fit.log_likelihood, 2), fit.n_parameters
     (-293.7, 23)
     """
+    table = in_layer(table, layer)
     classes = check_count("classes", classes, 1)
     if groups is not None:
         table, covariates = as_first_covariate(table, groups, covariates, missing)
@@ -155,6 +160,7 @@ def fit_structure(
     levels: int | None = None,
     kind: Any = None,
     missing: Any = None,
+    layer: str | None = None,
     cores: int | None = None,
     random_seed: Any = None,
     progressbar: bool = True,
@@ -165,6 +171,8 @@ def fit_structure(
     ----------
     table : DataFrame, array, DataArray, sparse matrix or AnnData
         One column for each item of the structure.
+    layer : str, optional
+        The layer of an AnnData to take in place of its X.
     structure : Structure
     weights, sampling_weights, covariates, ordered, restarts, tol, covariance, levels, kind, missing, cores, random_seed
         As in `fit_latent_class`. Covariates act on the root.
@@ -181,6 +189,7 @@ def fit_structure(
     Zhang, N. L. (2004). Hierarchical latent class models for cluster analysis. Journal of Machine Learning
     Research 5, 697-723.
     """
+    table = in_layer(table, layer)
     check_structure(structure)
     beside = {"weights": weights, "sampling_weights": sampling_weights, "covariates": covariates}
     beside |= {"strata": strata, "clusters": clusters}

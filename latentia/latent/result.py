@@ -11,7 +11,6 @@ import pandas as pd
 
 from latentia.core.result import Result, Summary
 from latentia.core.threads import using_cores
-from latentia.core.wording import some
 from latentia.data.annotating import annotate
 from latentia.data.encoding import Encoded
 from latentia.data.respondents import check_not_coded_missing
@@ -465,11 +464,8 @@ class LatentFit(LatentEstimate, Result):
                 raise ValueError("This model was fitted without covariates.")
             return data, None
         if covariates is None:
-            if not isinstance(table, pd.DataFrame) or not self.covariates.columns.isin(table.columns).all():
-                raise ValueError(
-                    f"The fit uses the covariates {some(self.covariates.columns)}: pass covariates=."
-                )
-            covariates = table[self.covariates.columns]
-            check_not_coded_missing(covariates, data.encoding.missing)
+            covariates = self.covariates.within(table)
+            if isinstance(table, pd.DataFrame):
+                check_not_coded_missing(covariates, data.encoding.missing)
         design = self.covariates.apply(covariates, data.rows, has_answer(data))
         return self.groups.split(data, design) if self.groups else data, design

@@ -13,7 +13,7 @@ from latentia.bicluster.masking import find_biclusters
 from latentia.data.encoding import Encoded, Encoding, encode
 from latentia.data.groups import as_first_covariate
 from latentia.data.respondents import take_out
-from latentia.data.table import Table, as_table
+from latentia.data.table import Table, as_table, in_layer
 from latentia.data.weights import has_answer, take_units
 
 
@@ -74,6 +74,8 @@ def bind(function: Any, table: Any, options: dict[str, Any]) -> Analysis:
         )
     if isinstance(function, partial) and not function.args:
         function, options = function.func, function.keywords | options
+    table = in_layer(table, options.get("layer"))
+    options = {name: value for name, value in options.items() if name != "layer"}
     if options.get("groups") is not None:
         table, frame = as_first_covariate(table, *map(options.get, ("groups", "covariates", "missing")))
         options = options | {

@@ -17,6 +17,7 @@ from latentia.bicluster.table import BiclusterTable
 from latentia.core.checks import check_count
 from latentia.core.result import Result, Summary
 from latentia.data.encoding import Encoded, EncodingOptions, Kind
+from latentia.data.table import in_layer
 from latentia.latent.em import fit_structure
 from latentia.latent.replicates import replicate
 from latentia.latent.result import LatentFit
@@ -84,6 +85,7 @@ def permutation_test(
     likelihood: Literal["categorical", "normal"] = "categorical",
     kind: Kind | Mapping[Hashable, Kind] | None = None,
     missing: Any = None,
+    layer: str | None = None,
     pattern_prior: Any = None,
     background_prior: Any = None,
     starts: int = 128,
@@ -100,6 +102,8 @@ def permutation_test(
     Parameters
     ----------
     table : DataFrame, 2-D array, DataArray, sparse matrix or AnnData
+    layer : str, optional
+        The layer of an AnnData to take in place of its X.
     permutations : int
     levels, background, likelihood, kind, missing, pattern_prior, background_prior, starts
         As for `find_biclusters`.
@@ -113,6 +117,7 @@ def permutation_test(
     >>> lt.permutation_test(planted.table, 19, random_seed=1).p_value
     0.05
     """
+    table = in_layer(table, layer)
     permutations, starts = check_count("permutations", permutations), check_count("starts", starts)
     if isinstance(table, Result):
         raise TypeError(

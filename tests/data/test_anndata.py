@@ -1,16 +1,22 @@
 import anndata
+import dask.array
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import latentia as lt
+from latentia.data.table import as_table, named_columns
 
 QUIET = {"random_seed": 1, "progressbar": False}
 
 
 @pytest.fixture(scope="module")
 def table():
-    return lt.datasets.planted_biclusters((60, 20), [(20, 10)], random_seed=1).table.astype(float)
+    values = np.random.default_rng(1).integers(3, size=(60, 20)).astype(float)
+    values[::3, :10] += 5
+    return pd.DataFrame(values).add_prefix("r", axis=0).add_prefix("c")
 
 
 @pytest.fixture(scope="module")
@@ -71,3 +77,65 @@ def test_what_cannot_be_annotated_is_left_as_it_was(table, found):
         assert adata.obs.empty and not adata.obsm
     with pytest.raises(TypeError, match="not a DataFrame"):
         found.annotate(table)
+
+
+@pytest.fixture
+def layered(table):
+    """X holds nothing, so a result shows which matrix was read."""
+    obs = pd.DataFrame({"batch": ["a", "b"] * 30, "age": np.arange(60.0) % 7}, table.index)
+    layers = {"kept": sparse.csr_matrix(table.to_numpy())}
+    return anndata.AnnData(np.zeros(table.shape), obs, table.T[[]], layers=layers)
+
+
+@pytest.mark.parametrize(
+    ("analysis", "options"),
+    [
+        (lt.find_biclusters, {"background": "totals"}),
+        (lt.fit_biclusters, {"background": "correlated", "biclusters": 2, "covariates": ["batch", "age"]}),
+        (lt.fit_latent_class, {"classes": 2, "restarts": 1, "covariates": "batch"}),
+    ],
+)
+def test_a_layer_and_obs_serve_the_fit_and_its_predictions(table, layered, analysis, options, tmp_path):
+    analysis(layered, layer="kept", **options, **QUIET).save(tmp_path / "fit.nc")
+    fit = lt.load(tmp_path / "fit.nc")
+    plain = table.join(layered.obs[np.atleast_1d(options.get("covariates", []))])
+    expected = analysis(plain, **options, **QUIET)
+    assert expected.membership.std().max() > 0.3
+    np.testing.assert_allclose(fit.membership, expected.membership, atol=1e-6)
+    for new in (layered[:9], plain[:9]):
+        np.testing.assert_allclose(fit.predict_proba(new), expected.predict_proba(plain[:9]), atol=1e-6)
+    with pytest.raises(ValueError, match="layer 'kept', which the AnnData lacks"):
+        fit.predict(anndata.AnnData(table, layered.obs))
+
+
+def test_a_layer_serves_the_transforms_and_the_studies(table, layered):
+    assert lt.top_variable(layered, 5, layer="kept").equals(lt.top_variable(table, 5))
+    batch = layered.obs["batch"]
+    assert lt.select_genes(layered, batch, 3, layer="kept").equals(lt.select_genes(table, batch, 3))
+    np.testing.assert_array_equal(lt.discretize(layered, layer="kept"), lt.discretize(table))
+    logs = lt.normalize_counts(layered, layer="kept")
+    np.testing.assert_allclose(logs.X.toarray(), lt.normalize_counts(table))
+    options = {"classes": 2, "restarts": 1, "covariates": "batch", "cores": 1, **QUIET}
+    ours = lt.cross_validate(layered, lt.fit_latent_class, layer="kept", **options)
+    assert repr(ours) == repr(lt.cross_validate(table.join(batch), lt.fit_latent_class, **options))
+
+
+def test_wrong_names_are_named(table, layered):
+    for given, options, message in [
+        (layered, {"layer": "counts"}, "Its layers are 'kept'"),
+        (table, {"layer": "kept"}, "is for an AnnData"),
+        (layered, {"covariates": ["sex"]}, "obs lacks: 'sex'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            lt.fit_biclusters(given, **options)
+
+
+def test_sparse_dask_chunks_stay_sparse(table, layered, tmp_path):
+    lazy = dask.array.from_array(layered.layers["kept"], chunks=(16, -1), asarray=False)
+    for given in (lazy, anndata.AnnData(lazy)):
+        np.testing.assert_array_equal(as_table(given).values.toarray(), table)
+    layered.write_h5ad(tmp_path / "a.h5ad")
+    with h5py.File(tmp_path / "a.h5ad") as file:
+        on_disk = anndata.experimental.read_lazy(file)
+        np.testing.assert_array_equal(as_table(on_disk, "kept").values.toarray(), table)
+        assert named_columns(on_disk)["batch"].tolist() == layered.obs["batch"].tolist()

@@ -10,7 +10,6 @@ import pandas as pd
 from scipy.linalg import eigh, qr
 
 from latentia.bicluster.correlated.numbers import Numbers
-from latentia.core.wording import some
 from latentia.data.encoding import Encoding
 from latentia.data.respondents import Covariates
 
@@ -74,11 +73,7 @@ class Projection:
         numbers = Numbers.read(table, self.encoding)
         numbers = numbers if self.depth is None else numbers.at_depth(self.depth)
         if self.covariates is not None and covariates is None:
-            if not isinstance(table, pd.DataFrame) or not self.covariates.columns.isin(table.columns).all():
-                raise ValueError(
-                    f"The fit uses the covariates {some(self.covariates.columns)}: pass covariates=."
-                )
-            covariates = table[self.covariates.columns]
+            covariates = self.covariates.within(table)
         design = self.design(
             numbers, self.covariates.apply(covariates, numbers.rows) if self.covariates else None
         )

@@ -32,7 +32,7 @@ class Numbers:
     @classmethod
     def read(cls, table: Any, encoding: Encoding) -> "Numbers":
         """The columns of `encoding`: numbers as they are, and categories by their codes."""
-        source = as_table(table).select(encoding.columns)
+        source = as_table(table, encoding.layer).select(encoding.columns)
         if sparse.issparse(source.values):
             values = sparse.csr_array(source.values, dtype=float, copy=True)
             values.data[np.isin(values.data, encoding.missing)] = np.nan

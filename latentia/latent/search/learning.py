@@ -16,6 +16,7 @@ from latentia.core.limits import check_search_levels
 from latentia.core.progress import progress_bar
 from latentia.core.threads import using_cores
 from latentia.data.encoding import EncodingOptions
+from latentia.data.table import in_layer
 from latentia.latent.em import as_fit
 from latentia.latent.engine import Run
 from latentia.latent.network import mutual_information
@@ -44,6 +45,7 @@ def learn_structure(
     levels: int | None = 3,
     kind: Any = None,
     missing: Any = None,
+    layer: str | None = None,
     cores: int | None = None,
     random_seed: Any = None,
     progressbar: bool = True,
@@ -57,6 +59,8 @@ def learn_structure(
     Parameters
     ----------
     table : DataFrame, array, DataArray, sparse matrix or AnnData
+    layer : str, optional
+        The layer of an AnnData to take in place of its X.
     max_parents : int
         The most latent parents that an item may have. With 1, the result is a latent tree.
     start : {"groups", "latent class"} or Structure, optional
@@ -91,6 +95,7 @@ def learn_structure(
     >>> fit.structure.states
     {'X1': 2}
     """
+    table = in_layer(table, layer)
     began = time.monotonic()
     options = StructureSearchOptions(max_parents, start, effort, tol)
     if time_limit is not None:

@@ -1,5 +1,6 @@
 """The figures of a `BiclusterResult`: here its parts become the plain arrays that the plots take."""
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,15 +10,103 @@ from latentia.bicluster.correlated.columns import GroupFingerprint
 from latentia.bicluster.correlated.trace import spec_of_groups
 from latentia.bicluster.found import FoundBicluster
 from latentia.bicluster.kernels.draws import Assignment
+from latentia.bicluster.markers import contrasts
 from latentia.bicluster.trace import drawn_labels
+from latentia.bicluster.values import Values, has_values, holds_words
 from latentia.core.checks import check_count
+from latentia.core.wording import some
+from latentia.data.respondents import by_row
 from latentia.data.selecting import labels_by_row
 from latentia.data.table import lacks_labels
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     type Fit = Any  # a BiclusterResult, of which these are the methods
+
+
+def plot(
+    self: "Fit",
+    annotations: Any = None,
+    *,
+    names: Mapping[int, Any] | Sequence[Any] | None = None,
+    standardize: bool | None = None,
+    figsize: tuple[float, float] | None = None,
+    ax: "Axes | None" = None,
+    table: Any = None,
+) -> "Figure":
+    """A heat map of the table, with the rows by bicluster and the best markers named.
+
+    Within a bicluster, like rows lie side by side. The bars at the left and the top give the probability of
+    membership, from white at 0. Of a large table it shows the best 300 columns, and an even sample of the rows.
+
+    Parameters
+    ----------
+    annotations : Series, DataFrame or array, optional
+        What is known of the rows, such as diagnosis or age. Each column becomes a track beside them. Rows are
+        matched by label, and an array by position.
+    names : list, or dict by number, optional
+        For the biclusters.
+    standardize : bool, optional
+        Whether to show each column as z-scores. By default measurements are in the units of `markers`, unless the
+        columns differ so much in level or scale that one range of colours would hide the groups.
+    figsize : (width, height), optional
+        In inches.
+    ax : Axes, optional
+        Draw there, in a figure of your own. Make that with ``layout="constrained"``, which leaves room for the keys.
+    table : table, optional
+        As for `markers`. Without it, a result that was saved without its measurements shows their bins.
+    """
+    from latentia.plots.heat_map import HeatMap
+
+    if ax is not None and figsize is not None:
+        raise ValueError("Give figsize or ax, not both: axes have the size of their own figure.")
+    data, is_known = self.data, table is not None or has_values(self)
+    values = Values.of(self, table) if is_known else Values.of_codes(self)
+    is_measured = is_known and (data.encoding.measured.any() or values.numbers.depth is not None)
+    if is_measured and standardize is None and holds_words(data.encoding).any():
+        standardize = True
+    heat_map = HeatMap(
+        (values if is_measured else Values.of_codes(self)).take,
+        values.units,
+        None if is_measured else data.encoding.shared_level_names(),
+        self.membership,
+        self.column_membership,
+        contrasts(self, values)[0].correlation.T,
+        self.settings["threshold"],
+        _names(names, len(self)),
+        _tracks(annotations, data.rows),
+    )
+    return heat_map.draw(ax, figsize, standardize)
+
+
+def _names(names: Mapping[int, Any] | Sequence[Any] | None, count: int) -> list[Any]:
+    if names is None or isinstance(names, Mapping | pd.Series):
+        return [({} if names is None else names).get(k, f"Bicluster {k}") for k in range(count)]
+    if isinstance(names, str) or len(names) != count:
+        raise ValueError(f"names must hold one name for each of the {count} biclusters; got {names!r}.")
+    return list(names)
+
+
+def _tracks(annotations: Any, rows: pd.Index) -> pd.DataFrame:
+    """A row that the annotations lack is missing in them. Where one side is only numbered, rows go by position."""
+    if annotations is None:
+        return pd.DataFrame(index=rows)
+    if not isinstance(annotations, pd.Series | pd.DataFrame | Mapping):
+        frame = by_row(annotations, rows, "annotations")
+        return frame.set_axis(["annotation"], axis=1) if frame.shape[1] == 1 else frame
+    is_unnamed = isinstance(annotations, pd.Series) and annotations.name is None
+    frame = pd.DataFrame({"annotation": annotations} if is_unnamed else annotations).infer_objects()
+    if rows.isin(frame.index).any():
+        if not frame.index.is_unique:
+            raise ValueError(f"annotations repeats the rows {some(frame.index[frame.index.duplicated()])}.")
+        return frame.reindex(rows)
+    if len(frame) == len(rows) and any(own.equals(pd.RangeIndex(len(own))) for own in (rows, frame.index)):
+        return frame.set_axis(rows)
+    raise ValueError(
+        f"annotations has none of the table's rows: it has {some(frame.index, 3)}, and the table {some(rows, 3)}."
+    )
 
 
 def plot_trace(self: "Fit") -> "Figure":

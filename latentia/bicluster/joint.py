@@ -177,7 +177,7 @@ def fit_biclusters(
         **asdict(options),
         "draws": draws if is_correlated else options.draws,
     }
-    return findings.result(source.data, settings)
+    return findings.result(source, settings)
 
 
 def _check_background(background: Any, needs_independent: bool, has_covariates: bool) -> None:

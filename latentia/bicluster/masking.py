@@ -135,7 +135,7 @@ def find_biclusters(
         **asdict(options),
     }
     binning = [source.describe()] if sampler is None or wanted is None else []
-    return findings.noting(*reasons, *binning).result(source.data, settings)
+    return findings.noting(*reasons, *binning).result(source, settings)
 
 
 def first_round(result: BiclusterResult) -> tuple[BiclusterSpec, list[Assignment]] | None:

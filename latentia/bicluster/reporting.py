@@ -15,7 +15,7 @@ from latentia.bicluster.modes import Mode
 from latentia.bicluster.result import BiclusterResult
 from latentia.bicluster.table import BiclusterTable
 from latentia.bicluster.trace import trace_of
-from latentia.data.encoding import Encoded
+from latentia.bicluster.values import measurements_of
 from latentia.diagnostics.diagnosis import warn_of_problems
 
 
@@ -31,10 +31,16 @@ class Findings:
     def noting(self, *notes: str) -> "Findings":
         return replace(self, notes=[*self.notes, *notes])
 
-    def result(self, data: Encoded, settings: dict[str, Any]) -> BiclusterResult:
+    def result(self, table: BiclusterTable, settings: dict[str, Any]) -> BiclusterResult:
         """It warns of any problem with the chains, and keeps it among the notes."""
         result = BiclusterResult(
-            data, tuple(self.biclusters), settings, (*self.notes,), self.number_probability, self.classifier
+            table.data,
+            tuple(self.biclusters),
+            settings,
+            (*self.notes,),
+            self.number_probability,
+            self.classifier,
+            measurements_of(table.source, table.data),
         )
         if (diagnosis := result.diagnose()).ok:
             return result

@@ -12,6 +12,7 @@ from scipy.special import expit, softmax
 from latentia.bicluster import figures
 from latentia.bicluster.correlated.classifier import Classifier
 from latentia.bicluster.found import FoundBicluster
+from latentia.bicluster.markers import markers
 from latentia.core.result import Result, Summary
 from latentia.data.annotating import annotate
 from latentia.data.encoding import Encoded
@@ -20,7 +21,6 @@ from latentia.diagnostics.diagnosis import Diagnosis, combined
 
 if TYPE_CHECKING:
     import pymc as pm
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +37,8 @@ class BiclusterResult(Result):
         What was done, and why the search stopped.
     number_probability : Series or None
         The posterior over the number of groups, where the columns are correlated and it was inferred. 0 is one cloud.
+    measurements : ndarray, sparse array or None
+        The table's own values, where it holds measurements, for `markers` and `plot`.
     """
 
     data: Encoded
@@ -45,6 +47,7 @@ class BiclusterResult(Result):
     notes: tuple[str, ...]
     number_probability: pd.Series | None = None
     classifier: Classifier | None = None
+    measurements: Any = None
 
     def __len__(self) -> int:
         return len(self.biclusters)
@@ -176,16 +179,8 @@ class BiclusterResult(Result):
         unassigned = [f"Rows in no bicluster: {(self.labels < 0).sum():,}."] if count else []
         return Summary(title, {"Biclusters": sizes}, (*unassigned, *self.notes))
 
-    def plot(self) -> "Figure":
-        """The table's levels as a heat map, reordered by bicluster, with bars of membership probability."""
-        from latentia.plots.heat_map import bicluster_heat_map
-
-        codes = pd.DataFrame(self.data.codes, index=self.data.rows, columns=self.data.columns, copy=False)
-        level_names = self.data.encoding.shared_level_names()
-        return bicluster_heat_map(
-            codes, level_names, self.membership, self.column_membership, self.settings["threshold"]
-        )
-
+    markers = markers
+    plot = figures.plot
     plot_membership = figures.plot_membership
     plot_fingerprints = figures.plot_fingerprints
     plot_scores = figures.plot_scores

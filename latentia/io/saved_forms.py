@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from pandas.api.extensions import ExtensionArray
+from scipy import sparse
 
 
 class Form(NamedTuple):
@@ -93,6 +94,12 @@ def _dataset_parts(data: xr.Dataset) -> tuple[dict[Any, Any], dict[Any, Any], di
     return variables, coords, data.attrs
 
 
+def _sparse(data: np.ndarray, indices: np.ndarray, starts: np.ndarray, width: int) -> sparse.csr_array:
+    matrix = sparse.csr_array((data, indices, starts), (len(starts) - 1, width))
+    matrix.check_format(full_check=True)  # SciPy's routines trust the indices
+    return matrix
+
+
 def groups_of(tree: xr.DataTree) -> dict[str, xr.Dataset]:
     return {
         "/" if node is tree else f"/{path}": node.to_dataset(inherit=node is tree)
@@ -132,6 +139,7 @@ FORMS = {
     ),
     "interval": Form(pd.Interval, lambda i: (i.left, i.right, i.closed), pd.Interval),
     "objects": Form(np.ndarray, lambda array: (array.ravel().tolist(), list(array.shape)), _objects),
+    "sparse": Form(sparse.csr_array, lambda m: (m.data, m.indices, m.indptr, int(m.shape[1])), _sparse),
     "categorical": Form(
         pd.Categorical, lambda c: (c.codes, c.categories, c.ordered), pd.Categorical.from_codes
     ),

@@ -1,17 +1,21 @@
 """Heat maps of a table, reordered by bicluster (Sheng and others 2003, Figs. 2a and 3a)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
+from matplotlib.colors import ListedColormap, to_rgb
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch, Rectangle
+from scipy.cluster.hierarchy import leaves_list, linkage
 
+from latentia.plots.margins import FONT, GAP, LEADER, LINE, STRIP, Margins, missing_key, width_of
 from latentia.plots.style import (
     LEVEL_COLOURMAP,
+    as_text,
     group_colour,
     label_ticks,
     level_colours,
@@ -20,53 +24,161 @@ from latentia.plots.style import (
 )
 
 LEAST_SHOWN = 80  # rows or columns in no bicluster: enough for contrast, without dwarfing a small one
+MOST_ROWS, MOST_COLUMNS = 2000, 300  # more would be thinner than a printed dot, or than a name can point at
+LEAST_SPREAD = (
+    1 / 3
+)  # of a typical column, beside the picture's; below it, colours show only the columns' units
 
 
-def bicluster_heat_map(
-    codes: pd.DataFrame,
-    level_names: Sequence[Any],
-    membership: pd.DataFrame,
-    column_membership: pd.DataFrame,
-    threshold: float,
-) -> Figure:
-    """`codes` is -1 where missing; the memberships are rows x biclusters and columns x biclusters."""
-    values, row_chance, column_chance = codes.to_numpy(), membership.to_numpy(), column_membership.to_numpy()
-    in_rows, in_columns, count = row_chance > threshold, column_chance > threshold, membership.shape[1]
-    rows = _member_order(row_chance, threshold)
-    columns = _member_order(column_chance, threshold, within=_mean_level_inside(values, in_rows, in_columns))
+@dataclass(frozen=True, eq=False)
+class HeatMap:
+    """A table and its biclusters. `cells` gives the values at some rows and columns, NaN where missing.
 
-    figure = new_figure(10, 6.5)
-    bar = min(0.25, 0.022 * max(count, 1))
-    grid = figure.add_gridspec(2, 2, width_ratios=[1, 0.62 * bar], height_ratios=[bar, 1])
-    axes = figure.add_subplot(grid[1, 0])
-    colours = level_colours(len(level_names))
-    picture = np.vstack([colours, [1, 1, 1, 1]]).astype(np.float32)[values[np.ix_(rows, columns)]]
-    is_large = max(picture.shape) > 700
-    axes.imshow(picture, aspect="auto", interpolation="antialiased" if is_large else "nearest")
-    _label_axes(axes, codes.index, rows, codes.columns, columns)
-    handles = level_keys(level_names, 12)
-    if (values < 0).any():
-        handles.append(Patch(facecolor="white", edgecolor="grey", label="missing"))
-    figure.legend(handles=handles, title="level", loc="outside right center", frameon=False)
-    if not count:
-        axes.set_title("No bicluster")
-        return figure
+    They are in `units` or, given `level_names`, are codes. The memberships, and `correlation` of each column with
+    each bicluster, have a column for each bicluster.
+    """
 
-    for k in range(count):
-        _outline(axes, in_rows[rows, k], in_columns[columns, k], group_colour(k))
-    top, side = figure.add_subplot(grid[0, 0]), figure.add_subplot(grid[1, 1])
-    top.imshow(_tinted(column_chance[columns]).swapaxes(0, 1), aspect="auto", interpolation="nearest")
-    side.imshow(_tinted(row_chance[rows]), aspect="auto", interpolation="nearest")
-    label_ticks(top, "y", range(count), most=10)
-    label_ticks(side, "x", range(count), most=10)
-    top.set(xticks=[], title="Biclusters (bars: probability of membership, from white at 0)")
-    side.set(yticks=[])
-    side.tick_params(labelrotation=0)
-    return figure
+    cells: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    units: str
+    level_names: Sequence[Any] | None
+    membership: pd.DataFrame
+    column_membership: pd.DataFrame
+    correlation: np.ndarray
+    threshold: float
+    names: Sequence[Any]
+    annotations: pd.DataFrame
+
+    def draw(self, axes: Axes | None, size: tuple[float, float] | None, standardize: bool | None) -> Figure:
+        count = self.membership.shape[1]
+        if axes is None:
+            axes = new_figure(*(size or (10, max(6.5, 3.2 + 0.1 * count)))).add_subplot()
+        # The layout is not yet known: this is about what the margins will leave.
+        width, height = axes.bbox.size / axes.figure.dpi - (1.5, 0.7)
+        width, height = max(width, 0.5), max(height, 0.5)
+        columns, ranks = self._columns()
+        rows, starts = self._rows(columns)
+        margins = Margins(axes)
+        keys = [self._paint(axes, self.cells(rows, columns), standardize)]
+        keys += [margins.track(name, values) for name, values in self.annotations.iloc[rows].items()]
+        if count:
+            self._mark_groups(margins, rows, starts, columns, height)
+        axes.set(xticks=[], yticks=[])
+        if len(rows) * LINE * 0.8 <= height:
+            labels = [as_text(label) for label in self.membership.index[rows]]
+            axes.set_yticks(range(len(rows)), labels, fontsize=FONT - 1)
+            axes.tick_params(axis="y", length=0, labelleft=False, labelright=True, pad=72 * margins.right)
+            margins.right += width_of(labels)
+        named = np.sort(np.argsort(ranks, kind="stable")[: max(int(width / LINE), 1)])
+        named = named if len(named) == len(columns) else named[np.isfinite(ranks[named])]
+        labels = [as_text(label) for label in self.column_membership.index[columns[named]]]
+        margins.names("bottom", (named + 0.5) / len(columns), labels, width)
+        for title, key in keys:
+            margins.key(title, key, height)
+        shown = (
+            _share("rows", len(rows), len(self.membership)),
+            _share("columns", len(columns), len(self.correlation)),
+        )
+        axes.set_xlabel(", ".join(shown), fontsize=FONT + 1, labelpad=72 * (LEADER + 1.1 * width_of(labels)))
+        axes.set_title("" if count else "No bicluster")
+        return axes.get_figure(root=True)  # type: ignore[return-value]
+
+    def _columns(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each column under the bicluster that it marks best, and its rank there; then a few of the others."""
+        member = self.column_membership.to_numpy() > self.threshold
+        own, rest = np.flatnonzero(member.any(axis=1)), np.flatnonzero(~member.any(axis=1))
+        if not len(own):
+            rest = _evenly(rest, MOST_COLUMNS)
+            sample = self.cells(_evenly(np.arange(len(self.membership)), MOST_ROWS), rest)
+            return rest[_leaf_order(_standardized(sample).T)], np.full(len(rest), np.inf)
+        # With two groups, a column marks both alike. It goes to the one in which it is high.
+        strength = np.where(member, np.abs(self.correlation) + 1e-9 * np.sign(self.correlation), -1)[own]
+        home = strength.argmax(axis=1)
+        signed = self.correlation[own, home]
+        ranks = pd.Series(-np.abs(signed)).groupby(home).rank(method="first").to_numpy()
+        best = np.argsort(ranks, kind="stable")[:MOST_COLUMNS]
+        best = best[np.lexsort([ranks[best], signed[best] < 0, home[best]])]
+        rest = _evenly(rest, min(LEAST_SHOWN, MOST_COLUMNS - len(best)))
+        return np.append(own[best], rest), np.append(ranks[best], np.full(len(rest), np.inf))
+
+    def _rows(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Blocks of rows in the same biclusters, with like rows side by side in each, and where the blocks start."""
+        chance = self.membership.to_numpy()
+        order = _member_order(chance, self.threshold)
+        member = chance[order] > self.threshold
+        blocks = np.split(order, np.flatnonzero((member[1:] != member[:-1]).any(axis=1)) + 1)
+        blocks = [_evenly(block, -(-len(block) * MOST_ROWS // len(order))) for block in blocks]
+        rows, starts = np.concatenate(blocks), np.cumsum([len(block) for block in blocks])[:-1]
+        parts = np.split(_standardized(self.cells(rows, columns)), starts)
+        return np.concatenate(
+            [own[_leaf_order(part)] for own, part in zip(blocks, parts, strict=True)]
+        ), starts
+
+    def _paint(self, axes: Axes, cells: np.ndarray, standardize: bool | None) -> tuple[str, Any]:
+        """It returns the key to the colours, with its title."""
+        gaps, look = np.isnan(cells), {"aspect": "auto", "interpolation": "nearest"}
+        if self.level_names is not None and not standardize:
+            colours = ListedColormap(level_colours(len(self.level_names)))
+            axes.imshow(cells, colours, vmin=-0.5, vmax=len(self.level_names) - 0.5, **look)  # type: ignore[arg-type]
+            return "level", level_keys(self.level_names, 12) + [missing_key()] * bool(gaps.any())
+        if standardize is None:
+            standardize = pd.DataFrame(cells).std().median() < LEAST_SPREAD * pd.Series(cells.ravel()).std()
+        cells = np.where(gaps, np.nan, _standardized(cells)) if standardize else cells
+        low, high = (0, 1) if gaps.all() else np.quantile(cells[~gaps], [0.01, 0.99])
+        if diverges := min(-low, high) > max(-low, high) / 4:
+            low, high = min(low, -high), max(high, -low)
+        shades = colormaps["RdBu_r" if diverges else LEVEL_COLOURMAP].with_extremes(
+            bad="0.6" if diverges else "white"
+        )
+        image = axes.imshow(cells, shades, vmin=low, vmax=high, **look)  # type: ignore[arg-type]
+        return "z-score in column" if standardize else self.units.replace(" at", "\nat").replace(
+            ", ", ",\n"
+        ), image
+
+    def _mark_groups(
+        self, margins: Margins, rows: np.ndarray, starts: np.ndarray, columns: np.ndarray, height: float
+    ) -> None:
+        """Bars of membership, which fade to white at a probability of 0, and each bicluster's name and size."""
+        whole, count = self.membership.to_numpy(), len(self.names)
+        member, bars = whole[rows] > self.threshold, _tinted(whole[rows])
+        if member.sum(axis=1).max() > 1:
+            margins.strip("left", bars, min(count * STRIP, 0.8))
+        else:
+            margins.strip("left", bars[np.arange(len(rows)), whole[rows].argmax(axis=1), None])
+        bars = _tinted(self.column_membership.to_numpy()[columns]).swapaxes(0, 1)
+        margins.strip("top", bars, min(count * 2 * GAP, height / 8))
+        margins.axes.hlines(starts - 0.5, -0.5, len(columns) - 0.5, "black", lw=0.8 if count < 20 else 0.25)
+        sizes = (whole > self.threshold).sum(axis=0)
+        names = [f"{as_text(name)} (n = {size:,})" for name, size in zip(self.names, sizes, strict=True)]
+        names.append(f"in none (n = {(whole <= self.threshold).all(axis=1).sum():,})")
+        sets = [*member.T, ~member.any(axis=1)]
+        places = sorted(
+            (np.median(np.flatnonzero(own)), name) for own, name in zip(sets, names, strict=True) if own.any()
+        )
+        middles = (np.array([place for place, _ in places]) + 0.5) / len(rows)
+        margins.names("left", middles, [name for _, name in places], height)
+
+
+def _evenly(positions: np.ndarray, most: int) -> np.ndarray:
+    count = min(len(positions), most)
+    return positions[np.arange(count) * len(positions) // max(count, 1)]
+
+
+def _standardized(cells: np.ndarray) -> np.ndarray:
+    """With 0 for a missing cell, and for a constant column."""
+    frame = pd.DataFrame(cells)
+    return ((frame - frame.mean()) / frame.std().replace(0, 1)).fillna(0).to_numpy()
+
+
+def _leaf_order(points: np.ndarray) -> np.ndarray:
+    return leaves_list(linkage(points, "ward")) if len(points) > 2 else np.arange(len(points))
+
+
+def _share(name: str, count: int, total: int) -> str:
+    return f"{total:,} {name}" if count == total else f"{count:,} of {total:,} {name}"
 
 
 def plot_membership(membership: pd.DataFrame, column_membership: pd.DataFrame, threshold: float) -> Figure:
-    """Each cell's probability of lying in a bicluster. The memberships are as for `bicluster_heat_map`."""
+    """Each cell's probability of lying in a bicluster. The memberships have a column for each."""
     rows, columns = (_member_order(side.to_numpy(), threshold) for side in (membership, column_membership))
     row_chance, column_chance = membership.to_numpy()[rows], column_membership.to_numpy()[columns]
     outside = np.ones((len(rows), len(columns)), dtype=np.float32)
@@ -82,7 +194,7 @@ def plot_membership(membership: pd.DataFrame, column_membership: pd.DataFrame, t
     return figure
 
 
-def _member_order(chance: np.ndarray, threshold: float, within: np.ndarray | None = None) -> np.ndarray:
+def _member_order(chance: np.ndarray, threshold: float) -> np.ndarray:
     """Positions grouped by the biclusters that hold them, then an even sample of the rest, the likeliest first.
 
     Without that sampling, a small bicluster in a large table would be a line.
@@ -91,19 +203,11 @@ def _member_order(chance: np.ndarray, threshold: float, within: np.ndarray | Non
     likeliest = -chance.max(axis=1, initial=0)
     # Reflected binary order puts what two neighbouring biclusters share between them.
     reflected = np.logical_xor.accumulate(member, axis=1)
-    order = np.lexsort([likeliest if within is None else within, *~reflected.T[::-1]])
+    order = np.lexsort([likeliest, *~reflected.T[::-1]])
     inside = member.any(axis=1)
     rest = np.flatnonzero(~inside)[np.argsort(likeliest[~inside], kind="stable")]
-    shown = min(len(rest), max(LEAST_SHOWN if inside.any() else 600, int(inside.sum())))
-    return np.concatenate([order[inside[order]], rest[np.arange(shown) * len(rest) // max(shown, 1)]])
-
-
-def _mean_level_inside(codes: np.ndarray, in_rows: np.ndarray, in_columns: np.ndarray) -> np.ndarray:
-    means = np.zeros(codes.shape[1])
-    for rows, columns in zip(in_rows.T[::-1], in_columns.T[::-1], strict=True):
-        block = codes[np.ix_(rows, columns)]
-        means[columns] = block.clip(0).sum(axis=0) / np.maximum((block >= 0).sum(axis=0), 1)
-    return means
+    shown = max(LEAST_SHOWN if inside.any() else 600, int(inside.sum()))
+    return np.concatenate([order[inside[order]], _evenly(rest, shown)])
 
 
 def _label_axes(axes: Axes, index: pd.Index, rows: np.ndarray, header: pd.Index, columns: np.ndarray) -> None:
@@ -122,17 +226,3 @@ def _label_axes(axes: Axes, index: pd.Index, rows: np.ndarray, header: pd.Index,
 def _tinted(chance: np.ndarray) -> np.ndarray:
     colours = np.array([to_rgb(group_colour(k)) for k in range(chance.shape[1])])
     return 1 - chance.clip(0, 1)[:, :, None] * (1 - colours)
-
-
-def _outline(axes: Axes, in_rows: np.ndarray, in_columns: np.ndarray, colour: str) -> None:
-    """Box the bicluster's longer runs of rows and columns; the bars mark the rest."""
-    for top, height in _runs(in_rows):
-        for left, width in _runs(in_columns):
-            for edge, weight in (("white", 3.0), (colour, 1.6)):
-                corner = left - 0.5, top - 0.5
-                axes.add_patch(Rectangle(corner, width, height, fill=False, ec=edge, lw=weight))
-
-
-def _runs(inside: np.ndarray) -> list[tuple[int, int]]:
-    ends = np.flatnonzero(np.diff(inside, prepend=False, append=False)).reshape(-1, 2)
-    return [(start, stop - start) for start, stop in ends if stop - start >= 0.15 * inside.sum()]

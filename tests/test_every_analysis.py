@@ -47,6 +47,7 @@ STUDIES = {
         lt.cross_validate, analysis=lt.fit_latent_class, folds=2, select=6, restarts=1, random_seed=1
     ),
     "sweep": partial(lt.compare_classes, classes=2, criteria=["bic"], restarts=1, random_seed=1),
+    "stability": partial(lt.stability, analysis=lt.fit_latent_class, resamples=2, restarts=1, random_seed=1),
     "sensitivity": partial(
         lt.sensitivity, analysis=lt.fit_latent_class, vary={"levels": [2]}, restarts=1, random_seed=1
     ),

@@ -42,9 +42,9 @@ def check_dependent(dependent: Any, data: Encoded, structure: Structure) -> Sets
         sets = [other for other in sets if other not in met]
         sets.append(tuple(dict.fromkeys([*(item for other in met for item in other), *items])))
     structure.plan(columns)
-    for items in sets:
-        if cause := why_not_joinable(items, data, structure):
-            raise input_error(name, f" cannot join {some(items)}: {cause}")
+    for members in sets:
+        if cause := why_not_joinable(members, data, structure):
+            raise input_error(name, f" cannot join {some(members)}: {cause}")
     return tuple(sets)
 
 

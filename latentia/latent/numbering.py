@@ -41,6 +41,7 @@ def _own_items(network: Network, latent: Any) -> list[Any]:
 
 def _standard_means(network: Network, latent: Any, item: Any) -> np.ndarray:
     """The item's mean in each state, in standard deviations from its overall mean. Levels score 0, 1, ..."""
+    values: np.ndarray
     if family := network.measured.get(item):
         means, variances = family.moments(network.tables[item])
         shares = network.parent_marginals[item]

@@ -92,3 +92,9 @@ def test_sensitivity():
     study = opened("sensitivity")
     assert study.table["row_agreement"].to_dict() == {("classes", 1): 0, ("classes", 3): 1}
     assert study.labels["baseline"].value_counts().tolist() == [24, 12, 12]
+
+
+def test_stability():
+    study = opened("stability")
+    assert study.groups["size"].sum() == 118 and study.together().shape == (118, 118)
+    assert "Every group is stable" in repr(study) and study.plot().axes

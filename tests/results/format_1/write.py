@@ -40,6 +40,7 @@ EXAMPLES = {
         blocks(), lt.fit_latent_class, ["a"] * 12 + ["b"] * 12 + ["c"] * 24, folds=3, classes=3, random_seed=1
     ),
     "sensitivity": lambda: lt.sensitivity(blocks(), lt.fit_latent_class, {"classes": [1, 3]}, random_seed=1),
+    "stability": lambda: lt.stability(lt.datasets.carcinoma(), lt.fit_latent_class, classes=2, random_seed=1),
 }
 
 if __name__ == "__main__":

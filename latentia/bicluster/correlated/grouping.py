@@ -10,6 +10,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from latentia.bicluster.correlated.chain import Partition, by_first_appearance, class_sums
 from latentia.bicluster.correlated.spec import VARIANCES, PartitionSpec
+from latentia.bicluster.kernels.class_spreads import scatter_along
 
 # Two neighbouring parts of a density with one peak are never much further apart, over the sum of their standard
 # deviations, than the halves of a uniform one are.
@@ -59,9 +60,11 @@ def _merges(spec: PartitionSpec, partition: Partition) -> Iterator[tuple[float, 
     means = class_sums(classes, weights, scores) / masses[:, None]
     residuals = ((scores - means[classes]) * np.sqrt(weights)[:, None])[np.argsort(classes, kind="stable")]
     scatters = np.array([part.T @ part for part in np.split(residuals, sizes.cumsum()[:-1].astype(int))])
+    pooled, slots = scatters.sum(axis=0), np.arange(len(sizes))
+    ridge = 1e-9 * np.diag(scores.var(axis=0))
     while (count := len(sizes)) > 1:
         freedom = max(n - count - spec.design.shape[1] + 1, 1)
-        solved = means @ np.linalg.inv(scatters.sum(axis=0) / freedom + 1e-9 * np.diag(scores.var(axis=0)))
+        solved = means @ np.linalg.inv(pooled / freedom + ridge)
         products = solved @ means.T
         squares = (
             np.add.outer(products.diagonal(), products.diagonal()) - 2 * products + np.diag([np.inf] * count)
@@ -71,7 +74,7 @@ def _merges(spec: PartitionSpec, partition: Partition) -> Iterator[tuple[float, 
         seconds = unbiased.argsort(axis=1)[:, : min(NEIGHBOURS, count - 1)].ravel()
         directions, spread = solved[firsts] - solved[seconds], 0.0
         for side in (firsts, seconds):
-            own = np.einsum("pi,pi->p", (scatters[side] @ directions[..., None])[..., 0], directions)
+            own = scatter_along(scatters, slots[side], directions)
             variance = (own / squares[firsts, seconds].clip(1e-12) + PRIOR_ROWS) / (
                 sizes[side] - 1 + PRIOR_ROWS
             )
@@ -81,10 +84,12 @@ def _merges(spec: PartitionSpec, partition: Partition) -> Iterator[tuple[float, 
         yield separation.min(), group_of
         kept, lost = sorted((firsts[separation.argmin()], seconds[separation.argmin()]))
         gap, mass = means[lost] - means[kept], masses[kept] + masses[lost]
-        scatters[kept] += scatters[lost] + np.outer(gap, gap) * masses[kept] * masses[lost] / mass
+        between = np.outer(gap, gap) * masses[kept] * masses[lost] / mass
+        scatters[slots[kept]] += scatters[slots[lost]] + between
+        pooled += between
         means[kept] += gap * masses[lost] / mass
         masses[kept], sizes[kept], others = mass, sizes[kept] + sizes[lost], np.arange(count) != lost
-        sizes, masses, means, scatters = sizes[others], masses[others], means[others], scatters[others]
+        sizes, masses, means, slots = sizes[others], masses[others], means[others], slots[others]
         group_of = np.where(group_of == lost, kept, group_of - (group_of > lost))
 
 

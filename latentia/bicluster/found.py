@@ -14,6 +14,7 @@ from latentia.bicluster.trace import spec_of_trace
 from latentia.core.wording import some
 from latentia.data.table import check_same_width
 from latentia.diagnostics.diagnosis import Diagnosis, diagnose
+from latentia.diagnostics.roles import dataset_of
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -77,7 +78,7 @@ class FoundBicluster:
     @property
     def draws(self) -> xr.Dataset:
         """Its own part of the posterior."""
-        own = self.idata["posterior"].to_dataset().isel(bicluster=self.line, missing_dims="ignore")
+        own = dataset_of(self.idata, "posterior").isel(bicluster=self.line, missing_dims="ignore")
         return own.assign(rows=own["groups"] == self.line) if holds_groups(self.idata) else own
 
     @cached_property

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from latentia.bicluster.kernels.draws import Assignment, Draws
-from latentia.bicluster.kernels.label_prior import label_prior
+from latentia.bicluster.kernels.label_prior import add_log_priors, label_prior
 from latentia.bicluster.likelihoods import LIKELIHOODS
 from latentia.bicluster.spec import Axis, BiclusterSpec
 from latentia.diagnostics.roles import Roles
@@ -33,11 +33,16 @@ def trace_of(spec: BiclusterSpec, chains: Sequence[Draws], **attributes: Any) ->
         ]
         posterior |= {name: ((*sample, *lines, dim), labels), size: ((*sample, *lines), _sizes(labels))}
         conditionals[name] = ("chain", "moment", *lines, dim), moments / count
+    lp = np.stack([one.log_ratio for one in chains]) + spec.form.null_log_density
+    log_prior = np.zeros(lp.shape)
+    for chain, totals in zip(chains, log_prior, strict=True):
+        add_log_priors(spec.rows.prior, np.ascontiguousarray(chain.rows.labels), totals)
+        add_log_priors(spec.columns.prior, np.ascontiguousarray(chain.columns.labels), totals)
     groups: dict[str, dict[str, Any]] = {
         "posterior": posterior,
-        "sample_stats": {
-            "lp": (sample, np.stack([one.log_ratio for one in chains]) + spec.form.null_log_density)
-        },
+        "sample_stats": {"lp": (sample, lp)},
+        "log_prior": {"labels": (sample, log_prior)},
+        "log_likelihood": {"x": (sample, lp - log_prior)},
         "conditionals": conditionals,
         "observed_data": {"x": (("row", "column"), spec.observed[order])},
         "constant_data": {

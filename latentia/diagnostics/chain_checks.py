@@ -17,7 +17,7 @@ from latentia.diagnostics.memberships import (
     label_table,
     stacked,
 )
-from latentia.diagnostics.roles import Roles, variables_in
+from latentia.diagnostics.roles import Roles, dataset_of, variables_in
 
 SMALL_VARIABLE = 20  # the most elements of a leading variable that is checked whatever the screen says
 BAD_RHAT = 1.05  # lower would flag healthy runs of ordinary length
@@ -47,7 +47,7 @@ class Checks:
 
 def check_chains(tree: xr.DataTree, roles: Roles, dispersed: bool | None, most_quantities: int) -> Checks:
     """Gather the chains into modes, and measure the quantities and the best mode's labels."""
-    posterior = tree["posterior"].to_dataset()
+    posterior = dataset_of(tree, "posterior")
     statistics = tree["sample_stats"].to_dataset() if "sample_stats" in tree.children else xr.Dataset()
     groupings = groupings_of(tree, roles)
     values = _values(posterior.drop_vars(roles.unnumbered, errors="ignore"), statistics, groupings)

@@ -10,7 +10,7 @@ import xarray as xr
 
 from latentia.core.aligning import best_match
 from latentia.diagnostics.mixing import BATCHES
-from latentia.diagnostics.roles import Roles
+from latentia.diagnostics.roles import Roles, dataset_of
 
 SAME_MODE = 0.5  # the least agreement in a mode: higher would split noisy chains, lower would merge rivals
 SWITCH_GAIN = 0.2  # the agreement that renumbering must add; less may be noise between groups that are alike
@@ -114,7 +114,7 @@ def stacked(tables: Mapping[Any, pd.DataFrame], name: str) -> pd.DataFrame:
 
 def groupings_of(tree: xr.DataTree, roles: Roles) -> list[Grouping]:
     """The batch means of each variable that has a role."""
-    posterior = tree["posterior"].to_dataset().transpose("chain", "draw", ...)
+    posterior = dataset_of(tree, "posterior").transpose("chain", "draw", ...)
     groupings = [
         Grouping(pair, tuple(_membership(name, posterior[name]) for name in pair), ("height", "width"))
         for pair in roles.biclusters

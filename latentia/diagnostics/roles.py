@@ -45,8 +45,13 @@ class Roles:
         }
 
     def record(self, tree: xr.DataTree) -> xr.DataTree:
-        """Write the roles among the tree's attributes, as text so that netCDF keeps them, and return the tree."""
+        """Write the roles among the tree's attributes, as text so that netCDF keeps them, and return the tree.
+
+        The labels become coordinates of the posterior. ArviZ then passes over their thousands of entries.
+        """
         tree.attrs["roles"] = json.dumps(asdict(self))
+        if labels := sorted(self.variables):
+            tree["posterior"] = tree["posterior"].to_dataset().set_coords(labels)
         return tree
 
 

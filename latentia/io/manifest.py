@@ -121,7 +121,7 @@ class Packer:
         for path, data in groups_of(tree).items():
             group = f"{top}{path}".rstrip("/")
             self.groups[group or "/"] = data
-            for name, variable in data.data_vars.items():
+            for name, variable in data.reset_coords().data_vars.items():
                 array = variable.to_numpy()
                 if is_native(array.dtype) and id(array) not in self._seen:
                     self._remember(

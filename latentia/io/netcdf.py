@@ -32,6 +32,8 @@ def write_group(group: h5netcdf.Group, data: xr.Dataset) -> None:
     """A group as xarray reads it. Labels other than numbers go in as text; the manifest has them exactly."""
     group.dimensions = {str(dim): size for dim, size in data.sizes.items()}
     group.attrs.update(_plain(data.attrs))
+    if extra := [str(name) for name in data.coords if name not in data.dims]:
+        group.attrs["coordinates"] = " ".join(extra)
     for name, source in data.variables.items():
         values, dims = source.to_numpy(), tuple(map(str, source.dims))
         if not is_native(values.dtype):

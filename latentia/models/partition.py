@@ -10,6 +10,7 @@ from pymc.distributions.shape_utils import convert_shape
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.op import RandomVariable
 from scipy.linalg import qr
+from scipy.stats import invwishart
 
 import latentia.core.numpy_op  # noqa: F401  (it quietens Numba about these variables' draws)
 from latentia.bicluster.correlated.chain import by_first_appearance
@@ -64,6 +65,22 @@ class CorrelatedRowsRV(_OneDraw):
         means = rng.normal(0, np.sqrt(class_variance), (classes.max() + 1, template.shape[1]))
         rows = rng.normal(means[classes], np.sqrt(VARIANCES[scales])[:, None])
         return qr(np.column_stack([design, rows]), mode="economic")[0][:, design.shape[1] :]
+
+    def replicate(
+        self, rng: np.random.Generator, observed: np.ndarray, *parameters: np.ndarray
+    ) -> np.ndarray:
+        """New rows in the units of `observed`, with the means and the covariance drawn given it."""
+        classes, scales, _, design, class_variance = parameters
+        sds, (n, p) = np.sqrt(VARIANCES[scales])[:, None], design.shape
+        terms = np.column_stack([design, np.eye(classes.max() + 1)[classes]])
+        prior = np.eye(terms.shape[1])[p:] / np.sqrt(class_variance)
+        axes, triangle = qr(np.vstack([terms / sds, prior]), mode="economic")
+        rows = np.vstack([observed / sds, np.zeros((len(prior), observed.shape[1]))])
+        fitted = axes.T @ rows
+        scatter = (rows - axes @ fitted).T @ (rows - axes @ fitted)
+        root = np.linalg.cholesky(np.atleast_2d(invwishart.rvs(n - p, scatter, random_state=rng))).T
+        effects = np.linalg.solve(triangle, fitted + rng.standard_normal(fitted.shape) @ root)
+        return terms @ effects + sds * rng.standard_normal(observed.shape) @ root
 
 
 def _zeros(name: str, shape: Any) -> Tensor:

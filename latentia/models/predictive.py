@@ -8,10 +8,12 @@ import xarray as xr
 
 from latentia.core.checks import check_count
 from latentia.core.limits import check_trace
+from latentia.diagnostics.roles import dataset_of
 from latentia.models.bicluster_variable import BiclusterRV
 from latentia.models.graph import Expressions
 from latentia.models.inputs import known_value
 from latentia.models.latent_inputs import PlannedRV
+from latentia.models.partition import CorrelatedRowsRV
 
 LABEL_DRAWS = (
     25  # of each chain, to tell inside from outside; more would settle only the cells that are in doubt
@@ -50,7 +52,7 @@ def sample_posterior_predictive(
         Add the `posterior_predictive` group to `idata` and return that, instead of a new DataTree.
     """
     model = pm.modelcontext(model)
-    posterior = idata["posterior"].to_dataset().reset_coords()
+    posterior = dataset_of(idata, "posterior")
     if draws is not None:
         available = posterior.sizes["draw"]
         draws = min(check_count("draws", draws), available)
@@ -75,7 +77,7 @@ def sample_posterior_predictive(
         coords = {"chain": posterior["chain"], "draw": posterior["draw"], **coords}
         replicates[rv.name] = xr.DataArray(_replicates(rv, data, model, posterior, rng), coords, list(coords))
     for rv in model.observed_RVs:
-        if isinstance(rv.owner.op, PlannedRV | BiclusterRV):
+        if isinstance(rv.owner.op, PlannedRV | BiclusterRV | CorrelatedRowsRV):
             parts = _parts(rv, observed[rv.name], model, posterior)
             observed, replicates = (_in_parts(group, rv.name, parts) for group in (observed, replicates))
     tree = idata if extend_inferencedata else xr.DataTree()
@@ -84,9 +86,9 @@ def sample_posterior_predictive(
 
 
 def _parts(rv: Any, table: xr.DataArray, model: pm.Model, posterior: xr.Dataset) -> dict[str, Cells]:
-    """The cells that are not missing: by item, or by whether they more likely than not lie in a bicluster."""
+    """The cells that are not missing: by column, or by whether they more likely than not lie in a bicluster."""
     seen = table.notnull().to_numpy() if table.dtype.kind == "f" else table.to_numpy() >= 0
-    if isinstance(rv.owner.op, PlannedRV):
+    if not isinstance(rv.owner.op, BiclusterRV):
         items = enumerate(table[table.dims[1]].to_numpy().tolist())
         return {
             str(item).replace("/", "_"): (np.flatnonzero(seen[:, column]), column) for column, item in items

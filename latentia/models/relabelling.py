@@ -178,7 +178,7 @@ class PosteriorCopy:
                     values[variable.name][draw] = value
         posterior = self.original.copy()
         for name, flat in values.items():
-            posterior[name] = posterior[name].variable.copy(data=flat.reshape(posterior[name].shape))
+            posterior.update({name: posterior[name].variable.copy(data=flat.reshape(posterior[name].shape))})
         return posterior
 
 

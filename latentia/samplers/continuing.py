@@ -12,6 +12,7 @@ from latentia.bicluster.correlated.grouping import overlaps, shares
 from latentia.bicluster.correlated.trace import holds_groups
 from latentia.core.checks import check_count
 from latentia.core.limits import check_trace
+from latentia.diagnostics.roles import dataset_of, roles_of
 from latentia.samplers.bicluster_gibbs import BiclusterGibbs
 from latentia.samplers.partition_gibbs import PartitionGibbs
 
@@ -20,7 +21,7 @@ def continue_sampling(
     earlier: xr.DataTree, model: pm.Model, draws: int, chains: int, options: dict[str, Any]
 ) -> xr.DataTree:
     """More draws of `model`, from where the `earlier` chains ended, with their schedule of sweeps."""
-    last = earlier["posterior"].to_dataset()[[variable.name for variable in model.free_RVs]].isel(draw=-1)
+    last = dataset_of(earlier, "posterior")[[variable.name for variable in model.free_RVs]].isel(draw=-1)
     record = dict(earlier.attrs)
     check_trace(check_count("draws", draws) * check_count("chains", chains) * last.isel(chain=0).nbytes)
     starts = [
@@ -38,4 +39,4 @@ def continue_sampling(
         idata["posterior"]["groups"] = drawn.copy(data=joined)
     idata["constant_data"] = earlier["constant_data"].to_dataset()
     idata.attrs |= record | ({"starts": "shared"} if "initvals" in options else {})
-    return idata
+    return roles_of(earlier).record(idata)

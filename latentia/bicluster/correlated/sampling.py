@@ -146,8 +146,11 @@ class GroupSampler:
             )
         sweeps, has_background = max(1, left // draws), self.has_background
 
-        def run(chain: PartitionChain) -> list[tuple[float, Partition, np.ndarray]]:
-            return [(chain.sweep(sweeps), chain.partition, groups_of(chain.partition)) for _ in range(draws)]
+        def run(chain: PartitionChain) -> list[tuple[tuple[float, float], Partition, np.ndarray]]:
+            return [
+                ((chain.sweep(sweeps), chain.log_likelihood), chain.partition, groups_of(chain.partition))
+                for _ in range(draws)
+            ]
 
         def groups_of(partition: Partition) -> np.ndarray:
             if count is not None:
@@ -169,7 +172,7 @@ class GroupSampler:
 
 @dataclass(frozen=True, eq=False)
 class GroupDraws:
-    """Chains x draws x rows, in the sampler's order, and each draw's log density."""
+    """Chains x draws x rows, in the sampler's order, and each draw's log density and log likelihood."""
 
     sweeps: int
     modules: bool

@@ -29,6 +29,8 @@ def trace_of_groups(
             "scales": ((*sample, "row"), draws.scales[..., order]),
         },
         "sample_stats": {"lp": (sample, draws.log_density[..., 0])},
+        "log_prior": {"labels": (sample, draws.log_density[..., 0] - draws.log_density[..., 1])},
+        "log_likelihood": {"x": (sample, draws.log_density[..., 1])},
         "observed_data": {"x": (("row", "component"), spec.scores[order])},
         "constant_data": {"design": (("row", "term"), spec.design[order])},
     }

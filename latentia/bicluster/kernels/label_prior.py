@@ -156,6 +156,13 @@ def log_joint_prior(prior: LabelPrior, labels: np.ndarray) -> float:
     return total
 
 
+@lean_kernel
+def add_log_priors(prior: LabelPrior, draws: np.ndarray, totals: np.ndarray) -> None:
+    """`log_joint_prior` of each of draws x biclusters x labels."""
+    for draw in range(len(draws)):
+        totals[draw] += log_joint_prior(prior, draws[draw])
+
+
 @kernel
 def log_evidence_by_rate(prior: LabelPrior, log_ratios: np.ndarray) -> np.ndarray:
     """Each rate's part in the sum, over all label vectors, of prior times the ratios of the ones."""

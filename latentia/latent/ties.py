@@ -1,6 +1,6 @@
 """What tied tables ask of the items' codes, and of values that are given node by node."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -56,7 +56,7 @@ def _with_shared_levels(data: Encoded, structure: Structure) -> Encoded:
     return replace(data, codes=codes, encoding=replace(encoding, categories=tuple(categories), edges=edges))
 
 
-def _union(items: tuple[Any, ...], levels: list[tuple[Any, ...]], is_ordered: bool) -> tuple[Any, ...]:
+def _union(items: Sequence[Any], levels: list[tuple[Any, ...]], is_ordered: Any) -> tuple[Any, ...]:
     fullest, seen = max(levels, key=len), set().union(*levels)
     if len(seen) == len(fullest):
         return fullest

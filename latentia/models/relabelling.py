@@ -103,7 +103,7 @@ class PosteriorCopy:
         self.chains, self.length = self.original.sizes["chain"], self.original.sizes["draw"]
         self.values = {rv.name: self._flat(rv.name) for rv in model.free_RVs}
         self.changed = np.zeros(self.chains * self.length, bool)
-        statistics = idata["sample_stats"] if "sample_stats" in idata.children else {}
+        statistics: Any = idata["sample_stats"] if "sample_stats" in idata.children else {}
         heights = (
             statistics["lp"].to_numpy().reshape(self.chains, -1) if "lp" in statistics else np.zeros((1, 1))
         )
@@ -173,7 +173,7 @@ class PosteriorCopy:
         values = self.values | {variable.name: self._flat(variable.name) for variable in derived}
         if derived and self.changed.any():
             compute = Expressions(derived, self.model, transformed=False)
-            for draw in np.flatnonzero(self.changed):
+            for draw in np.flatnonzero(self.changed).tolist():
                 for variable, value in zip(derived, compute(self[draw]), strict=True):
                     values[variable.name][draw] = value
         posterior = self.original.copy()

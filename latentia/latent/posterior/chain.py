@@ -57,7 +57,7 @@ class StatesChain:
     def numbered(self, symmetry: Symmetry) -> Self:
         """The chain with its states in the order that the prior favours, which no move of one row could reach."""
 
-        def moved(orders: Orders) -> Self:
+        def moved(orders: Orders) -> Any:
             return type(self)(self.collapsed, renumber(self.states, orders), self.stream)
 
         return moved(symmetry.best(lambda orders: moved(orders).log_density()))

@@ -21,7 +21,7 @@ def titles(plots):
 @pytest.fixture(scope="module", params=["masked", "joint", "correlated"])
 def found(request):
     if request.param == "masked":
-        return lt.find_biclusters(PLANTED, draws=100, random_seed=1)[0]
+        return lt.find_biclusters(PLANTED, background="totals", draws=100, random_seed=1)[0]
     background = "independent" if request.param == "joint" else "correlated"
     return lt.fit_biclusters(PLANTED, 2, background=background, draws=100, random_seed=1)[0]
 

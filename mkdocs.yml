@@ -16,6 +16,7 @@ nav:
       - biclusters.md
       - joint-biclusters.md
       - latent-classes.md
+      - latent-profiles.md
       - surveys.md
       - structure-search.md
       - latent-posterior.md

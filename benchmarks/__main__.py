@@ -7,6 +7,7 @@ for name in (
     "doors",
     "bicluster_speed",
     "latent_em",
+    "latent_profiles",
     "latent_sampling",
     "surveys",
     "structure_search",

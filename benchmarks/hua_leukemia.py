@@ -1,5 +1,6 @@
-"""The leukemia study of Hua et al. (2003), by each route that notebooks/3-hua-2003.ipynb fixed beforehand."""
+"""The leukemia study of Hua et al. (2003), by each route of notebooks/3-hua-2003.ipynb, or by those named."""
 
+import sys
 from functools import partial
 
 import pandas as pd
@@ -17,6 +18,8 @@ ROUTES = {
     "two levels": (0.2, {"levels": 2}),
     "no filter": (None, {"levels": 8}),
     "no filter, two levels": (None, {"levels": 2}),
+    "normal leaves": (0.2, {}),
+    "no filter, normal leaves": (None, {}),
 }
 QUIET = {"random_seed": 1, "progressbar": False}
 
@@ -59,8 +62,9 @@ def held_out_per_sample(table, select, diagnoses, folds):
 def main():
     table, subtypes = lt.datasets.fetch_golub(cache=SHARED_DATA / "upstream")
     diagnoses = subtypes.str[:3]
-    folds = None
-    for name, (limit, options) in ROUTES.items():
+    folds = None  # The route per sample takes those of the route before it.
+    for name in sys.argv[1:] or ROUTES:
+        limit, options = ROUTES[name]
 
         def select(rows, _=None, limit=limit):
             return lt.select_genes(rows, subtypes[rows.index], 40, limit)

@@ -31,9 +31,11 @@ def is_degenerate(engine: Engine, run: Run) -> bool:
     """Whether the variance of some normal item, in some configuration, rests on too few respondents."""
     if run.information is None:
         return False
-    for leaf, information in zip(
-        engine.leaves, engine.split(run.information)[len(engine.plan.states) :], strict=True
-    ):
-        if (fewest := fewest_respondents(leaf.family)) and information[..., 1].min() / 2 < fewest:
+    informations, plan = engine.split(run.information.copy()), engine.plan
+    for node, first in plan.copies.items():
+        informations[first] += informations[node]
+    for node, leaf in enumerate(engine.leaves, len(plan.states)):
+        fewest = 0 if node in plan.copies else fewest_respondents(leaf.family)
+        if fewest and informations[node][..., 1].min() / 2 < fewest:
             return True
     return False

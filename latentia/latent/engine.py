@@ -175,6 +175,18 @@ class Engine:
         counts = np.empty_like(parameters)
         return expectation(self.program, self.rows, parameters, counts, NO_EXPORTS), counts
 
+    def information(self, parameters: np.ndarray) -> np.ndarray:
+        """About the curvature in each of the tables' parameters, were the latents known."""
+        both, size = np.empty(2 * len(parameters)), self.program.first_coefficient
+        expectation(self.program, self.rows, parameters, both, NO_EXPORTS)
+        counts, information = both.reshape(2, -1)[:, :size]
+        if (measured := self.program.measured) is not None:
+            own = measured.steps > 0
+            counts[own] = (
+                information[own] + measured.steps[own] ** -2
+            )  # The priors are worth about a respondent.
+        return counts
+
     def infer(
         self,
         parameters: np.ndarray,

@@ -67,6 +67,29 @@ class FreeVector:
         self.offsets: dict[int, float] = {}  # the logits that are not zero where all coordinates are
         # Each coordinate's entries, its effects on them, its start and its precision.
         self.columns: list[tuple[np.ndarray, np.ndarray, float, float]] = []
+        # Terms -power x - (scale + weight (m - centre)^2 / 2) exp(-2 x) in a log sd x and a mean m, laid out so:
+        self.variance_terms: list[
+            tuple[int, int, float, float, float, float]
+        ] = []  # x, m, and those four numbers
+
+    def add_normal(self, prior: Gaussian | LogNormal, entries: np.ndarray, start: float) -> None:
+        """One value, or one logarithm, for all `entries`."""
+        self.offsets |= dict.fromkeys(entries.tolist(), prior.mean)
+        self.log_constant -= np.log(2 * np.pi) / 2
+        self.columns.append((entries, np.full(len(entries), prior.sd), (start - prior.mean) / prior.sd, 1.0))
+
+    def add_variance(self, prior: InverseGamma, entries: np.ndarray, start: float) -> None:
+        """One log sd for all `entries`, beginning at the sd `start`."""
+        self.log_constant += prior.shape * np.log(prior.scale) - gammaln(prior.shape) + np.log(2)
+        self.variance_terms.append((entries[0], entries[0], 2 * prior.shape, prior.scale, 0.0, 0.0))
+        self.columns.append((entries, np.ones(len(entries)), np.log(start), 0.0))
+
+    def add_scaled_mean(self, prior: Gaussian, entry: int, sd_entry: int, start: float, unit: float) -> None:
+        """A mean, in steps of `unit`, whose prior is as wide as `prior.sd` times the sd at `sd_entry`."""
+        self.offsets[entry] = prior.mean
+        self.log_constant += np.log(unit / prior.sd) - np.log(2 * np.pi) / 2
+        self.variance_terms.append((sd_entry, entry, 1.0, 0.0, prior.sd**-2, prior.mean))
+        self.columns.append((np.array([entry]), np.array([unit]), (start - prior.mean) / unit, 0.0))
 
     def new_distribution(self, levels: int) -> np.ndarray:
         """The entries of one more distribution, which is no row of a table."""

@@ -296,7 +296,9 @@ class LatentFit(LatentEstimate, Result):
         random_seed: Any = None,
         progressbar: bool = True,
     ) -> "xr.DataTree":
-        """Draw from the posterior by collapsed Gibbs, or by NUTS with covariates, ordered leaves or tied tables.
+        """Draw from the posterior by collapsed Gibbs, or by NUTS where the priors are not conjugate.
+
+        NUTS takes covariates, ordered leaves, tied tables, counts, and normal items that are correlated.
 
         With sampling weights, strata or clusters, the draws are widened to follow the design, and have no
         log likelihood for LOO.
@@ -326,6 +328,7 @@ class LatentFit(LatentEstimate, Result):
         DataTree
             `posterior` holds ``<latent>_size`` and the tables ``p_<node>``, with the states of every draw
             numbered as in the fit. `membership` holds each row's posterior state probabilities.
+            A normal or count item has ``mean_<item>`` and the parameters of its spread in the place of a table.
             Its attributes carry what `diagnose` finds wrong with the model itself.
         """
         from latentia.diagnostics.diagnosis import warn_of_problems

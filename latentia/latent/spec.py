@@ -20,6 +20,7 @@ from latentia.latent.layout import Leaf, table_shapes
 from latentia.latent.network import Network
 from latentia.latent.plan import Plan
 from latentia.latent.posterior.collapsed import Collapsed, check_pseudocounts
+from latentia.latent.posterior.normal_collapsed import NormalCollapsed
 from latentia.latent.priors import Dirichlet, Parameter, ZeroSumNormal
 from latentia.latent.responses import Responses
 from latentia.latent.structure import Structure
@@ -227,7 +228,12 @@ class LatentSpec:
     @cached_property
     def collapsed(self) -> Collapsed:
         """The model with its tables summed out, if it `is_conjugate`."""
-        return Collapsed(self.plan, self.flat.shapes, self.codes, self.pseudocounts)
+        return self.collapsed_on(self.codes)
+
+    def collapsed_on(self, cells: np.ndarray) -> Collapsed:
+        if self.normal_blocks:
+            return NormalCollapsed(self.plan, self.flat.shapes, cells, self.pseudocounts, self.item_families)
+        return Collapsed(self.plan, self.flat.shapes, cells, self.pseudocounts)
 
     @cached_property
     def engine(self) -> Engine:

@@ -104,7 +104,8 @@ def check_item_codes(observed: Any, items: Sequence[Any], levels: Sequence[int] 
         row, column = np.argwhere(bad)[0]
         raise ValueError(
             f"observed holds {values[row, column]:g} in row {row}, item {items[column]!r}: its codes are "
-            f"whole numbers from 0 to {bounds[column] - 1}, or -1 for a missing cell."
+            f"whole numbers from 0 to {bounds[column] - 1}, or -1 for a missing cell. For measurements or "
+            "counts, give lt.LatentStructure kind=."
         )
     return values.astype(np.int8)
 

@@ -20,11 +20,21 @@ from latentia.core.checks import check_count
 from latentia.core.limits import MAX_LEVELS
 from latentia.core.wording import some
 from latentia.latent.flat_tables import draw_levels
+from latentia.latent.items import ItemFamily
+from latentia.latent.items.correlated import CorrelatedItems
 from latentia.latent.plan import Plan
 from latentia.latent.structure import Structure
 from latentia.latent.ties import with_copies
 from latentia.models.inputs import check_keywords, known_value
-from latentia.models.latent_inputs import PlannedRV, call_planned_op, check_item_codes, item_order
+from latentia.models.latent_inputs import PlannedRV, call_planned_op, item_order
+from latentia.models.latent_measured import (
+    MISSING,
+    check_item_cells,
+    is_proper,
+    item_kinds,
+    measured_log_likelihood,
+    with_correlations,
+)
 
 TINY = 1e-300  # Stands in for a probability of zero, whose logarithm would make every gradient NaN.
 SUM_TOLERANCE = 1e-6  # Less would refuse tables in single precision; more would let a mistake through.
@@ -38,17 +48,24 @@ class LatentStructureRV(PlannedRV):
     `stacks` gives the nodes in each. The rows are the batch dimension, so a stack may differ by row.
     """
 
-    __props__ = (*PlannedRV.__props__, "stacks")
+    __props__ = (*PlannedRV.__props__, "stacks", "families")
     __str__ = PlannedRV.__str__  # PyTensor would write one that prints the whole plan.
     name = "latent_structure"
     dtype = "int8"
     _print_name = ("LatentStructure", "\\operatorname{LatentStructure}")
 
     def __init__(
-        self, plan: Plan, levels: Sequence[int], stacks: Sequence[Sequence[int]], **settings: Any
+        self,
+        plan: Plan,
+        levels: Sequence[int],
+        stacks: Sequence[Sequence[int]],
+        families: Sequence[ItemFamily],
+        **settings: Any,
     ) -> None:
         self.plan, self.levels, self.stacks = plan, tuple(levels), tuple(map(tuple, stacks))
-        shapes = self.shapes
+        self.families, shapes = tuple(families), self.shapes
+        if any(family.is_measured for family in families):
+            settings["dtype"] = "float64"
         axes = [",".join(f"a{length}" for length in (len(nodes), *shapes[nodes[0]])) for nodes in stacks]
         settings["signature"] = f"(m),(w),({'),('.join(axes)})->(m)"
         super().__init__(plan, levels, **settings)
@@ -65,10 +82,25 @@ class LatentStructureRV(PlannedRV):
                 stack = np.broadcast_to(stack, (*batch, *core)).reshape(-1, *core).swapaxes(0, 1)
             tables.update(zip(nodes, stack, strict=True))
         drawn: list[np.ndarray] = []
-        for node, parents in enumerate(self.plan.latent_parents + self.plan.item_parents):
+        for node, parents in enumerate(self.plan.latent_parents):
             drawn.append(draw_levels(tables[node], [drawn[parent] for parent in parents], prod(batch), rng))
-        codes = np.column_stack(drawn[len(self.plan.states) :]).reshape(*batch, -1)
-        return np.where(parameters[0] < 0, -1, codes).astype(self.dtype)
+        cells = np.empty((prod(batch), len(self.families)), self.dtype)
+        noises: dict[tuple[int, ...], list[np.ndarray]] = {}
+        for item in sorted(
+            range(len(self.families)), key=lambda item: getattr(self.families[item], "place", 0)
+        ):
+            family, parents, table = (
+                self.families[item],
+                self.plan.item_parents[item],
+                tables[len(drawn) + item],
+            )
+            states = [drawn[parent] for parent in parents]
+            if isinstance(family, CorrelatedItems):
+                cells[:, item] = family.draw_next(table, states, noises.setdefault(parents, []), rng)
+            else:
+                cells[:, item] = family.draw(table, states, len(cells), rng)
+        gaps = np.array([MISSING if family.is_measured else -1 for family in self.families], self.dtype)
+        return np.where(parameters[0] <= gaps, gaps, cells.reshape(*batch, -1))
 
 
 class LatentStructure(Discrete):
@@ -87,6 +119,10 @@ class LatentStructure(Discrete):
         axis. One more axis in front gives each row a table of its own, as a regression does. A tuple of nodes
         as a key takes their tables stacked on a first axis, which compiles much faster than one each.
         Of tied nodes, name any one.
+    kind : {"codes", "measurements", "counts"} or dict, optional
+        By default, codes. The last axis of a normal item's table holds (mean, sd), and a count's (mean, dispersion).
+        Normal items with the same parents are correlated if their tables are as in a fit with a full covariance.
+        In a `pm.Data`, which cannot hold NaN, and in draws, a missing cell of such an item is -inf.
     observed : DataFrame, array or pm.Data, optional
         Codes from 0, with -1 or NaN for a missing cell. A DataFrame's columns are matched to the items by
         label; other columns are in the order of ``structure.items``, unless the items are named 0, 1, ...
@@ -119,7 +155,11 @@ class LatentStructure(Discrete):
         template = None
         if observed is not None:
             structure.plan(items)
-            template = observed if isinstance(observed, Variable) else check_item_codes(observed, items)
+            template = (
+                observed
+                if isinstance(observed, Variable)
+                else check_item_cells(observed, items, item_kinds(kwargs.get("kind"), items))
+            )
         given = {"items": items, "template": template, "observed": template}
         return super().__new__(cls, name, structure, tables, **given, **kwargs)
 
@@ -129,6 +169,7 @@ class LatentStructure(Discrete):
         structure: Structure,
         tables: Mapping[Any, Any],
         *,
+        kind: Any = None,
         weights: Any = None,
         items: Sequence[Any] | None = None,
         template: Any = None,
@@ -136,14 +177,14 @@ class LatentStructure(Discrete):
     ) -> TensorVariable:
         check_keywords(cls, kwargs)
         items = item_order(structure) if items is None else items
-        plan, (stacks, given) = (
-            structure.plan(items),
-            _as_stacks(structure, with_copies(structure, tables, "tables")),
-        )
+        plan, families = structure.plan(items), item_kinds(kind, items)
+        measured = {item: family for item, family in zip(items, families, strict=True) if family.is_measured}
+        stacks, given = _as_stacks(structure, with_copies(structure, tables, "tables"), measured)
         levels = [check_count(f"The levels of {item!r}", given[item][-1], 1, MAX_LEVELS) for item in items]
         number = {node: place for place, node in enumerate((*structure.latents, *items))}
-        op = LatentStructureRV(plan, levels, [[number[node] for node in nodes] for nodes in stacks])
-        n = None if template is None else len(check_item_codes(template, items, levels))
+        families = with_correlations(families, plan, levels, items)
+        op = LatentStructureRV(plan, levels, [[number[node] for node in nodes] for nodes in stacks], families)
+        n = None if template is None else len(check_item_cells(template, items, families, levels))
         shapes = dict(zip(number, op.shapes, strict=True))
         for node, shape in shapes.items():
             rows, own = given[node][: -len(shape)], given[node][-len(shape) :]
@@ -167,7 +208,7 @@ LatentStructure.register(LatentStructureRV)
 
 
 def _as_stacks(
-    structure: Structure, tables: Mapping[Any, Any]
+    structure: Structure, tables: Mapping[Any, Any], measured: Mapping[Any, ItemFamily]
 ) -> tuple[dict[tuple[Any, ...], TensorVariable], dict[Any, tuple[int, ...]]]:
     """Each tensor with a first axis over its nodes, and the shape of each node's table."""
     if not isinstance(tables, Mapping):
@@ -175,7 +216,19 @@ def _as_stacks(
     known, stacks, shapes = dict.fromkeys((*structure.latents, *structure.items)), {}, {}
     for key, table in tables.items():
         tensor = pt.as_tensor(table if isinstance(table, Variable | list) else np.asarray(table, float))
-        if isinstance(tensor, Constant) and tensor.ndim and not _is_proper(tensor.data):
+        kinds = {
+            measured.get(node) for node in (key if isinstance(key, tuple) and key not in known else (key,))
+        }
+        if len(kinds) > 1:
+            raise ValueError(
+                f"The items {some(key)} are of different kinds, so their tables cannot be stacked."
+            )
+        family, is_known = next(iter(kinds), None), isinstance(tensor, Constant) and tensor.ndim
+        if is_known and family and not is_proper(family, tensor.data):
+            raise ValueError(
+                f"In tables[{key!r}], an sd, or a count's mean and dispersion, must be positive."
+            )
+        if is_known and not family and not _is_proper(tensor.data):
             raise ValueError(f"tables[{key!r}] must hold probabilities that sum to 1 on the last axis.")
         shape = tensor.type.shape
         shape = tuple(known_value(tensor.shape).tolist()) if None in shape else shape
@@ -225,9 +278,15 @@ def _structure_logp(
     own: dict[int, Factor] = {}
     members: list[list[tuple[list[int], TensorVariable]]] = [[] for _ in plan.groups]
     distributions: dict[int, list[TensorVariable]] = {}
+    measured: list[list[tuple[Any, list[int], TensorVariable]]] = [[] for _ in plan.groups]
+    proper = []
     for nodes, stack in zip(op.stacks, parameters[2:], strict=True):
         *given, levels = shapes[nodes[0]]
-        distributions.setdefault(levels, []).append(stack.reshape((-1, levels)))
+        families = {node: op.families[node - n_latents] for node in nodes if node >= n_latents}
+        if is_measured := any(family.is_measured for family in families.values()):
+            proper.append(is_proper(families[nodes[0]], stack))
+        else:
+            distributions.setdefault(levels, []).append(stack.reshape((-1, levels)))
         rows = 1 if all(stack.type.broadcastable[: -len(given) - 2]) else -1
         stack = stack.reshape((rows, len(nodes), prod(given), levels))
         places: dict[int, list[int]] = {}
@@ -237,17 +296,28 @@ def _structure_logp(
             else:
                 places.setdefault(group_of[node], []).append(place)
         for group, chosen in places.items():
-            part = (stack if len(chosen) == len(nodes) else stack[:, chosen]).swapaxes(1, 2)
+            part = stack if len(chosen) == len(nodes) else stack[:, chosen]
             items = [nodes[place] - n_latents for place in chosen]
-            members[group].append((items, part.reshape((rows, prod(given), len(chosen) * levels))))
-    groups = [
-        _factor(plan, _items_log_likelihood(codes, parts, op.levels), group.parents)
-        for group, parts in zip(plan.groups, members, strict=True)
-    ]
-    possible = ((codes >= -1) & (codes < np.array(op.levels))).all(axis=1)
+            if is_measured:
+                measured[group].append((op.families[items[0]], items, part))
+            else:
+                members[group].append(
+                    (items, part.swapaxes(1, 2).reshape((rows, prod(given), len(chosen) * levels)))
+                )
+    groups = []
+    for group, parts, numbers in zip(plan.groups, members, measured, strict=True):
+        terms = [_items_log_likelihood(codes, parts, op.levels)] if parts else []
+        terms += [measured_log_likelihood(codes, numbers)] if numbers else []
+        groups.append(_factor(plan, reduce(add, terms), group.parents))
+    is_number = np.array([family.is_measured for family in op.families])
+    possible = (((codes >= -1) & (codes < np.array(op.levels))) | is_number).all(axis=1)
     density = pt.switch(possible, parameters[1][..., 0] * _eliminate(plan, own, groups), -np.inf)
-    proper = [_is_proper(pt.concatenate(parts)) for parts in distributions.values()]
-    return check_parameters(density if values[0].ndim == 2 else density[0], *proper, msg="tables sum to 1")
+    proper += [_is_proper(pt.concatenate(parts)) for parts in distributions.values()]
+    return check_parameters(
+        density if values[0].ndim == 2 else density[0],
+        *proper,
+        msg="tables sum to 1, and spreads are positive",
+    )
 
 
 def _eliminate(plan: Plan, own: Mapping[int, Factor], groups: Sequence[Factor]) -> TensorVariable:

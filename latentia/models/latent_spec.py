@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from latentia.latent.posterior.names import ITEM, RESPONDENT, TERM, Names
-from latentia.latent.priors import Dirichlet, ZeroSumNormal
+from latentia.latent.priors import Gaussian, InverseGamma, LogNormal, Prior, ZeroSumNormal
 from latentia.latent.spec import LOGIT_PRIOR, LatentSpec
 from latentia.models.latent_marginal import LatentStructure
 
@@ -17,7 +17,18 @@ def build_model(spec: LatentSpec) -> pm.Model:
     """The model with its states summed out. Its variables are those of the trace of `LatentFit.sample`."""
     names, tables = Names(spec.check_posterior()), {}
 
-    def declare(prior: Dirichlet | ZeroSumNormal, name: str, dims: tuple[str, ...]) -> Any:
+    def declare(prior: Prior, name: str, dims: tuple[str, ...], given: Any = None) -> Any:
+        if isinstance(prior, Gaussian):
+            return pm.Normal(
+                name,
+                prior.mean,
+                prior.sd * (pt.sqrt(given[prior.given]) if prior.given else 1),
+                dims=dims or None,
+            )
+        if isinstance(prior, LogNormal):
+            return pm.LogNormal(name, *prior, dims=dims)
+        if isinstance(prior, InverseGamma):
+            return pm.InverseGamma(name, *prior, dims=dims or None)
         if isinstance(prior, ZeroSumNormal):
             return pm.ZeroSumNormal(name, prior.scale, dims=dims)
         shape = [len(names.coords[dim]) for dim in dims]
@@ -40,12 +51,16 @@ def build_model(spec: LatentSpec) -> pm.Model:
                 table = spec.families[node].tensor([], shape)
                 pm.Deterministic(name, tables[spec.nodes[spec.parents[node][0]]] @ table, dims=dims)
             else:
-                named = names.parameters[node]
-                variables = [declare(own.prior, *named[own.prefix]) for own in spec.parameters[node]]
-                table = spec.families[node].tensor(variables, shape)
-                if name not in model.named_vars:
+                variables: dict[str, Any] = {}
+                for own in spec.parameters[node]:
+                    variables[own.prefix] = declare(own.prior, *names.parameters[node][own.prefix], variables)
+                table = spec.families[node].tensor(list(variables.values()), shape)
+                if name not in model.named_vars and not spec.families[node].is_measured:
                     table = pm.Deterministic(name, table, dims=dims)
             tables[spec.nodes[node]] = table
         observed = pd.DataFrame(spec.codes, columns=spec.responses.data.columns)
-        LatentStructure("y", spec.structure, tables, observed=observed, dims=(RESPONDENT, ITEM))
+        encoding = spec.responses.data.encoding
+        kinds = zip(encoding.columns, encoding.kinds, encoding.is_unbinned, strict=True)
+        kind = {item: own for item, own, is_unbinned in kinds if is_unbinned}
+        LatentStructure("y", spec.structure, tables, kind=kind, observed=observed, dims=(RESPONDENT, ITEM))
     return model

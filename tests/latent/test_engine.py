@@ -94,9 +94,8 @@ def test_inference_equals_enumeration(seed, with_covariates, with_soft):
 def test_em_never_lowers_the_likelihood(seed):
     rng = np.random.default_rng(seed)
     plan, leaves, codes = random_model(rng)
-    engine = Engine(
-        plan, [leaf._replace(family=FAMILIES[:2][rng.integers(len(FAMILIES))]) for leaf in leaves], codes
-    )
+    kinds = [family for family in FAMILIES if not family.is_measured]
+    engine = Engine(plan, [leaf._replace(family=kinds[rng.integers(len(kinds))]) for leaf in leaves], codes)
     run = engine.start(engine.flatten(random_tables(engine, rng)))
     values = [engine.advance(run, 1e-12, run.passes + 4).log_likelihood for _ in range(8)]
     assert np.diff(values).min() > -1e-8

@@ -11,7 +11,9 @@ from latentia.latent.kernels.program import TableRecord, records
 from latentia.latent.layout import table_record
 
 SHAPE = (3, 4)
-pytestmark = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: type(family).__name__)
+pytestmark = pytest.mark.parametrize(
+    "family", [own for own in FAMILIES if not own.is_measured], ids=lambda family: type(family).__name__
+)
 
 
 def member(family, rng):

@@ -26,7 +26,7 @@ def log_evidence(
     spec: LatentSpec, fitted: Network, effort: int, rng: np.random.Generator, progressbar: bool
 ) -> tuple[float, float]:
     """The estimate with the highest lower bound, and its standard error."""
-    if max(spec.plan.states) == 1:
+    if max(spec.plan.states) == 1 and all(own.is_conjugate for own in spec.families):
         return spec.collapsed.log_density(spec.collapsed.count(spec.collapsed.blank_states())), 0.0
     is_sequential = spec.is_conjugate and not favours_distinct_rows(spec)
     estimators = (_sequential if is_sequential else _annealed)(spec, numbered_by_prior(spec, fitted), effort)
@@ -64,7 +64,11 @@ def _sequential(spec: LatentSpec, fitted: Network, effort: int) -> list[Estimato
             f"The particles would take {n_bytes / 2**30:.1f} GiB, over the limit of "
             f"{MAX_TRACE_BYTES / 2**30:.0f} GiB. Ask for less effort or fewer cores."
         )
-    estimators: list[Estimator] = [partial(from_mode, spec, fitted, size), partial(from_prior, spec, size)]
+    # `from_mode` works with pseudocounts, which normal items lack.
+    near_fit = (
+        _annealed(spec, fitted, effort)[0] if spec.normal_blocks else partial(from_mode, spec, fitted, size)
+    )
+    estimators: list[Estimator] = [near_fit, partial(from_prior, spec, size)]
     return estimators if affordable > FEWEST_PARTICLES or size >= 32 else estimators[:1]
 
 

@@ -75,6 +75,7 @@ class Particles:
         self.collapsed = collapsed = spec.collapsed
         self.rng, self.stream, self.order = rng, new_stream(rng), rng.permutation(len(spec.codes))
         self.codes, self.seen = collapsed.codes[self.order], 0
+        self.measurements = collapsed.measurements[self.order]
         self.states = np.zeros((size, len(self.codes), len(spec.plan.states)), STATE_DTYPE)
         self.counts, self.log_weights = np.tile(collapsed.empty, (size, 1)), np.zeros(size)
 
@@ -116,7 +117,7 @@ class Particles:
     def _visit(self, first: int, end: int, is_counted: bool) -> None:
         block = max(1, WORK_PER_CALL // (self.collapsed.work * len(self.states)))
         particles = self.collapsed.sweep_state(self.states, self.counts, self.stream)
-        particles = particles._replace(codes=self.codes)
+        particles = particles._replace(codes=self.codes, measurements=self.measurements)
         for start in range(first, end, block):
             stop = min(start + block, end)
             visit_particles(self.collapsed.sweep, particles, start, stop, is_counted, self.log_weights)

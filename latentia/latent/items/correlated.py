@@ -280,8 +280,9 @@ class CorrelatedItems(NormalItems):
     def assemble(self, variables: Sequence[Any], shape: tuple[int, ...], xp: Any = np) -> Any:
         mean, variance, *loadings = variables
         ones = np.ones((math.prod(shape[:-1]), 1))
-        parts = [mean.reshape((-1, 1)), xp.sqrt(variance).reshape((-1, 1)) * ones]
-        parts += [own.reshape((-1, self.place)) * ones for own in loadings]
+        rows = 1 if self.is_tied else len(ones)
+        parts = [mean.reshape(ones.shape), xp.sqrt(variance).reshape((rows, 1)) * ones]
+        parts += [own.reshape((rows, self.place)) * ones for own in loadings]
         return xp.concatenate(parts, axis=1).reshape(shape)
 
     def parametrise(

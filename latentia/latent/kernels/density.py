@@ -16,6 +16,8 @@ class Density(NamedTuple):
     `scales` is square, or one line that holds a diagonal. The sparse matrix is stored by column, in `pointers`,
     `entries` and `effects`. The logits between two `bounds` are one distribution. The first `size` belong to the
     tables, the next to further distributions such as baselines, and those past the last bound are coefficients.
+    A measured item's row is no distribution: it is `offsets` plus the map. See `FreeVector`
+    for the `variance_terms`.
     """
 
     program: Program
@@ -32,6 +34,8 @@ class Density(NamedTuple):
     precision: np.ndarray
     constant: float
     offsets: np.ndarray  # added to the logits
+    is_measured: np.ndarray  # of each row between two bounds
+    variance_terms: np.ndarray
 
 
 @kernel
@@ -50,6 +54,8 @@ def log_posterior(density: Density, point: np.ndarray, gradient: np.ndarray, par
         for place in range(pointers[i], pointers[i + 1]):
             logs[entries[place]] += effects[place] * free[i]
     for row in range(len(bounds) - 1):
+        if density.is_measured[row]:
+            continue
         peak, mass = -np.inf, 0.0
         for entry in range(bounds[row], bounds[row + 1]):
             peak = max(peak, logs[entry])
@@ -65,7 +71,16 @@ def log_posterior(density: Density, point: np.ndarray, gradient: np.ndarray, par
     by_logit = np.zeros(len(logs))
     for entry in range(len(parameters)):
         by_logit[entry if entry < size else entry + baselines] = counts[entry]
+    for term in density.variance_terms:
+        x, m, power, scale, weight = int(term[0]), int(term[1]), term[2], term[3], term[4]
+        inverse, gap = math.exp(-2 * logs[x]), logs[m] - term[5]
+        penalty = (scale + weight * gap * gap / 2) * inverse
+        value -= power * logs[x] + penalty
+        by_logit[x] += 2 * penalty - power
+        by_logit[m] -= weight * gap * inverse
     for row in range(len(bounds) - 1):
+        if density.is_measured[row]:
+            continue
         mass = 0.0
         for entry in range(bounds[row], bounds[row + 1]):
             by_logit[entry] += pseudocounts[entry]

@@ -69,6 +69,19 @@ class SweepStep(NamedTuple):
     end_digit: int
 
 
+class SweepNormal(NamedTuple):
+    counts: int  # where its sums of 1, z and z squared start, configuration by configuration
+    group: int
+
+
+class Normals(NamedTuple):
+    """The normal items, group by group, as the columns of the measurements are."""
+
+    items: np.ndarray  # of SweepNormal
+    log_units: np.ndarray  # of what each was divided by
+    extra_freedom: float  # the degrees of freedom of the predictive distribution, less the sum of 1
+
+
 class Sweep(NamedTuple):
     """What the Gibbs kernels run. Here a register is one number, since rows are visited one at a time."""
 
@@ -80,6 +93,7 @@ class Sweep(NamedTuple):
     reads: np.ndarray  # registers
     n_registers: int
     n_counts: int
+    normals: Normals | None = None  # With None, Numba drops their code.
 
 
 class SweepState(NamedTuple):
@@ -91,6 +105,7 @@ class SweepState(NamedTuple):
     stream: np.ndarray
     values: np.ndarray  # scratch: the registers
     drawn: np.ndarray  # scratch: like one row of `states`
+    measurements: np.ndarray  # rows x normal items, standardised
 
 
 @inline_kernel
@@ -122,6 +137,83 @@ def _tally(
             seen = amount * (code >= 0)
             counts[index(item.counts + max(code, 0) * width + own)] += seen
             counts[index(item.counts + item.levels * width + own)] += seen
+
+
+@inline_kernel
+def _tally_normals(
+    normals: Normals | None,
+    sweep: Sweep,
+    measurements: np.ndarray,
+    states: np.ndarray,
+    row: int,
+    counts: np.ndarray,
+    amount: float,
+) -> None:
+    if normals is not None:
+        for column in range(len(normals.items)):
+            item, z = normals.items[column], measurements[row, column]
+            if z == z:
+                group = sweep.groups[item.group]
+                at = item.counts + 3 * _configuration(
+                    sweep.digits, group.first_digit, group.end_digit, states, row
+                )
+                counts[at] += amount
+                counts[at + 1] += amount * z
+                counts[at + 2] += amount * z * z
+
+
+@lean_kernel
+def recount_normals(sweep: Sweep, measurements: np.ndarray, states: np.ndarray, counts: np.ndarray) -> None:
+    for row in range(len(states)):
+        _tally_normals(sweep.normals, sweep, measurements, states, row, counts, 1.0)
+
+
+@inline_kernel
+def _log_student(z: float, weight: float, first: float, second: float, freedom: float) -> float:
+    """The predictive density of a normal item, given these sums of 1, z and z squared."""
+    mean, a = first / weight, freedom / 2
+    squares = (second - first * mean) * (weight + 1) / weight
+    tail = -(a + 0.5) * math.log1p((z - mean) ** 2 / squares)
+    if a < 10:
+        return tail + math.lgamma(a + 0.5) - math.lgamma(a) - math.log(math.pi * squares) / 2
+    # Stirling's series is faster, and does not lose the difference of two large numbers.
+    return (
+        tail + math.log(a / (math.pi * squares)) / 2 - (1 / 8 - (1 / 192 - 1 / (640 * a * a)) / (a * a)) / a
+    )
+
+
+@inline_kernel
+def _predict_normals(
+    normals: Normals | None, sweep: Sweep, chain: SweepState, row: int, is_counted: bool
+) -> float:
+    """Multiply the groups' factors by their normal items' densities, and return the log of the scale taken out."""
+    log_scale = 0.0
+    if normals is not None:
+        counts, values, items, column = chain.counts, chain.values, normals.items, 0
+        while column < len(items):
+            number = items[column].group
+            group = sweep.groups[number]
+            size, logs, own = group.configurations, group.register + group.padded, -1
+            if is_counted:
+                own = _configuration(sweep.digits, group.first_digit, group.end_digit, chain.states, row)
+            for s in range(size):
+                values[logs + s] = math.log(values[group.register + s])
+            while column < len(items) and items[column].group == number:
+                z = chain.measurements[row, column]
+                for s in range(size if z == z else 0):
+                    at, itself = items[column].counts + 3 * s, 1.0 * (s == own)
+                    weight = counts[at] - itself
+                    first, second = counts[at + 1] - itself * z, counts[at + 2] - itself * z * z
+                    values[logs + s] += _log_student(z, weight, first, second, weight + normals.extra_freedom)
+                    values[logs + s] -= normals.log_units[column]
+                column += 1
+            largest = values[logs]
+            for s in range(size):
+                largest = max(largest, values[logs + s])
+            for s in range(size):
+                values[group.register + s] = math.exp(max(values[logs + s] - largest, -300.0))
+            log_scale += largest
+    return log_scale
 
 
 @lean_kernel
@@ -219,7 +311,9 @@ def visit(sweep: Sweep, chain: SweepState, first: int, end: int, is_counted: boo
     codes, states, counts, values, drawn = chain.codes, chain.states, chain.counts, chain.values, chain.drawn
     steps, log_predictive = sweep.steps, 0.0
     for row in range(first, end):
-        log_scale = _predict(sweep, chain, row, is_counted) + _eliminate(sweep, values)
+        log_scale = _predict(sweep, chain, row, is_counted)
+        log_scale += _predict_normals(sweep.normals, sweep, chain, row, is_counted)
+        log_scale += _eliminate(sweep, values)
         moved = not is_counted
         for number in range(len(steps) - 1, -1, -1):
             step = steps[number]
@@ -234,11 +328,13 @@ def visit(sweep: Sweep, chain: SweepState, first: int, end: int, is_counted: boo
         if moved:
             if is_counted:
                 _tally(sweep, codes, states, row, counts, -1.0)
+                _tally_normals(sweep.normals, sweep, chain.measurements, states, row, counts, -1.0)
             else:
                 log_predictive += log_scale + math.log(values[steps[-1].message])
             for column in range(states.shape[1]):
                 states[index(row), column] = drawn[0, column]
             _tally(sweep, codes, states, row, counts, 1.0)
+            _tally_normals(sweep.normals, sweep, chain.measurements, states, row, counts, 1.0)
     return log_predictive
 
 
@@ -263,6 +359,12 @@ def visit_particles(
     for particle in range(len(log_weights)):
         states, counts = particles.states[particle], particles.counts[particle]
         chain = SweepState(
-            particles.codes, states, counts, particles.stream, particles.values, particles.drawn
+            particles.codes,
+            states,
+            counts,
+            particles.stream,
+            particles.values,
+            particles.drawn,
+            particles.measurements,
         )
         log_weights[particle] += visit(sweep, chain, first, end, is_counted)

@@ -77,7 +77,5 @@ class StatesChain:
 
     def log_mass(self) -> float:
         """Roughly the log mass of the chain's mode: the log density, plus the entropy of the states."""
-        collapsed, counts = self.collapsed, self.counts[self.collapsed.entries]
-        tables = collapsed.flat.normalised(collapsed.pooled(counts))
-        complete = (counts - collapsed.prior) @ np.log(tables)
-        return self.log_density() - complete + collapsed.states_given(tables, self.stream)[1]
+        tables, complete = self.collapsed.typical(self.counts)
+        return self.log_density() - complete + self.collapsed.states_given(tables, self.stream)[1]

@@ -1,13 +1,13 @@
 """A plan bound to rows and Dirichlet priors: the model with its tables summed out."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from latentia.latent.flat_tables import FlatTables
-from latentia.latent.kernels.gibbs import SweepState, recount, run_chain, visit
+from latentia.latent.kernels.gibbs import SweepState, recount, recount_normals, run_chain, visit
 from latentia.latent.layout import lay_out_sweep
 from latentia.latent.plan import Plan
 
@@ -37,6 +37,7 @@ class Collapsed:
         self.codes = np.array(codes[:, grouped], np.int8, order="C")
         self.sweep, places = lay_out_sweep(plan, shapes)
         self.entries = np.concatenate([place[:, :-1].ravel() for place in places])
+        self.recorded, self.measurements = self.entries, np.empty((len(codes), 0))
         self.totals = np.concatenate([place[:, -1] for place in places])
         item_reads = int(self.sweep.groups["padded"] @ [len(group.items) for group in plan.groups])
         self.work = len(self.sweep.reads) + item_reads // 2 + 40
@@ -54,12 +55,14 @@ class Collapsed:
 
     def sweep_state(self, states: np.ndarray, counts: np.ndarray, stream: np.ndarray) -> SweepState:
         values, drawn = np.zeros(self.sweep.n_registers), np.zeros((1, len(self.plan.states)), STATE_DTYPE)
-        return SweepState(self.codes, states, counts, stream, values, drawn)
+        return SweepState(self.codes, states, counts, stream, values, drawn, self.measurements)
 
     def count(self, states: np.ndarray) -> np.ndarray:
         """Counts plus pseudocounts, for states that are in range."""
         counts = self.empty.copy()
         recount(self.sweep, self.codes, states, counts, 1.0)
+        if self.sweep.normals is not None:
+            recount_normals(self.sweep, self.measurements, states, counts)
         return counts
 
     def pooled(self, counts: np.ndarray) -> np.ndarray:
@@ -73,6 +76,25 @@ class Collapsed:
     def log_density(self, counts: np.ndarray) -> float:
         """log p(states, items): a Dirichlet-multinomial for each row of each table."""
         return float(self.flat.log_beta(counts[self.entries]) - self._log_normaliser)
+
+    def draw_parameters(self, record: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The engine's parameters, drawn given each line of a record that `run` made."""
+        return self.flat.log_dirichlet(record, rng)
+
+    def log_prior(self, parameters: np.ndarray, fixed: Container[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The prior's log density on the unconstrained scale, and the log Jacobian that this includes.
+
+        The `fixed` nodes' tables are no parameters.
+        """
+        drawn = [node for node in range(len(self.flat.shapes)) if node not in fixed]
+        entries = np.isin(np.searchsorted(self.flat.ends, np.arange(self.flat.size), "right"), drawn)
+        log_beta = FlatTables([self.flat.shapes[node] for node in drawn]).log_beta(self.prior[entries])
+        return parameters @ (self.prior * entries) - log_beta, parameters @ entries
+
+    def typical(self, counts: np.ndarray) -> tuple[np.ndarray, float]:
+        """Flat tables in the middle of their posterior, and the log probability that they give the counted rows."""
+        tables = self.flat.normalised(self.pooled(counts[self.entries]))
+        return tables, (counts[self.entries] - self.prior) @ np.log(tables)
 
     def update(
         self, states: np.ndarray, counts: np.ndarray, stream: np.ndarray, *, fresh: bool = False
@@ -102,16 +124,16 @@ class Collapsed:
 
         The first `settled` rows are visited only in every fourth sweep, which the last of each draw is.
         """
-        record, block = np.empty((draws, len(self.entries))), self.sweeps_per_call // sweeps
+        record, block = np.empty((draws, len(self.recorded))), self.sweeps_per_call // sweeps
         firsts = np.where(np.arange(sweeps)[::-1] % 4, settled, 0).astype(np.int64)
         for draw in range(0, draws, max(block, 1)):
             if block:
                 chain = self.sweep_state(states, counts, stream)
-                run_chain(self.sweep, chain, firsts, self.entries, record[draw : draw + block])
+                run_chain(self.sweep, chain, firsts, self.recorded, record[draw : draw + block])
             else:
                 for _ in range(sweeps):
                     self.update(states, counts, stream)
-                record[draw] = counts[self.entries]
+                record[draw] = counts[self.recorded]
         return record
 
     @property

@@ -10,7 +10,6 @@ from latentia.core.threads import thread_map
 from latentia.latent.network import Network
 from latentia.latent.options import SamplerOptions
 from latentia.latent.posterior.chain import StatesChain
-from latentia.latent.posterior.collapsed import Collapsed
 from latentia.latent.spec import LatentSpec
 
 MOST_SWEEPS, WORK_PER_DRAW = 50, 4_000_000  # Thinning raises the ESS, but stops at about 4 ms a draw.
@@ -28,7 +27,7 @@ def sample_gibbs(
     start, rngs, tune = fitted.smoothed(spec.responses.size).flat, rng.spawn(options.chains), options.tune
     is_settled = _settled(spec, start)
     codes, settled = spec.codes[np.argsort(~is_settled, kind="stable")], int(is_settled.sum())
-    collapsed = Collapsed(spec.plan, spec.flat.shapes, codes, spec.pseudocounts)
+    collapsed = spec.collapsed_on(codes)
 
     def begin(stream: np.ndarray) -> StatesChain:
         if options.init == "fit":
@@ -52,11 +51,11 @@ def sample_gibbs(
 
     total = options.chains * (tune + options.draws)
     with progress_bar("Gibbs sampling", show=options.progressbar, total=total) as bar:
-        chains, width = thread_map(begin, map(new_stream, rngs)), min(WATCHED_COUNTS, spec.flat.size)
+        chains, width = thread_map(begin, map(new_stream, rngs)), min(WATCHED_COUNTS, len(collapsed.recorded))
         wanted = SWEEPS_PER_AUTOCORRELATION_TIME * _autocorrelation_time(run(watched, width, tune // 2, 1))
         sweeps = options.sweeps or int(np.clip(round(wanted), 1, most_sweeps(spec)))
         run(watched, width, tune - tune // 2, -(-sweeps // 3))
-        return run(spec.flat.log_dirichlet, spec.flat.size, options.draws, sweeps), sweeps
+        return run(collapsed.draw_parameters, spec.flat.size, options.draws, sweeps), sweeps
 
 
 def most_sweeps(spec: LatentSpec) -> int:

@@ -38,6 +38,7 @@ class Names:
         self.table_dims = [tuple(own[axis] for axis in (*of, node)) for node, of in enumerate(spec.parents)]
         for node in spec.components:  # Users see such an item's table given its latent.
             self.table_dims[node] = (self.table_dims[spec.parents[node][0]][0], own[node])
+        self._configurations: dict[int, str] = {}
         self.parameters = {
             node: {parameter.prefix: self._variable(spec, node, parameter) for parameter in parameters}
             for node, parameters in spec.parameters.items()
@@ -51,9 +52,19 @@ class Names:
         label, dims = spec.nodes[node], self.table_dims[node]
         if parameter.spans == "table":
             return self.table[node], dims
-        dims = dims[-1:] if parameter.spans == "levels" else dims[:-1]
+        dims = dims[-1:] if parameter.spans == "levels" else dims[:-1] * ("configurations" in parameter.spans)
         if len(dims) > 1:
-            dims = (self._dim(f"{label}_parents", range(prod(spec.flat.shapes[node][:-1]))),)
+            if node not in self._configurations:
+                joint = range(prod(spec.flat.shapes[node][:-1]))
+                self._configurations[node] = self._dim(f"{label}_parents", joint)
+            dims = (self._configurations[node],)
+        if "earlier" in parameter.spans:
+            item = node - len(spec.plan.states)
+            block = next(block for block in spec.normal_blocks if item in block)
+            dims = (
+                *dims,
+                self._dim(f"{label}_given", spec.responses.data.columns[block[: block.index(item)]]),
+            )
         return self._new(f"{parameter.prefix}_{label}"), dims
 
     def _new(self, label: str) -> str:

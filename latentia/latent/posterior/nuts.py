@@ -53,10 +53,15 @@ class Unconstrained:
         entries_of, effects, starts, precisions = zip(*free.columns, strict=True)
         layout = np.concatenate(effects), np.concatenate(entries_of), np.cumsum([0, *map(len, effects)])
         self.backward = sparse.csr_array(layout, shape=(len(starts), n_logits + logit.size))
+        offsets = np.array([free.offsets.get(entry, 0.0) for entry in range(self.backward.shape[1])])
         if spec.plan.tied:
             sources = np.r_[spec.flat.sources(spec.plan.copies), self.size : self.backward.shape[1]]
-            self.backward = self.backward[:, sources]
+            self.backward, offsets = self.backward[:, sources], offsets[sources]
         self.start, self.n_parameters = np.array(starts), self.size + logit.size
+        rows = [
+            np.full(own[..., 0].size, family.is_measured)
+            for own, family in zip(places, spec.families, strict=True)
+        ]
         self.kernel_form = Density(
             program=self.engine.program,
             rows=self.engine.rows,
@@ -71,7 +76,9 @@ class Unconstrained:
             pseudocounts=free.pseudocounts,
             precision=np.array(precisions),
             constant=float(free.log_constant),
-            offsets=np.array([free.offsets.get(entry, 0.0) for entry in range(self.backward.shape[1])]),
+            offsets=offsets,
+            is_measured=np.concatenate([*rows, np.zeros(len(free.bounds) - 1 - len(spec.flat.starts), bool)]),
+            variance_terms=np.array(free.variance_terms, float).reshape(-1, 6),
         )
 
     def __call__(self, free: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
@@ -82,7 +89,7 @@ class Unconstrained:
         """The mode next to the fit, and a matrix or vector of scales that makes the posterior round."""
         counts = np.full(self.backward.shape[1], self.engine.rows.weights.sum() / 4)
         counts[: self.kernel_form.bounds[-1]] = self.kernel_form.pseudocounts
-        counts[: self.size] += self.engine.expected_counts(self(self.start)[2])[1][: self.size]
+        counts[: self.size] += self.engine.information(self(self.start)[2])
         scales = (self.backward.power(2) @ counts + self.kernel_form.precision) ** -0.5
 
         def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:

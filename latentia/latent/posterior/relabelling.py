@@ -86,7 +86,12 @@ def numbered_by_prior(spec: LatentSpec, fitted: Network) -> Network:
     """The fit, with its states in the order that suits the prior best. A fit by itself numbers them by size."""
     if not isinstance(spec.prior, Mapping):
         return fitted
-    counts = [spec.responses.size * fitted.joint(node) for node in spec.nodes]
+    counts = [
+        np.zeros_like(fitted.tables[node])
+        if node in fitted.measured
+        else spec.responses.size * fitted.joint(node)
+        for node in spec.nodes
+    ]
 
     def log_density(orders: Orders) -> float:
         moved = np.concatenate(reorder_states(spec.plan, counts, orders), axis=None)

@@ -60,7 +60,8 @@ def sample_posterior(
         statistics = xr.Dataset(attrs={"sampler": "gibbs", "sweeps": sweeps})
     elif options.sweeps is not None or options.init != "fit":
         raise ValueError(
-            "sweeps and init are for Gibbs sampling. Covariates, ordered leaves and tied tables go to NUTS."
+            "sweeps and init are for Gibbs sampling. Covariates, ordered leaves, tied tables, counts and correlated "
+            "normal items go to NUTS."
         )
     else:
         from latentia.latent.posterior.nuts import sample_nuts

@@ -10,7 +10,7 @@ from scipy.special import softmax
 from latentia.core.limits import check_trace
 from latentia.data.weights import has_answer
 from latentia.diagnostics.roles import Roles
-from latentia.latent.flat_tables import FlatTables
+from latentia.latent.items import MeasuredFamily
 from latentia.latent.network import Network
 from latentia.latent.options import SamplerOptions
 from latentia.latent.posterior.names import ITEM, RESPONDENT, ROW, TERM, Names
@@ -42,11 +42,8 @@ def build_trace(
     if "lp" in statistics:
         log_prior = statistics["lp"].to_numpy() - totals
     else:
-        drawn = [node for node in range(len(spec.nodes)) if node not in spec.components]
-        entries = np.isin(np.searchsorted(spec.flat.ends, np.arange(spec.flat.size), "right"), drawn)
-        prior, flat = spec.collapsed.prior, FlatTables([spec.flat.shapes[node] for node in drawn])
-        log_prior = parameters @ (prior * entries) - flat.log_beta(prior[entries])
-        statistics["lp"] = SAMPLE, totals + log_prior - parameters @ entries
+        log_prior, log_jacobian = spec.collapsed.log_prior(parameters, spec.components)
+        statistics["lp"] = SAMPLE, totals + log_prior - log_jacobian
     statistics["total_log_likelihood"] = SAMPLE, totals
     by_chain, answered = xr.Dataset(), has_answer(spec.responses.data)[:, None]
     for name, dim, probabilities in zip(names.membership, names.latent, membership, strict=True):
@@ -85,7 +82,8 @@ def posterior_variables(spec: LatentSpec, names: Names, parameters: np.ndarray) 
         for prefix, values in read.items():
             name, dims = names.parameters[node][prefix]
             effects[name] = dims, values
-        np.exp(table, out=table)
+        if not spec.families[node].is_measured:
+            np.exp(table, out=table)
     if spec.standardising is not None:
         rows = spec.engine.rows
         logit = parameters[..., spec.flat.size :].reshape(*sample_shape, -1, spec.plan.states[0])
@@ -104,7 +102,7 @@ def posterior_variables(spec: LatentSpec, names: Names, parameters: np.ndarray) 
     for node, fixed in spec.components.items():
         tables[node] = tables[spec.parents[node][0]] @ fixed
     for node, table in enumerate(tables[1:], 1):
-        if table.shape[-1] > 1 and node in spec.parameters:
+        if table.shape[-1] > 1 and node in spec.parameters and not spec.families[node].is_measured:
             variables[names.table[node]] = names.table_dims[node], table
     return {name: ((*SAMPLE, *dims), values) for name, (dims, values) in (variables | effects).items()}
 
@@ -117,11 +115,21 @@ def drawn_networks(spec: LatentSpec, idata: xr.DataTree, count: int) -> list[Net
     total = posterior.sizes["chain"] * posterior.sizes["draw"]
     chosen = np.unique(np.arange(count) * total // count)
     names = Names(spec.check_posterior())
-    for number, (node, name, shape) in enumerate(zip(spec.nodes, names.table, spec.flat.shapes, strict=True)):
-        if (fixed := spec.components.get(number)) is not None or shape[-1] == 1:
-            arrays[node] = np.broadcast_to(1.0 if fixed is None else fixed, (len(chosen), *shape))
-        elif name not in posterior or posterior[name].shape[2:] != shape:
+
+    def drawn(name: str, shape: tuple[int, ...]) -> np.ndarray:
+        if name not in posterior or posterior[name].shape[2:] != shape:
             raise ValueError(f"idata does not come from this fit: it has no {name!r} of shape {shape}.")
+        return posterior[name].to_numpy().reshape(total, *shape)[chosen]
+
+    for number, (node, family, shape) in enumerate(
+        zip(spec.nodes, spec.families, spec.flat.shapes, strict=True)
+    ):
+        if isinstance(family, MeasuredFamily):
+            named = names.parameters[spec.plan.copies.get(number, number)].values()
+            variables = [drawn(name, tuple(len(names.coords[dim]) for dim in dims)) for name, dims in named]
+            arrays[node] = np.array([family.assemble(own, shape) for own in zip(*variables, strict=True)])
+        elif (fixed := spec.components.get(number)) is not None or shape[-1] == 1:
+            arrays[node] = np.broadcast_to(1.0 if fixed is None else fixed, (len(chosen), *shape))
         else:
-            arrays[node] = posterior[name].to_numpy().reshape(total, *shape)[chosen]
+            arrays[node] = drawn(names.table[number], shape)
     return [spec.network({node: own[draw] for node, own in arrays.items()}) for draw in range(len(chosen))]

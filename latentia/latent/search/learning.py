@@ -42,7 +42,7 @@ def learn_structure(
     clusters: Any = None,
     ordered: bool | Collection[Any] = False,
     tol: float = 1e-8,
-    levels: int | None = 3,
+    levels: int | None = None,
     kind: Any = None,
     missing: Any = None,
     layer: str | None = None,

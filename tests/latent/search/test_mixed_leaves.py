@@ -40,6 +40,9 @@ def test_the_search_recovers_mixed_leaves_with_a_shared_item(seed):
     table, kind = mixed_tree(seed)
     fit = lt.learn_structure(table, kind=kind, effort=2, random_seed=seed, progressbar=False)
     assert is_recovered(fit.structure)
+    assert sorted(
+        fit.profiles(fit.structure.parents["a normal"][0]).loc["a normal", "mean"]
+    ) == pytest.approx([100, 120], abs=2)
     assert fit.search_path["score"].iloc[-1] == pytest.approx(-fit.bic / 2)
 
 

@@ -2,12 +2,14 @@
 
     python -m benchmarks.latent_profiles [small large published recovery]
 
-The peers keep their own starts and default tolerances, which are far looser than ours. Times are of the CPU.
+The peers keep their own starts. They run to their default tolerances, which stop short of the maximum, and on the small
+table also to ours. Times are of the CPU.
 """
 
 import sys
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -20,7 +22,7 @@ from benchmarks.common import SHARED_DATA, has_shared_data
 from tests.latent.search.test_mixed_leaves import is_recovered, mixed_tree
 from tests.latent.test_measured import MAXIMA, measurements
 
-CLASSES, RESTARTS = 4, 10
+CLASSES, TOLERANCE = 4, 1e-8
 SIZES = {"small": (1000, 10), "large": (200_000, 20)}
 COVARIANCES = {"diagonal": "diag", "tied": "tied", "full": "full"}
 
@@ -40,22 +42,30 @@ def simulate(rows, items, covariance, binary=0):
     return values
 
 
+def restarts(values):
+    return 10 if len(values) < 10_000 else 3
+
+
 def ours(values, covariance):
-    settings = {"restarts": RESTARTS, "cores": 1, "random_seed": 1, "progressbar": False}
+    settings = {"restarts": restarts(values), "cores": 1, "random_seed": 1, "progressbar": False}
     return lt.fit_latent_class(values, CLASSES, covariance=covariance, **settings).log_likelihood
 
 
-def scikit_learn(values, covariance):
-    model = GaussianMixture(CLASSES, covariance_type=COVARIANCES[covariance], n_init=RESTARTS, random_state=1)
+def scikit_learn(values, covariance, tol=None):
+    model = GaussianMixture(
+        CLASSES, covariance_type=COVARIANCES[covariance], n_init=restarts(values), random_state=1
+    )
+    model.set_params(**({"tol": tol, "max_iter": 5000} if tol else {}))
     return model.fit(values).score(values) * len(values)
 
 
-def stepmix(values, _):
+def stepmix(values, _, tol=None):
     from stepmix import StepMix
 
     half = values.shape[1] // 2
     parts = {"a": {"model": "binary", "n_columns": half}, "b": {"model": "gaussian_diag", "n_columns": half}}
-    model = StepMix(CLASSES, measurement=parts, n_init=RESTARTS, random_state=1, progress_bar=0)
+    model = StepMix(CLASSES, measurement=parts, n_init=restarts(values), random_state=1, progress_bar=0)
+    model.set_params(**({"abs_tol": tol} if tol else {}))
     return model.fit(values).score(values) * len(values)
 
 
@@ -63,8 +73,8 @@ def clocked(function, values, covariance):
     """The least time of a few calls, after one that loads the code."""
     seconds = []
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
-        function(values[:500], covariance)
-        for _ in range(3 if len(values) < 10_000 else 1):
+        function(values[:100], covariance)
+        for _ in range(2 if len(values) < 10_000 else 1):
             start = time.process_time()
             value = function(values, covariance)
             seconds.append(time.process_time() - start)
@@ -75,12 +85,12 @@ def race(size):
     rows, items = SIZES[size]
     for peer, covariance in [*((scikit_learn, own) for own in COVARIANCES), (stepmix, "diagonal")]:
         values = simulate(rows, items, covariance, binary=items // 2 * (peer is stepmix))
-        (seconds, value), (theirs, their_value) = (clocked(own, values, covariance) for own in (ours, peer))
-        print(
-            f"{rows:,} x {items}, {covariance}: {seconds:.3f} s against {theirs:.3f} s for {peer.__name__}, "
-            f"{theirs / seconds:.1f} times; log L {value:.2f} against {their_value:.2f}",
-            flush=True,
-        )
+        seconds, value = clocked(ours, values, covariance)
+        print(f"{rows:,} x {items}, {covariance}: {seconds:.3f} s, log L {value:.2f}")
+        for tol in [None, TOLERANCE / rows][: 2 if size == "small" else 1]:
+            theirs, value = clocked(partial(peer, tol=tol), values, covariance)
+            name = f"{peer.__name__}, to {'our' if tol else 'its'} tolerance"
+            print(f"  {name}: {theirs:.3f} s, log L {value:.2f}: {theirs / seconds:.1f} times", flush=True)
 
 
 def published():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import prod
 
 import numpy as np
 
@@ -25,7 +26,7 @@ PILOT_ROWS_PER_PARAMETER, LEAST_PILOT_ROWS = 50, 5000
 
 def run_restarts(engine: Engine, options: EMOptions, rng: np.random.Generator) -> list[Run]:
     """Rank runs of EM from random starts. A best value that seldom recurs is a sign of better ones near it."""
-    size = max(LEAST_PILOT_ROWS, PILOT_ROWS_PER_PARAMETER * int(np.prod(max(engine.shapes, key=np.prod))))
+    size = max(LEAST_PILOT_ROWS, PILOT_ROWS_PER_PARAMETER * max(map(prod, engine.shapes)))
     if (
         engine.program.measured is not None
         and not len(engine.rows.design)
@@ -98,7 +99,7 @@ def _seed_means(engine: Engine, run: Run, rng: np.random.Generator) -> None:
             (engine.rows.cells[[line[leaves[n].column] for n in families]] - centres) / spreads
         )
         shape, distances, chosen = engine.plan.shape(group.parents), np.ones(points.shape[1]), []
-        for number in range(np.prod(shape)):
+        for number in range(prod(shape)):
             chances = (engine.rows.weights * (distances + 1e-12)).cumsum()
             chosen.append(np.searchsorted(chances, rng.random() * chances[-1]))
             latest = ((points - points[:, chosen[-1:]]) ** 2).sum(axis=0)

@@ -20,6 +20,9 @@ SEARCH_TOLERANCE, TOLERANCE_PER_RESPONDENT = 0.02, 2e-7
 # Passes of EM for a round of a knockout, a region and a whole model. More miss fewer slow risers, at more cost.
 ROUND_PASSES, LOCAL_PASSES, WHOLE_PASSES = 7, 60, 200
 SOFTENING = 0.02  # The uniform share in a perturbed table. More frees its zeros sooner, but forgets more.
+LEAST_LOG_RATIO = (
+    -115.0
+)  # Between two densities of a cell. With less, a few shared parents' messages underflow.
 
 
 class Perturbation(NamedTuple):
@@ -47,7 +50,7 @@ class Fitter:
         )
         logs[np.isnan(logs)] = 0.0
         peaks = logs.max(axis=0)
-        return np.exp(np.maximum(logs - peaks, -230.0)), peaks  # The floor keeps quotients finite.
+        return np.exp(np.maximum(logs - peaks, LEAST_LOG_RATIO)), peaks
 
     def check(self) -> None:
         """Raise KeyboardInterrupt after Ctrl-C, and TimeoutError after the deadline."""

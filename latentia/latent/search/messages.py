@@ -50,7 +50,8 @@ class Messages:
                 self.shared[item] = {}
                 for axis, parent in enumerate(parents):
                     others = tuple(other for other in range(len(parents)) if other != axis)
-                    self.shared[item][parent] = message = (without * factor).sum(others) / without.sum(others)
+                    message = (without / without.sum(others, keepdims=True) * factor).sum(others)
+                    self.shared[item][parent] = message
                     tree.soft[parent] = _scaled(tree.soft.get(parent, 1) * message)
         return tree
 

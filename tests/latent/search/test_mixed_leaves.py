@@ -5,6 +5,11 @@ import pandas as pd
 import pytest
 
 import latentia as lt
+from latentia.data.encoding import EncodingOptions
+from latentia.latent.responses import Responses
+from latentia.latent.search.fitter import Fitter
+from latentia.latent.search.messages import Messages
+from latentia.latent.search.start import given
 
 
 def mixed_tree(seed, n=1000):
@@ -49,3 +54,13 @@ def test_the_search_recovers_mixed_leaves_with_a_shared_item(seed):
 def test_the_search_finds_nothing_in_noise():
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(72, 8)))
     assert max(lt.learn_structure(table, random_seed=0, progressbar=False).structure.states.values()) == 1
+
+
+def test_a_shared_item_far_from_most_states_sends_finite_messages():
+    table, kind = mixed_tree(0, n=200)
+    a, b = (table[f"{name} normal"].fillna(110) > 110 for name in "ab")
+    table["shared"] = 100.0 * a + 300.0 * b + np.random.default_rng(0).normal(size=200)
+    parents = {item: ["B" if item[0] in "bc" else "A"] for item in table} | {"B": ["A"], "shared": ["A", "B"]}
+    fitter = Fitter(Responses.read(table, EncodingOptions(None, kind)))
+    model = given(fitter, lt.Structure({"A": 2, "B": 2}, parents), np.random.default_rng(0))
+    assert all(message.min() > 1e-60 for message in Messages(fitter, model).shared[0].values())

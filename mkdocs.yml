@@ -13,6 +13,7 @@ nav:
       - Comparing models: notebooks/5-comparing-models.md
       - A survey study: notebooks/6-a-survey-study.md
   - Models:
+      - groups.md
       - biclusters.md
       - joint-biclusters.md
       - latent-classes.md

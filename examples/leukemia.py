@@ -5,23 +5,22 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import comb
 
 import latentia as lt
+from latentia.studies.sensitivities import adjusted_rand_index
 
 table, diagnoses = lt.datasets.armstrong()
 logs = np.log(table.clip(lower=100))
-found = lt.find_biclusters(logs[lt.top_variable(logs, n=500)], random_seed=1)
-counts = pd.crosstab(diagnoses, found.labels)
+logs = logs[lt.top_variable(logs, n=500)]
 
-together, by_diagnosis, by_group = (
-    comb(n.to_numpy(), 2).sum() for n in (counts, counts.sum(axis=1), counts.sum(axis=0))
-)
-by_chance = by_diagnosis * by_group / comb(len(table), 2)
-rand_index = (together - by_chance) / ((by_diagnosis + by_group) / 2 - by_chance)
-print(found, counts, f"Adjusted Rand index (-1, no bicluster, as one group): {rand_index:.2f}", sep="\n\n")
+groups = lt.fit_biclusters(logs, random_seed=1)
+by_paper = lt.find_biclusters(logs, background="shared", random_seed=1)
+print(groups)
+for name, result in {"fit_biclusters": groups, "The method of Sheng et al. (2003)": by_paper}.items():
+    print(f"\n{name}: adjusted Rand index {adjusted_rand_index(diagnoses, result.labels):.2f}")
+    print(pd.crosstab(diagnoses, result.labels))
 
 path = Path(sys.argv[1] if sys.argv[1:] else "leukemia.png")
 path.parent.mkdir(parents=True, exist_ok=True)
-found.plot().savefig(path, dpi=110)
-print(f"Wrote {path}")
+groups.plot(annotations=diagnoses).savefig(path, dpi=110)
+print(f"\nWrote {path}")

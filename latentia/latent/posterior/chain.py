@@ -6,7 +6,7 @@ Liu, J. S. (1994). The collapsed Gibbs sampler in Bayesian computations with app
 problem. Journal of the American Statistical Association 89, 958-966.
 """
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 

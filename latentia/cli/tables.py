@@ -46,7 +46,11 @@ def latent_tables(fit: Any, fits: list[Any]) -> Tables:
     yield "labels", _joined(labels, ["row", "latent", "state", "probability"])
     yield "membership", _joined(membership, ["row", "latent", "state", "probability"])
     yield "sizes", _joined(sizes, ["latent", "state", "size"])
-    yield "profiles", _joined(profiles, ["latent", "state", "item", "level", "probability"])
+    shares = _joined(profiles, ["latent", "state", "item", "level", "probability"])
+    if (is_number := shares["item"].isin(list(fit.network.measured))).any():
+        values = shares["probability"]
+        shares = shares.assign(probability=values.mask(is_number), value=values.where(is_number))
+    yield "profiles", shares
     if fit.search_path is None:
         effects = [] if fit.coefficients is None else [_long(fit.coefficients, "term", "state", "log_odds")]
         yield "coefficients", _joined(effects, ["term", "state", "log_odds"])

@@ -94,7 +94,10 @@ class KnownGroups:
             raise ValueError(
                 f"Rename the columns {some(columns[columns.duplicated()])}: the groups need those names."
             )
-        numbers: dict[str, Any] = {"unbinned": self.columns_of(own.unbinned), "counts": self.columns_of(own.counts)}
+        numbers: dict[str, Any] = {
+            "unbinned": self.columns_of(own.unbinned),
+            "counts": self.columns_of(own.counts),
+        }
         encoding = replace(own.take(self.sources), columns=columns, **numbers)
         is_own = (self.places[:, self.sources] == np.arange(len(columns)))[self.of(design)]
         codes = np.where(is_own, data.codes[:, self.sources], np.int8(-1))

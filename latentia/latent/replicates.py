@@ -7,6 +7,7 @@ import pandas as pd
 
 from latentia.core.checks import check_count
 from latentia.core.limits import check_cells
+from latentia.data.encoding import Encoded
 from latentia.latent.estimate import LatentEstimate
 from latentia.latent.network import Network
 
@@ -52,15 +53,20 @@ def simulate(
     return pd.DataFrame(columns, index=rows)
 
 
-def replicate(fit: LatentEstimate, network: Network, rng: np.random.Generator) -> np.ndarray:
-    """Codes for each respondent, missing where theirs are. Covariates count only if `network` has a logit."""
+def replicate(fit: LatentEstimate, network: Network, rng: np.random.Generator) -> Encoded:
+    """Cells for each respondent, missing where theirs are. Covariates count only if `network` has a logit."""
     rows = fit.spec.responses.respondents
     design = fit.covariates.design[rows] if fit.covariates and network.logit is not None else None
     drawn = network.draw(len(rows), design, rng)
+    values = None
+    if fit.data.values is not None:
+        values = np.column_stack([drawn[item] for item in network.measured])
+        values = np.where(np.isnan(fit.data.values[rows]), np.nan, values)
     for item, family in network.measured.items():
         drawn[item] = np.searchsorted(family.edges, drawn[item])
     codes = np.column_stack([drawn[item] for item in fit.data.columns]).astype(np.int8)
-    return np.where(fit.data.codes[rows] < 0, np.int8(-1), codes)
+    codes[fit.data.codes[rows] < 0] = -1
+    return Encoded(codes, pd.RangeIndex(len(rows)), fit.data.encoding, values)
 
 
 def pair_dependence(
@@ -80,7 +86,9 @@ def pair_dependence(
     count = int(
         np.clip(MOST_REPLICATED_CELLS // ((len(rows) + 5000) * max(len(pairs), len(levels))), 40, 200)
     )
-    replicates = [dependence(replicate(fit, own, rng)) for own in drawn_networks(fit.spec, idata, count)]
+    replicates = [
+        dependence(replicate(fit, own, rng).codes) for own in drawn_networks(fit.spec, idata, count)
+    ]
     names = pd.Index([(fit.data.columns[a], fit.data.columns[b]) for a, b in pairs], tupleize_cols=False)
     return pd.Series(dependence(fit.data.codes[rows]), names, dtype=float), np.array(replicates)
 

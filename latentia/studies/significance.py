@@ -16,7 +16,7 @@ from latentia.bicluster.spec import BiclusterSpec
 from latentia.bicluster.table import BiclusterTable
 from latentia.core.checks import check_count
 from latentia.core.result import Result, Summary
-from latentia.data.encoding import Encoded, EncodingOptions, Kind
+from latentia.data.encoding import EncodingOptions, Kind
 from latentia.data.table import in_layer
 from latentia.latent.em import fit_structure
 from latentia.latent.replicates import replicate
@@ -218,7 +218,7 @@ def _ratio(smaller: LatentFit, larger: LatentFit) -> float:
 
 def _replicate_ratio(smaller: LatentFit, larger: LatentFit, restarts: int, seed: int) -> float:
     rng, rows = np.random.default_rng(seed), smaller.spec.responses.respondents
-    data = Encoded(replicate(smaller, smaller.network, rng), pd.RangeIndex(len(rows)), smaller.data.encoding)
+    data = replicate(smaller, smaller.network, rng)
     labels, options = smaller.data.rows[rows], {"restarts": restarts, "tol": REPLICATE_TOLERANCE}
 
     if smaller.groups and smaller.covariates:
@@ -227,7 +227,7 @@ def _replicate_ratio(smaller: LatentFit, larger: LatentFit, restarts: int, seed:
     def refit(fit: LatentFit) -> LatentFit:
         design = fit.covariates.design[fit.data.rows.get_indexer(labels), 1:] if fit.covariates else None
         own: dict[str, Any] = {"covariates": design, "ordered": list(fit.ordered), **options}
-        own["dependent"], table = fit.dependent, data
+        own["dependent"], own["covariance"], table = fit.dependent, fit.covariance, data
         if fit.groups and design is not None:
             table = fit.groups.split(data, np.insert(design, 0, 1, axis=1))
         return fit_structure(table, fit.structure, random_seed=rng, progressbar=False, **own)

@@ -76,6 +76,19 @@ def test_finding_no_bicluster_is_a_result(run, without_figure):
     assert len(found) == 0 and csv["rows"].empty and csv["labels"]["bicluster"].eq(-1).all()
 
 
+def test_profiles_of_measurements_and_counts_are_in_their_own_units(run):
+    rng, state = np.random.default_rng(0), np.arange(200) % 2
+    pd.DataFrame({"size": rng.normal(50 + 10 * state), "visits": rng.poisson(2 + 6 * state)}).to_csv(
+        "mixed.csv"
+    )
+    assert (
+        run("classes mixed.csv --classes 2 --kind visits=counts --covariance tied --out out --quiet")[0] == 0
+    )
+    profiles = pd.read_csv("out/profiles.csv")
+    assert sorted(profiles.query("level == 'mean'")["value"]) == pytest.approx([2, 8, 50, 60], abs=0.6)
+    assert profiles["probability"].isna().all()
+
+
 def test_a_range_of_classes_keeps_the_lowest_bic(run):
     status, out, _ = run("classes ratings.csv --classes 2-4 --cores 1 --out out")
     fit, csv = written("out", "classes")

@@ -212,6 +212,14 @@ def test_what_cannot_be_fitted_is_refused(options, message):
         lt.fit_latent_class(mixed_table(), **options)
 
 
+def test_the_studies_take_measurements_and_counts():
+    table = mixed_table(150)[["x", "y", "n", "c"]]
+    one, two = (lt.fit_latent_class(table, k, kind=KIND, covariance="tied", **QUIET) for k in (1, 2))
+    assert lt.bootstrap_test(one, two, 9, restarts=2, **QUIET).p_value == 0.1
+    study = lt.cross_validate(table, lt.fit_latent_class, classes=1, kind=KIND, covariance="tied", **QUIET)
+    assert 0 < one.log_likelihood - study.log_prob < 2 * one.n_parameters
+
+
 def test_fits_to_bins_and_to_values_are_not_compared():
     fits = [
         lt.fit_latent_class(mixed_table()[["x", "y", "z"]], 2, levels=levels, **QUIET) for levels in (None, 5)

@@ -49,7 +49,7 @@ def test_replicates_keep_the_gaps_and_the_covariates():
     table = lt.datasets.cheating().dropna().astype(float)
     table.iloc[::7, 0] = np.nan
     one, two = (lt.fit_latent_class(table, k, covariates=["GPA"], restarts=2, **SEEDED) for k in (1, 2))
-    codes = replicate(two, two.network, np.random.default_rng(1))
+    codes = replicate(two, two.network, np.random.default_rng(1)).codes
     assert ((codes < 0) == (two.data.codes < 0)).all()
     assert lt.bootstrap_test(one, two, 4, restarts=2, **SEEDED).p_value == 0.2
 

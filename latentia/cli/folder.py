@@ -10,7 +10,7 @@ from pathlib import Path
 _LATENT = ("fit", "labels", "membership", "sizes", "profiles")
 _TABLES = {
     "biclusters": ("biclusters", "labels", "rows", "columns", "patterns"),
-    "classes": (*_LATENT, "coefficients"),
+    "classes": (*_LATENT, "coefficients", "estimates"),
     "structure": (*_LATENT, "edges", "search_path"),
 }
 

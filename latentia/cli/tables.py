@@ -1,6 +1,7 @@
 """A result as tidy tables: one observation to a line, under headers that never depend on the data."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from latentia.bicluster.likelihoods import explains_measurements
 
 type Tables = Iterator[tuple[str, pd.DataFrame]]
 
+_ESTIMATES = ["quantity", "state", "item", "level", "estimate", "se", "low", "high"]
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 _NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I | re.A)
 
@@ -54,9 +56,20 @@ def latent_tables(fit: Any, fits: list[Any]) -> Tables:
     if fit.search_path is None:
         effects = [] if fit.coefficients is None else [_long(fit.coefficients, "term", "state", "log_odds")]
         yield "coefficients", _joined(effects, ["term", "state", "log_odds"])
+        yield "estimates", _joined(_design_estimates(fit), _ESTIMATES)
     else:
         yield "edges", fit.edges().rename(columns={"mutual information": "mutual_information"})
         yield "search_path", fit.search_path.reset_index()
+
+
+def _design_estimates(fit: Any) -> list[pd.DataFrame]:
+    """Only for a survey, as errors can take longer than the fit. A model with none still gets its other files."""
+    if fit.spec.responses.is_survey:
+        try:
+            return [fit.estimates()]
+        except ValueError as error:
+            warnings.warn(f"estimates.csv has only its header. {error}", stacklevel=1)
+    return []
 
 
 def fit_figures(fits: list[Any], kept: Any) -> pd.DataFrame:
@@ -78,7 +91,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 
 def _as_text(label: Any) -> str:
-    text = str(label)
+    text = "" if label is None else str(label)
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 

@@ -88,7 +88,11 @@ def plot_estimates(lines: pd.DataFrame, sizes: pd.Series, level: float) -> Figur
         if quantity == "probability":
             axes.set_ylim(-0.02, 1.02)
     labels = [state_label(sizes, state) for state in range(len(sizes))]
-    figure.legend(panels[0].lines, labels, loc="outside upper center", ncols=3, frameon=False, fontsize=9)
+    across = max(1, int(13 * figure.get_figwidth() / (max(map(len, labels)) + 7)))  # 13 letters to an inch
+    across = -(-len(labels) // -(-len(labels) // across))
+    figure.legend(
+        panels[0].lines, labels, loc="outside upper center", ncols=across, frameon=False, fontsize=9
+    )
     return figure
 
 

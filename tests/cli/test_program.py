@@ -125,6 +125,16 @@ def test_sampling_weights_and_a_row_with_no_answer(run, without_figure, command)
     assert "--sampling-weights" in run(f"{command} --weights wt --sampling-weights wt")[2]
 
 
+def test_strata_and_clusters_give_estimates_with_errors(run, without_figure):
+    table = lt.datasets.carcinoma().reset_index(drop=True)
+    table.assign(area=table.index % 4, school=table.index % 5).to_csv("in.csv", index=False)
+    assert run(f"classes in.csv {QUICK} --strata area --clusters school --out out")[0] == 0
+    fit, csv = written("out", "classes")
+    assert len(fit.data.columns) == 7 and "4 strata; 20 clusters" in repr(fit)
+    np.testing.assert_allclose(csv["estimates"]["se"], fit.estimates()["se"])
+    assert "--clusters names columns" in run("classes in.csv --clusters psu")[2]
+
+
 def test_structure(run):
     assert run("structure ratings.csv --effort 1 --seed 2 --out out")[0] == 0
     fit, csv = written("out", "structure")

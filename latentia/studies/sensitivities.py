@@ -85,7 +85,7 @@ def sensitivity(
     vary : dict, optional
         From an argument of `analysis` to the values to try. For a latent model, "prior" is the pseudocount of
         `fit.sample`, and the groups are then the root's by posterior probability. By default, three values of
-        each pseudocount and, for measurements, 2 to 5 levels.
+        each pseudocount and, for binned measurements, 2 to 5 levels.
     executor, cores
         As for `compare`.
     **options

@@ -93,7 +93,12 @@ def samples():
             read("subtypes/cell_lines_labels.csv")["type"],
             {},
         ),
-        "stem cells": (stem, stem, known["celltype"], {"biclusters": 3, "covariates": study}),
+        "stem cells": (
+            stem,
+            stem - stem.groupby(study).transform("mean"),
+            known["celltype"],
+            {"biclusters": 3, "covariates": study},
+        ),
     }
     for name, (table, for_peers, truth, options) in cases.items():
         lines = [beside_peers(for_peers, truth, fit(table, seed=seed, **options).labels) for seed in range(3)]

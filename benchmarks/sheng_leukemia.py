@@ -40,7 +40,7 @@ def main():
     study("Ceiling 16,000", most_variable(table, 16_000), diagnoses, "shared")
     logs = np.log(table.clip(100, 16_000))
     study(
-        "Ceiling 16,000, logs, 500 genes, the default model",
+        "Ceiling 16,000, logs, 500 genes, totals",
         logs[lt.top_variable(logs, 500)],
         diagnoses,
         "totals",

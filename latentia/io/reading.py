@@ -1,4 +1,4 @@
-"""Read a file, as it was saved, into a DataFrame."""
+"""Read a file, as it was saved, into a table."""
 
 import gzip
 import os
@@ -30,10 +30,21 @@ from latentia.io.formats import read_cls, stated_layout, without_annotations
 from latentia.io.layouts import Layout, delimited_layout
 from latentia.io.parsing import Body
 from latentia.io.remarks import check_positions, check_remarks
+from latentia.io.single_cell import read_10x, read_h5ad
 from latentia.io.sources import TextSource, text_source
+from latentia.io.typed_files import TypedFile, read_parquet, read_spss, read_stata
 from latentia.io.workbooks import workbook_source
 
-_GZIP, _XLSX, _XLS = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_GZIP, _XLSX, _XLS, _HDF5 = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x89HDF"
+_TYPED = {
+    ".parquet": read_parquet,
+    ".pq": read_parquet,
+    ".sav": read_spss,
+    ".zsav": read_spss,
+    ".dta": read_stata,
+}
+_ANNOTATED = {".h5ad": read_h5ad, ".mtx": read_10x}
+_UTF8 = "utf-8-sig"
 
 
 def read_table(
@@ -49,9 +60,9 @@ def read_table(
     categorical: str | Iterable[str] = (),
     drop: str | Iterable[str] | Literal[False] = (),
     sheet: str | int | None = None,
-    encoding: str = "utf-8-sig",
-) -> pd.DataFrame:
-    """Read CSV or TSV (gzipped or not), Excel, GCT, RES, a GEO series matrix, or CLS labels.
+    encoding: str = _UTF8,
+) -> Any:
+    """Read CSV, TSV, Excel, Parquet, SPSS, Stata, GCT, RES, CLS, a GEO series matrix, .h5ad or a 10x folder.
 
     An ordinary file needs no options. Where a file is ambiguous, the error names the one that settles it.
 
@@ -80,31 +91,57 @@ def read_table(
     sheet : str or int, optional
         The name or position of a workbook's sheet. By default the one that holds a table.
     encoding : str
-        The text encoding: UTF-8, with or without a byte order mark, by default.
+        The text encoding: UTF-8, with or without a byte order mark, by default. SPSS and Stata files state theirs.
 
     Returns
     -------
-    DataFrame
+    DataFrame or AnnData
         Oriented as in the file, with names as text. Expression files have genes as rows: pass ``table.T``
-        to group the samples.
+        to group the samples. An .h5ad file or a 10x folder gives an AnnData, with cells as rows.
 
     Raises
     ------
     ValueError
         If the file is damaged, ambiguous or over a limit. The message says where, and what to change.
+    ImportError
+        If the format's library is not installed. The message names it.
     """
     path = Path(path).expanduser()
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ','; got {decimal!r}.")
     if sep is not None and (len(sep) != 1 or not sep.isascii() or sep in '"\r\n'):
         raise input_error(Argument("sep"), f" must be one character, such as ';' or '\\t'; got {sep!r}.")
-    if path.exists() and not path.is_file():
-        raise ValueError(f"{path} is a folder or a pipe, not a file.")
-    with path.open("rb") as file:
-        magic = file.read(4)
+    path.stat()  # an absent file is named as such, whatever its format
+    if not (path.is_file() or path.is_dir()):
+        raise ValueError(f"{path} is a pipe or a device, not a file.")
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     mark: str | None = decimal
+    dropped = [] if drop is False else list(as_missing(drop))
+    own_encoding = None if encoding == _UTF8 else encoding
     try:
+        if suffix in _TYPED or suffix in _ANNOTATED or path.is_dir():
+            _refuse(
+                header=header,
+                skip_lines=skip_lines,
+                keep_lines=keep_lines,
+                sep=sep,
+                decimal=decimal,
+                sheet=sheet,
+            )
+            if path.suffix.lower() == ".gz" and suffix != ".mtx":
+                raise ValueError(f"A {suffix} file cannot be read while it is gzipped. Unpack it first.")
+            if suffix in _TYPED:
+                typed = _TYPED[suffix](path, own_encoding)
+                return _typed_rows(typed, index_col, as_missing(missing), as_missing(categorical), dropped)
+            _refuse(index_col=index_col, missing=missing, categorical=categorical, encoding=own_encoding)
+            return _without_variables(_ANNOTATED.get(suffix, read_10x)(path), dropped)
+        with path.open("rb") as file:
+            magic = file.read(4)
+        if magic == _HDF5:
+            raise ValueError(
+                "Of HDF5 files, only an AnnData named .h5ad is a table. For Cell Ranger's .h5, read the folder "
+                "of the same name; for a saved result, use lt.load."
+            )
         if magic in (_XLSX, _XLS):
             (source, mark), sep = workbook_source(path, sheet, decimal, zipped=magic == _XLSX), ","
         elif sheet is not None:
@@ -121,7 +158,6 @@ def read_table(
                 return read_cls("".join(lines))
         layout = stated_layout(head, suffix) or without_annotations(delimited_layout(head, sep, header))
         # A column that is to be dropped is taken as typed, so that nothing in it can be refused.
-        dropped = [] if drop is False else list(as_missing(drop))
         as_typed = (*as_missing(categorical), *dropped)
         table = _read_rows(
             source, head, layout, index_col, mark, as_missing(missing), as_typed, as_missing(keep_lines)
@@ -145,6 +181,58 @@ def read_table(
     except ValueError as error:
         raise input_error(f"{path.name}: ", message_of(error)) from None
     return table
+
+
+def _refuse(**options: Any) -> None:
+    for name, value in options.items():
+        if as_missing(value):
+            raise input_error(Argument(name), " does not apply to this format, which states its own layout.")
+
+
+def _without_variables(adata: Any, dropped: list[Any]) -> Any:
+    if absent := [name for name in dropped if name not in adata.var_names]:
+        raise ValueError(f"There is no column {absent[0]!r}. The columns are {some(adata.var_names)}.")
+    return adata[:, ~adata.var_names.isin(dropped)].copy() if dropped else adata
+
+
+def _typed_rows(
+    file: TypedFile,
+    index_col: str | int | None,
+    missing: tuple[Any, ...],
+    categorical: tuple[Any, ...],
+    dropped: list[Any],
+) -> pd.DataFrame:
+    """The rows are named as those of a text file are, unless the file has an index."""
+    names = dict(enumerate(file.frame.columns))
+    as_typed, gone = ({_position(names, name) for name in given} for given in (categorical, dropped))
+    index = None if index_col is None or index_col is False else _position(names, index_col)
+    kept = [p for p in names if p not in gone or p == index]
+    frame = file.frame.set_axis(list(names), axis=1)[kept]
+    if frame.empty:
+        raise ValueError(f"The table is empty: it has {len(frame):,} rows and {len(kept):,} columns.")
+    for p, dtype in frame.dtypes.items():
+        if dtype == np.dtype(object) and frame[p].map(pd.api.types.is_list_like).any():
+            fault = f"The column {names[p]!r} holds lists or records, not single values. Pass "
+            raise input_error(fault, Argument("drop", names[p]), ".")
+        if p != index and (missing or p in as_typed or names[p] in file.labels):
+            frame[p] = file.column(names[p], missing, p in as_typed)
+    if index_col is None and frame.index.name is None and frame.index.dtype.kind == "i":
+        may_be_id = (p for p, dtype in frame.dtypes.items() if dtype == "str" or says_id(names[p]))
+        candidates = [
+            p
+            for p in may_be_id
+            if p not in as_typed and _may_name_rows(names[p], _filled(frame[p].iloc[:100]))
+        ]
+        index = _id_position(frame, names, candidates)
+        index = _serial_position(frame, names) if index is None else index
+    if index is not None:
+        labels = frame.pop(index)
+        frame.index = _row_names(labels.astype(float if labels.dtype.kind == "f" else object)).rename(
+            names[index]
+        )
+    elif index_col is False:
+        frame = frame.reset_index(drop=True)
+    return frame.set_axis(file.frame.columns[frame.columns], axis=1)
 
 
 def _read_rows(

@@ -7,7 +7,6 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ import pandas as pd
 from latentia.core import limits
 from latentia.core.wording import Argument, input_error
 from latentia.data.cells import decimal_mark, tidy
+from latentia.io.extras import library
 from latentia.io.sources import TextSource
 
 type Sheets = dict[str, Callable[[], Iterable[Sequence[Any]]]]
@@ -26,11 +26,7 @@ def workbook_source(
     path: Path, sheet: str | int | None, decimal: str | None, *, zipped: bool
 ) -> tuple[TextSource, str]:
     """One line for each row of the sheet, and the decimal mark that its numbers are written with."""
-    engine = "openpyxl" if zipped else "xlrd"
-    try:
-        import_module(engine)
-    except ImportError as error:
-        raise ImportError(f"Reading {path.name} needs {engine}: pip install {engine}") from error
+    library("openpyxl" if zipped else "xlrd", "excel", path)
     try:
         with ExitStack() as stack, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # of styles and other parts that go unread

@@ -12,7 +12,8 @@ from scipy.special import expit, softmax
 from latentia.bicluster import figures
 from latentia.bicluster.correlated.classifier import Classifier
 from latentia.bicluster.found import FoundBicluster
-from latentia.bicluster.markers import markers
+from latentia.bicluster.markers import contrasts, markers
+from latentia.bicluster.values import Values, has_values
 from latentia.core.result import Result, Summary
 from latentia.data.annotating import annotate
 from latentia.data.encoding import Encoded
@@ -149,10 +150,15 @@ class BiclusterResult(Result):
     def annotate(self, adata: Any, key: str = "latentia") -> None:
         """Write `labels` into ``adata.obs[key]``, `membership` into ``obsm[key]`` and the markers into `varm`.
 
-        ``varm[key]`` is `column_membership`. Groups are named by text, "0", "1", ..., and "-1" is none. Rows and
-        columns are matched by name, and those that were not fitted are NaN.
+        ``varm[key]`` is `column_membership`, and ``varm[key + "_effect"]`` has every column's effect, as in `markers`.
+        Groups are named by text, "0", "1", ..., and "-1" is none. Rows and columns are matched by name, and those
+        that were not fitted are NaN.
         """
-        annotate(adata, key, {"": (self.labels, self.membership)}, {"": self.column_membership})
+        by_column = {"": self.column_membership}
+        if has_values(self):
+            effects = contrasts(self, Values.of(self))[0].effect
+            by_column["_effect"] = pd.DataFrame(effects.T, self.data.columns)
+        annotate(adata, key, {"": (self.labels, self.membership)}, by_column)
 
     def sample(self, draws: int = 1000, chains: int = 4, **options: Any) -> xr.DataTree:
         """More draws of `model` through `pm.sample`; see `FoundBicluster.sample`."""

@@ -38,6 +38,9 @@ def test_annotations_go_by_name_and_survive_a_file(table, found, tmp_path):
     assert labels[table.index].astype(int).tolist() == found.labels.tolist()
     np.testing.assert_array_equal(adata.obsm["latentia"].loc[table.index], found.membership)
     np.testing.assert_array_equal(adata.varm["latentia"].loc[table.columns], found.column_membership)
+    inside = found.labels == 0
+    effects = adata.varm["latentia_effect"].loc[table.columns, "0"]
+    np.testing.assert_allclose(effects, table[inside].mean() - table[~inside].mean(), atol=1e-6)
     assert adata.varm["latentia"].loc["other"].isna().all()
 
 

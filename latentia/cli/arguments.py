@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from latentia import __version__
 from latentia.cli.messages import one_line
 
+MASKING_BACKGROUNDS = ("totals", "column", "shared")
 _KINDS = ("codes", "measurements", "counts")
 
 
@@ -66,7 +67,9 @@ class _Flags:
 
 
 def _add_run_flags(add: _Flags) -> None:
-    add.value("file", "FILE", "CSV or TSV (gzipped or not), Excel, GCT, RES or a GEO matrix", Path)
+    add.value(
+        "file", "FILE", "CSV, TSV, Excel, Parquet, SPSS, Stata, GCT, RES, GEO, .h5ad or a 10x folder", Path
+    )
     add.value("--out", "DIR", "write the result, CSV tables and a figure to this folder", _folder)
     add.switch("--overwrite", "replace files of the same names in that folder")
     add.value("--seed", "N", "one seed gives one result (default: 0)", _whole, default=0)
@@ -81,12 +84,23 @@ def _add_encoding_flags(add: _Flags) -> None:
 
 
 def _add_bicluster_flags(add: _Flags) -> None:
-    add.count("--max-biclusters", "stop after this many")
-    add.count("--draws", "of each chain, for each bicluster (default: 500)")
+    add.count("--biclusters", "their number (default: inferred, and it may be none)")
+    add.switch("--overlap", "let a row be in several biclusters")
+    add.value(
+        "--background",
+        "NAME",
+        "independent or correlated columns (default: by a test); totals, column or shared imply --masking",
+        choices=("independent", "correlated", *MASKING_BACKGROUNDS),
+    )
+    add.repeated("--covariates", "COLUMN", "what may shift any column without making a group, such as batch")
     add.repeated("--query", "ROW", "search only around this row")
+    add.value("--annotations", "FILE", "a table about the rows, for the figure and for --covariates", _file)
+    add.repeated("--track", "COLUMN", "draw this beside the rows (default: all the annotations)")
+    add.switch("--masking", "find biclusters one after another, as Sheng, Moreau and De Moor did")
+    add.count("--max-biclusters", "stop after this many; implies --masking")
+    add.count("--draws", "of each chain (default: by the model)")
     add.value("--threshold", "P", "members have a probability above this (default: 0.5)", float)
-    add.choice("--likelihood", ("categorical", "normal"), "normal does no binning (default: categorical)")
-    add.choice("--background", ("totals", "column", "shared"), "the model of the rest (default: totals)")
+    add.choice("--likelihood", ("categorical", "normal"), "normal does no binning (default: by the table)")
 
 
 def _add_class_flags(add: _Flags) -> None:
@@ -137,6 +151,7 @@ def _add_reading_flags(add: _Flags) -> None:
     drop("--no-drop", dest="drop", action="store_false", default=None, help="keep the places of genes")
     add.switch("--number-repeats", "tell repeated names apart as NAME, NAME (2), ...")
     add.value("--sheet", "NAME", "the sheet of a workbook")
+    add.value("--layer", "NAME", "the layer of an .h5ad file (default: its X)")
     add.value("--encoding", "NAME", "such as cp1252 or utf-16 (default: UTF-8)", _encoding)
 
 
@@ -177,6 +192,10 @@ def _encoding(name: str) -> str:
     except LookupError:
         raise ArgumentTypeError(f"there is no text encoding {name!r}") from None
     return codecs.lookup(name).name
+
+
+def _file(text: str) -> Path:
+    return Path(text).expanduser()
 
 
 def _folder(text: str) -> Path:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 _LATENT = ("fit", "labels", "membership", "sizes", "profiles")
 _TABLES = {
-    "biclusters": ("biclusters", "labels", "rows", "columns", "patterns"),
     "classes": (*_LATENT, "coefficients", "estimates"),
+    "biclusters": ("biclusters", "labels", "rows", "columns", "patterns", "markers", "number_probability"),
     "structure": (*_LATENT, "edges", "search_path"),
 }
 
@@ -21,6 +21,7 @@ class Folder:
     command: str
     source: Path
     overwrite: bool
+    annotations: Path | None = None
 
     @property
     def names(self) -> list[str]:
@@ -32,8 +33,9 @@ class Folder:
             raise ValueError(f"--out needs a folder, but {base} is a file.")
         if not os.access(base, os.W_OK | os.X_OK):
             raise ValueError(f"--out: there is no permission to write in {base}.")
+        inputs = [path for path in (self.source, self.annotations) if path and path.exists()]
         for file in filter(os.path.lexists, (self.path / name for name in self.names)):
-            if file.is_dir() or (file.exists() and self.source.exists() and file.samefile(self.source)):
+            if file.is_dir() or (file.exists() and any(map(file.samefile, inputs))):
                 what = "a folder" if file.is_dir() else "the input"
                 raise ValueError(f"{file} is {what}, and would be replaced. Choose another --out.")
             if not self.overwrite:

@@ -53,7 +53,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Namespace) -> None:
-    folder = arguments.out and Folder(arguments.out, arguments.command, arguments.file, arguments.overwrite)
+    annotations = getattr(arguments, "annotations", None)
+    folder = arguments.out and Folder(
+        arguments.out, arguments.command, arguments.file, arguments.overwrite, annotations
+    )
     if folder:
         folder.check()
     with collector_paused():
@@ -78,7 +81,7 @@ def _write(outcome: "Outcome", summary: str, folder: Path) -> None:
 
     from latentia.cli.tables import bicluster_tables, latent_tables, write_csv
 
-    result, fits = outcome
+    result, fits, tracks = outcome
     result.save(folder / "result.nc")
     (folder / "summary.txt").write_text(summary + "\n", encoding="utf-8")
     for name, table in latent_tables(result, fits) if fits else bicluster_tables(result):
@@ -86,7 +89,8 @@ def _write(outcome: "Outcome", summary: str, folder: Path) -> None:
     matplotlib.use("agg")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # one for each letter that the font lacks
-        result.plot().savefig(folder / "figure.png", dpi=150)
+        figure = result.plot() if tracks is None else result.plot(annotations=tracks)
+        figure.savefig(folder / "figure.png", dpi=150)
 
 
 def _say(message: str, status: int = 0) -> int:

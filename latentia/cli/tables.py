@@ -14,6 +14,7 @@ from latentia.bicluster.likelihoods import explains_measurements
 type Tables = Iterator[tuple[str, pd.DataFrame]]
 
 _ESTIMATES = ["quantity", "state", "item", "level", "estimate", "se", "low", "high"]
+_MARKERS = ["bicluster", "column", "probability", "effect", "low", "high", "direction", "category"]
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 _NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I | re.A)
 
@@ -30,6 +31,9 @@ def bicluster_tables(found: Any) -> Tables:
         long = _long(one.pattern, "column", level, "pattern")
         patterns.append(long.assign(background=one.background.to_numpy().ravel(), bicluster=number))
     yield "patterns", _joined(patterns, ["bicluster", "column", level, "pattern", "background"])
+    yield "markers", found.markers().reindex(columns=_MARKERS)
+    numbers = pd.Series() if found.number_probability is None else found.number_probability
+    yield "number_probability", pd.DataFrame({"groups": numbers.index, "probability": numbers.to_numpy()})
 
 
 def latent_tables(fit: Any, fits: list[Any]) -> Tables:
@@ -83,15 +87,19 @@ def fit_figures(fits: list[Any], kept: Any) -> pd.DataFrame:
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    words = ((name, column) for name, column in table.items() if column.dtype == "str")
-    text = {name: column.map({label: _as_text(label) for label in column.unique()}) for name, column in words}
-    # Mixed columns go cell by cell, since a dict would take True and 1 for one label.
-    text |= {name: column.map(_as_text) for name, column in table.items() if column.dtype == object}
+    text = {name: _as_texts(column) for name, column in table.items() if column.dtype.kind not in "biuf"}
     table.assign(**text).to_csv(path, index=False, lineterminator="\n")
 
 
+def _as_texts(column: pd.Series) -> pd.Series:
+    if column.dtype == "str":
+        return column.map({label: _as_text(label) for label in column.dropna().unique()})
+    # Mixed columns go cell by cell, since a dict would take True and 1 for one label.
+    return column.astype(object).map(_as_text, na_action="ignore")
+
+
 def _as_text(label: Any) -> str:
-    text = "" if label is None else str(label)
+    text = str(label)
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 

@@ -7,10 +7,14 @@ import sys
 import time
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from matplotlib.image import imread
+from matplotlib.text import Text
+from scipy import sparse
 
 import latentia as lt
 from latentia.cli import main, tables
@@ -74,6 +78,89 @@ def test_finding_no_bicluster_is_a_result(run, without_figure):
     assert run("biclusters noise.csv --out out --quiet") == (0, "", "")
     found, csv = written("out", "biclusters")
     assert len(found) == 0 and csv["rows"].empty and csv["labels"]["bicluster"].eq(-1).all()
+    assert csv["markers"].empty and found.settings["analysis"] == "fit_biclusters"
+
+
+@pytest.fixture
+def study():
+    """Two groups under a gradient and a batch effect, with a sample sheet."""
+    rng, names = np.random.default_rng(0), [f"s{n}" for n in range(80)]
+    sheet = pd.DataFrame({"batch": ["x", "y"] * 40, "group": ["a"] * 30 + ["b"] * 50}, names)
+    values = rng.normal(size=(80, 40)) + rng.normal(size=(80, 1)) * rng.normal(size=40)
+    values[:30, :10] += 4
+    values[::2, 20:] += 4
+    return pd.DataFrame(values, names).add_prefix("=g"), sheet
+
+
+@pytest.mark.parametrize("source", ["sheet", "columns", "obs"])
+def test_covariates_and_tracks_come_from_a_sheet_the_table_or_obs(run, monkeypatch, study, source):
+    table, sheet = study
+    table.T.to_csv("genes.csv")
+    sheet.assign(sample=sheet.index).iloc[::-1].to_csv("sheet.csv", index=False)
+    table.join(sheet).to_parquet("joined.parquet")
+    layers = {"logs": sparse.csr_matrix(table.to_numpy())}
+    anndata.AnnData(None, sheet, table.T[[]], layers=layers).write_h5ad("cells.h5ad")
+    line = {
+        "sheet": "genes.csv --transpose --annotations sheet.csv",
+        "columns": "joined.parquet --track batch --track group",
+        "obs": "cells.h5ad --layer logs --track batch --track group",
+    }[source]
+    drawn = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, path, **_: (drawn.append(figure), path.touch()))
+    assert run(f"biclusters {line} --covariates batch --out out --quiet") == (0, "", "")
+    found, csv = written("out", "biclusters")
+    assert found.data.columns.tolist() == table.columns.tolist()
+    assert len(found) and len(set(zip(csv["labels"]["bicluster"], sheet["group"], strict=True))) == 2
+    assert csv["number_probability"].set_index("groups")["probability"].idxmax() == 2
+    np.testing.assert_allclose(csv["markers"]["effect"], found.markers()["effect"])
+    assert set(csv["markers"]["column"]) >= {f"'=g{n}" for n in range(10)}
+    assert {"batch", "group", "a", "y"} <= {text.get_text() for text in drawn[0].findobj(Text)}
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings"),
+    [
+        ("", {"analysis": "fit_biclusters", "background": "correlated"}),
+        ("--query s0 --query s1 --query s2", {"analysis": "fit_biclusters", "query": ["s0", "s1", "s2"]}),
+        (
+            "--background independent --biclusters 2 --draws 50",
+            {"background": "independent", "biclusters": 2},
+        ),
+        ("--masking", {"analysis": "find_biclusters", "correlated": True}),
+        ("--background shared --draws 50", {"analysis": "find_biclusters", "background": "shared"}),
+    ],
+)
+def test_the_flags_choose_the_method(run, without_figure, study, flags, settings):
+    study[0].to_csv("in.csv")
+    assert run(f"biclusters in.csv {flags} --out out")[0] == 0
+    found, csv = written("out", "biclusters")
+    assert {name: found.settings[name] for name in settings} == settings
+    assert csv["number_probability"].empty == (found.number_probability is None)
+    assert len(csv["markers"]) == found.columns_.sum() > 0
+
+
+def test_annotations_that_do_not_fit_are_refused_and_never_replaced(run, study):
+    study[0].T.to_csv("genes.csv")
+    study[1].to_csv("labels.csv")
+    pd.concat([study[1], study[1][:1]]).to_csv("twice.csv")
+    for flags, message in [
+        ("--annotations labels.csv", "pass --transpose"),
+        ("--transpose --annotations twice.csv", "repeats the rows 's0'"),
+        ("--transpose --annotations ratings.csv", "no column with the names"),
+        (
+            "--transpose --annotations labels.csv --covariates age",
+            "not in the annotations or the table: 'age'",
+        ),
+        ("--transpose --annotations labels.csv --out . --overwrite", "is the input"),
+    ]:
+        status, _, err = run(f"biclusters genes.csv {flags}")
+        assert status == 1 and message in err
+
+
+def test_classes_of_a_labelled_file(run):
+    table = lt.datasets.carcinoma().reset_index(drop=True)
+    table.to_stata("a.dta", write_index=False, value_labels={name: {1: "No", 2: "Yes"} for name in table})
+    assert re.search(r"-317\.3.*Yes", run("classes a.dta --classes 2")[1], re.S)
 
 
 def test_profiles_of_measurements_and_counts_are_in_their_own_units(run):
@@ -163,6 +250,12 @@ def test_negative_numbers_are_no_formulas():
     assert pd.read_csv("a.csv")["b"].eq(-0.5).all()
 
 
+@pytest.mark.parametrize("dtype", ["str", "string", "category", object])
+def test_text_of_any_type_stays_text_and_a_gap_stays_empty(dtype):
+    tables.write_csv(pd.DataFrame({"a": pd.Series(["=1", None], dtype=dtype), "b": 1}), Path("a.csv"))
+    assert Path("a.csv").read_text() == "a,b\n'=1,1\n,1\n"
+
+
 def test_transposed_answers_are_spelled_alike_along_each_item(run):
     table = lt.datasets.carcinoma().replace({1: "No", 2: "Yes"})
     table.iloc[50] = table.iloc[50].str.upper()
@@ -237,6 +330,8 @@ def test_a_survey_tools_export_gives_the_clean_fit(run, shared_data, name, advic
         ("biclusters ratings.csv --levels 200", 1, "--levels must be"),
         ("biclusters ratings.csv --threshold nan", 1, "--threshold must be"),
         ("biclusters ratings.csv --query x", 1, "--query names rows"),
+        ("biclusters ratings.csv --max-biclusters 1 --overlap", 1, "--overlap is for fitting them together"),
+        ("biclusters ratings.csv --layer counts", 1, "--layer is for an AnnData"),
         ("structure ratings.csv --time-limit 0", 1, "--time-limit must be"),
         ("structure ratings.csv --nonsense", 2, "--nonsense"),
     ],

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
+from latentia.core.wording import counted
 from latentia.diagnostics.chain_checks import BAD_RHAT
 from latentia.diagnostics.mixing import ess, rhat
 from latentia.latent.network import Network
@@ -42,7 +43,9 @@ def latent_loo(fit: LatentFit, rows: pd.Index, prior: float, seed: int) -> Loo:
     elpd, pareto_k, p_loo = _importance_sampled(np.moveaxis(log_likelihood, -1, 0), efficiency)[:, kinds]
     doubts = [f"LOO rests on draws with a problem ({', '.join(problems)})."] * bool(problems)
     if count := int((pareto_k > min(1 - 1 / np.log10(draws), LARGEST_PARETO_K)).sum()):
-        doubts.append(f"LOO is unreliable for {count:,} respondents (Pareto k); lt.cross_validate refits.")
+        doubts.append(
+            f"LOO is unreliable for {counted(count, 'respondent')} (Pareto k); lt.cross_validate refits."
+        )
     scores = {"elpd_loo": elpd.sum(), "loo_se": elpd.std() * len(elpd) ** 0.5}
     scores |= {"p_loo": p_loo.sum(), "pareto_k": np.fmax.reduce(pareto_k)}
     order = np.argsort(rows.get_indexer(fit.data.rows)[responses.respondents], kind="stable")

@@ -9,10 +9,12 @@ import xarray as xr
 from latentia.core.checks import check_count
 from latentia.core.limits import check_trace
 from latentia.diagnostics.roles import dataset_of
+from latentia.latent.items.normal import NormalItems
 from latentia.models.bicluster_variable import BiclusterRV
 from latentia.models.graph import Expressions
 from latentia.models.inputs import known_value
 from latentia.models.latent_inputs import PlannedRV
+from latentia.models.latent_marginal import LatentStructureRV
 from latentia.models.partition import CorrelatedRowsRV
 
 LABEL_DRAWS = (
@@ -79,7 +81,10 @@ def sample_posterior_predictive(
     for rv in model.observed_RVs:
         if isinstance(rv.owner.op, PlannedRV | BiclusterRV | CorrelatedRowsRV):
             parts = _parts(rv, observed[rv.name], model, posterior)
-            observed, replicates = (_in_parts(group, rv.name, parts) for group in (observed, replicates))
+            whole = _are_whole(rv, observed[rv.name])
+            observed, replicates = (
+                _in_parts(group, rv.name, parts, whole) for group in (observed, replicates)
+            )
     tree = idata if extend_inferencedata else xr.DataTree()
     tree["observed_data"], tree["posterior_predictive"] = observed, replicates
     return tree
@@ -87,7 +92,7 @@ def sample_posterior_predictive(
 
 def _parts(rv: Any, table: xr.DataArray, model: pm.Model, posterior: xr.Dataset) -> dict[str, Cells]:
     """The cells that are not missing: by column, or by whether they more likely than not lie in a bicluster."""
-    seen = table.notnull().to_numpy() if table.dtype.kind == "f" else table.to_numpy() >= 0
+    seen = np.isfinite(table.to_numpy()) & ((table.to_numpy() >= 0) | ~_are_whole(rv, table))
     if not isinstance(rv.owner.op, BiclusterRV):
         items = enumerate(table[table.dims[1]].to_numpy().tolist())
         return {
@@ -106,14 +111,22 @@ def _parts(rv: Any, table: xr.DataArray, model: pm.Model, posterior: xr.Dataset)
     return {"inside": np.nonzero(seen & inside), "outside": np.nonzero(seen & ~inside)}
 
 
-def _in_parts(group: xr.Dataset, name: str, parts: dict[str, Cells]) -> xr.Dataset:
+def _are_whole(rv: Any, table: xr.DataArray) -> np.ndarray:
+    """Which columns hold codes or counts. ArviZ asks them to be integers, even beside measurements."""
+    if isinstance(rv.owner.op, LatentStructureRV):
+        return np.array([not isinstance(family, NormalItems) for family in rv.owner.op.families])
+    return np.full(table.shape[1], table.dtype.kind != "f")
+
+
+def _in_parts(group: xr.Dataset, name: str, parts: dict[str, Cells], are_whole: np.ndarray) -> xr.Dataset:
     *sample, _, _ = group[name].dims
     table = group[name].to_numpy()
-    vectors = {
-        f"{name}_{part}": ((*sample, f"{name}_{part}_cell"), table[..., rows, columns])
-        for part, (rows, columns) in parts.items()
-        if len(rows)
-    }
+    vectors = {}
+    for part, (rows, columns) in parts.items():
+        if len(rows):
+            cells = table[..., rows, columns]
+            cells = cells.astype(int) if table.dtype.kind == "f" and are_whole[columns].all() else cells
+            vectors[f"{name}_{part}"] = (*sample, f"{name}_{part}_cell"), cells
     return group.set_coords(name).assign(vectors)
 
 

@@ -20,6 +20,7 @@ from latentia.models.graph import Expressions
 from latentia.models.inputs import known_value, original
 from latentia.models.latent_collapsed import LatentItemsRV, states_source
 from latentia.models.latent_marginal import LatentStructureRV
+from latentia.models.latent_measured import MISSING
 from latentia.models.renumbering import Move, Point, Requirement, find_moves
 
 PIVOT_DRAWS, PROBES = (
@@ -198,7 +199,8 @@ def _density_terms(model: pm.Model, table: Any) -> Iterator[Expressions]:
 
 
 def _of_tables(table: Any, model: pm.Model, points: Sequence[Point]) -> Mixture:
-    op, codes = table.owner.op, known_value(model.rvs_to_values[table]).astype(np.int8)
+    op, codes = table.owner.op, known_value(model.rvs_to_values[table])
+    codes = np.where(codes == MISSING, np.nan, codes) if codes.dtype.kind == "f" else codes.astype(np.int8)
     stacks = [Expressions([stack], model, transformed=False) for stack in op.dist_params(table.owner)[2:]]
     shapes, latents = op.shapes, range(len(op.plan.states))
 
@@ -218,7 +220,7 @@ def _of_tables(table: Any, model: pm.Model, points: Sequence[Point]) -> Mixture:
         if np.ptp(drawn, axis=0).any():
             alike.setdefault((node in latents, shapes[node], np.array(drawn).tobytes()), []).append(node)
     plan = op.plan._replace(tied=tuple(tuple(nodes) for nodes in alike.values() if len(nodes) > 1))
-    sets, engine = plan.numberings, Engine(plan, describe_leaves(codes, op.levels), codes)
+    sets, engine = plan.numberings, Engine(plan, describe_leaves(codes, op.levels, op.families), codes)
 
     def members(point: Point) -> list[list[np.ndarray]]:
         posteriors = engine.infer(

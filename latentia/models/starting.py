@@ -1,5 +1,6 @@
 """Start the chains of a declared model where a one-call analysis ended."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from latentia.models.graph import Expressions, parents
 from latentia.models.inputs import known_value, original
 from latentia.models.latent_collapsed import LatentItemsRV, states_source
 from latentia.models.latent_marginal import TINY, LatentStructureRV
+from latentia.models.latent_measured import MISSING
 
 
 def start_at(
@@ -81,32 +83,35 @@ def _behind_tables(
 ) -> dict[str, Any]:
     """One M step, taken in the model's own variables.
 
-    A standard normal about the default start stands in for their prior, whose mode may have a scale of zero.
+    Their prior counts too, but hyperparameters stay at their default start: a scale's mode may be zero.
     """
     op, (_, weights, *stacks) = table.owner.op, table.owner.op.dist_params(table.owner)
-    answers = [
-        1.0 * (own[:, None] == np.arange(levels)) for own, levels in zip(codes.T, op.levels, strict=True)
-    ]
-    shares, weights, gain = (
-        [*memberships, *answers],
-        np.broadcast_to(known_value(weights), (len(codes), 1)),
-        0.0,
-    )
-    for nodes, stack in zip(op.stacks, stacks, strict=True):
-        is_shared, counts = all(stack.type.broadcastable[: -len(op.shapes[nodes[0]]) - 1]), []
-        for node in nodes:
-            joint = weights
-            for axis in dict.fromkeys((*op.plan.axes(node), node)):
-                joint = (joint[:, :, None] * shares[axis][:, None]).reshape(len(codes), -1)
-            counts.append(joint.sum(axis=0, keepdims=True) if is_shared else joint)
-        gain += (np.hstack(counts).ravel() * pt.log(stack.ravel() + TINY)).sum()
     free = [rv for rv in parents(stacks, model) if rv in model.free_RVs and rv.dtype.startswith("float")]
     if not free:
         return {}
+    n, latents, gain = len(codes), len(memberships), pt.zeros(())
+    for nodes, stack in zip(op.stacks, stacks, strict=True):
+        shape = op.shapes[nodes[0]]
+        is_shared = all(stack.type.broadcastable[: -len(shape) - 1])
+        stack = stack.reshape((1 if is_shared else n, len(nodes), prod(shape[:-1]), shape[-1]))
+        for place, node in enumerate(nodes):
+            masses = np.broadcast_to(known_value(weights), (n, 1))  # of each row in each configuration
+            for parent in (op.plan.latent_parents + op.plan.item_parents)[node]:
+                masses = (masses[:, :, None] * memberships[parent][:, None]).reshape(n, -1)
+            own = stack[:, place]
+            cells = codes[:, node - latents, None] if node >= latents else None
+            if cells is not None and (family := op.families[node - latents]).is_measured:
+                seen = cells[:, 0] != MISSING
+                gain += (
+                    masses[seen] * family.log_density(own if is_shared else own[seen], cells[seen], pt)
+                ).sum()
+            else:
+                shares = memberships[node] if cells is None else cells == np.arange(shape[-1])
+                gain += (masses[:, :, None] * shares[:, None] * pt.log(own + TINY)).sum()
     with pytensor.config.change_flags(
         mode="FAST_COMPILE", cxx=""
     ):  # compiling would take longer than it saves
-        [gain], point = model.replace_rvs_by_values([gain]), model.initial_point(0)
+        gain, point = model.replace_rvs_by_values([gain])[0] + model.logp(free), model.initial_point(0)
         values = [model.rvs_to_values[rv] for rv in free]
         slope = pt.concatenate(
             [part.ravel() for part in pytensor.grad(gain, values, disconnected_inputs="ignore")]
@@ -118,8 +123,8 @@ def _behind_tables(
             return DictToArrayBijection.rmap(RaveledVars(vector, start.point_map_info), point)
 
         def loss(vector: np.ndarray) -> tuple[float, np.ndarray]:
-            (value, gradient), away = evaluate(at(vector)), vector - start.data
-            return away @ away / 2 - value, away - gradient
+            value, gradient = evaluate(at(vector))
+            return -value, -gradient
 
         best = minimize(loss, start.data, jac=True, method="L-BFGS-B", options={"maxiter": 200}).x
         found = Expressions(free, model, transformed=True)(at(best))

@@ -155,3 +155,22 @@ def test_a_regression_starts_at_the_fit():
     )
     with pytest.raises(ValueError, match="differ from the fit's"):
         lt.start_at(lt.fit_latent_class(students, 3, covariates="GPA", random_seed=1), model)
+
+
+@pytest.mark.filterwarnings("ignore:The chains have not mixed")
+def test_measurements_and_counts_are_started_renumbered_and_replicated():
+    rng, second = np.random.default_rng(1), SCHOOL < 2
+    table = pd.DataFrame(
+        {"mass": rng.normal(4000 + 1500 * second, 300), "visits": rng.poisson(2 + 6 * second)}
+    )
+    table = table.assign(cold=rng.normal(-5.0 * second), flag=answers(2, 1 * second)["a"])
+    table = table.mask(rng.random(table.shape) < 0.05)
+    fit = lt.fit_latent_class(table, 2, kind={"visits": "counts"}, covariance="full", random_seed=1)
+    model = fit.model
+    idata = fit.sample(30, 1, tune=100, random_seed=1)
+    kept = {rv.name: idata["posterior"][rv.name].to_numpy()[0, 0] for rv in model.free_RVs}
+    assert_undone(model, kept, {name: value[::-1] for name, value in kept.items()})
+    assert lt.start_at(fit, model)["mean_mass"] == pytest.approx(fit.tables["mass"][:, 0], abs=30)
+    drawn = lt.sample_posterior_predictive(idata, model, draws=3, progressbar=False)["posterior_predictive"]
+    assert [drawn[f"y_{item}"].shape[2] for item in table] == table.count().tolist()
+    assert [drawn[f"y_{item}"].dtype.kind for item in table] == list("fifi")

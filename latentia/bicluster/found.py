@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import xarray as xr
 
+from latentia.bicluster.correlated.columns import GroupFingerprint
 from latentia.bicluster.correlated.trace import holds_groups, spec_of_groups
 from latentia.bicluster.likelihoods.base import Fingerprint
 from latentia.bicluster.spec import BiclusterSpec
 from latentia.bicluster.trace import spec_of_trace
 from latentia.core.wording import some
+from latentia.data.absent import with_absent_as_missing
 from latentia.data.table import check_same_width
 from latentia.diagnostics.diagnosis import Diagnosis, diagnose
 from latentia.diagnostics.roles import dataset_of
@@ -71,9 +73,12 @@ class FoundBicluster:
 
         Columns are matched by label, and a missing cell adds nothing. Only the bicluster's own are needed, unless
         the columns are correlated: the score is then against the cloud of all rows, and takes every column.
+        A few absent ones count as missing, with a warning.
         """
         check_same_width(table, self.column_probability.index, self.fingerprint.encoding.left_out)
-        return self.fingerprint.score(table)
+        is_group = isinstance(self.fingerprint, GroupFingerprint)
+        needed = self.column_probability.index if is_group else self.fingerprint.encoding.columns
+        return self.fingerprint.score(with_absent_as_missing(table, needed))
 
     @property
     def draws(self) -> xr.Dataset:

@@ -11,6 +11,7 @@ from latentia.bicluster.correlated.classifier import Classifier
 from latentia.bicluster.found import FoundBicluster
 from latentia.bicluster.kernels.draws import Assignment
 from latentia.bicluster.likelihoods.base import Source
+from latentia.bicluster.mirrors import note_on_mirrors
 from latentia.bicluster.modes import Mode
 from latentia.bicluster.result import BiclusterResult
 from latentia.bicluster.table import BiclusterTable
@@ -42,6 +43,7 @@ class Findings:
             self.classifier,
             measurements_of(table.source, table.data),
         )
+        result = replace(result, notes=(*note_on_mirrors(result), *result.notes))
         if (diagnosis := result.diagnose()).ok:
             return result
         warn_of_problems(diagnosis)

@@ -11,10 +11,13 @@ from scipy.special import expit, softmax
 
 from latentia.bicluster import figures
 from latentia.bicluster.correlated.classifier import Classifier
+from latentia.bicluster.enrichment import enrichment
 from latentia.bicluster.found import FoundBicluster
 from latentia.bicluster.markers import contrasts, markers
+from latentia.bicluster.mirrors import modules
 from latentia.bicluster.values import Values, has_values
 from latentia.core.result import Result, Summary
+from latentia.data.absent import with_absent_as_missing
 from latentia.data.annotating import annotate
 from latentia.data.encoding import Encoded
 from latentia.data.table import check_same_width
@@ -108,8 +111,9 @@ class BiclusterResult(Result):
 
     def score(self, table: Any, *, covariates: Any = None) -> pd.DataFrame:
         """New rows x biclusters log likelihood ratios; see `FoundBicluster.score`."""
-        if self.classifier is not None and self.settings["background"] == "correlated":
-            check_same_width(table, self.data.columns, self.data.encoding.left_out)
+        is_correlated = self.settings["background"] == "correlated"
+        table = self._completed(table, every_column=is_correlated)
+        if self.classifier is not None and is_correlated:
             ratios = self.classifier.log_ratios(table, covariates)
             return self._side_by_side([ratios[group] for group in self.classifier.reported], ratios.index)
         scores = [found.score(table) for found in self]
@@ -120,12 +124,12 @@ class BiclusterResult(Result):
 
         It weighs the rows' scores by the biclusters' sizes. Under masking, a row that an earlier bicluster takes
         is not offered to a later one. A fit with covariates needs those of the new rows, unless `table` has them.
+        Up to a quarter of the columns that the fit uses may be absent: they count as missing, and a warning names them.
         """
         if table is None:
             return self.membership
         if self.classifier is not None:
-            check_same_width(table, self.data.columns, self.data.encoding.left_out)
-            return self.classifier.probabilities(table, covariates)
+            return self.classifier.probabilities(self._completed(table, every_column=True), covariates)
         scores = self.score(table)
         if not len(self):
             return scores
@@ -186,6 +190,8 @@ class BiclusterResult(Result):
         return Summary(title, {"Biclusters": sizes}, (*unassigned, *self.notes))
 
     markers = markers
+    modules = modules
+    enrichment = enrichment
     plot = figures.plot
     plot_membership = figures.plot_membership
     plot_fingerprints = figures.plot_fingerprints
@@ -193,6 +199,12 @@ class BiclusterResult(Result):
     plot_trace = figures.plot_trace
     plot_label_means = figures.plot_label_means
     plot_predictive = figures.plot_predictive
+
+    def _completed(self, table: Any, *, every_column: bool) -> Any:
+        columns = self.data.columns
+        check_same_width(table, columns, self.data.encoding.left_out)
+        needed = columns if every_column or not len(self) else columns[self.columns_.any(axis=0)]
+        return with_absent_as_missing(table, needed)
 
     def _side_by_side(self, series: list[pd.Series], index: pd.Index) -> pd.DataFrame:
         values = np.reshape([line.to_numpy() for line in series], (len(series), len(index))).T

@@ -1,6 +1,6 @@
 """Normal and mixed items against scikit-learn and StepMix: whole calls on one core, with as many restarts each.
 
-    python -m benchmarks.latent_profiles [small large published recovery]
+    python -m benchmarks.latent_profiles [small large few published recovery]
 
 The peers keep their own starts. They run to their default tolerances, which stop short of the maximum, and on the small
 table also to ours. Times are of the CPU.
@@ -23,7 +23,11 @@ from tests.latent.search.test_mixed_leaves import is_recovered, mixed_tree
 from tests.latent.test_measured import MAXIMA, measurements
 
 CLASSES, TOLERANCE = 4, 1e-8
-SIZES = {"small": (1000, 10), "large": (200_000, 20)}
+SIZES = {
+    "small": (1000, 10, 10),
+    "large": (200_000, 20, 10),
+    "few": (200_000, 20, 3),
+}  # rows, items, restarts
 COVARIANCES = {"diagonal": "diag", "tied": "tied", "full": "full"}
 
 
@@ -42,29 +46,23 @@ def simulate(rows, items, covariance, binary=0):
     return values
 
 
-def restarts(values):
-    return 10 if len(values) < 10_000 else 3
-
-
-def ours(values, covariance):
-    settings = {"restarts": restarts(values), "cores": 1, "random_seed": 1, "progressbar": False}
+def ours(values, covariance, restarts):
+    settings = {"restarts": restarts, "cores": 1, "random_seed": 1, "progressbar": False}
     return lt.fit_latent_class(values, CLASSES, covariance=covariance, **settings).log_likelihood
 
 
-def scikit_learn(values, covariance, tol=None):
-    model = GaussianMixture(
-        CLASSES, covariance_type=COVARIANCES[covariance], n_init=restarts(values), random_state=1
-    )
+def scikit_learn(values, covariance, restarts, tol=None):
+    model = GaussianMixture(CLASSES, covariance_type=COVARIANCES[covariance], n_init=restarts, random_state=1)
     model.set_params(**({"tol": tol, "max_iter": 5000} if tol else {}))
     return model.fit(values).score(values) * len(values)
 
 
-def stepmix(values, _, tol=None):
+def stepmix(values, _, restarts, tol=None):
     from stepmix import StepMix
 
     half = values.shape[1] // 2
     parts = {"a": {"model": "binary", "n_columns": half}, "b": {"model": "gaussian_diag", "n_columns": half}}
-    model = StepMix(CLASSES, measurement=parts, n_init=restarts(values), random_state=1, progress_bar=0)
+    model = StepMix(CLASSES, measurement=parts, n_init=restarts, random_state=1, progress_bar=0)
     model.set_params(**({"abs_tol": tol} if tol else {}))
     return model.fit(values).score(values) * len(values)
 
@@ -82,13 +80,13 @@ def clocked(function, values, covariance):
 
 
 def race(size):
-    rows, items = SIZES[size]
+    rows, items, restarts = SIZES[size]
     for peer, covariance in [*((scikit_learn, own) for own in COVARIANCES), (stepmix, "diagonal")]:
         values = simulate(rows, items, covariance, binary=items // 2 * (peer is stepmix))
-        seconds, value = clocked(ours, values, covariance)
+        seconds, value = clocked(partial(ours, restarts=restarts), values, covariance)
         print(f"{rows:,} x {items}, {covariance}: {seconds:.3f} s, log L {value:.2f}")
         for tol in [None, TOLERANCE / rows][: 2 if size == "small" else 1]:
-            theirs, value = clocked(partial(peer, tol=tol), values, covariance)
+            theirs, value = clocked(partial(peer, restarts=restarts, tol=tol), values, covariance)
             name = f"{peer.__name__}, to {'our' if tol else 'its'} tolerance"
             print(f"  {name}: {theirs:.3f} s, log L {value:.2f}: {theirs / seconds:.1f} times", flush=True)
 

@@ -145,7 +145,7 @@ class Encoding:
         for positions, block in source.blocks(np.flatnonzero(measured), self.missing):
             codes[positions] = assign_bins(block, self.edges[positions])
             values[line[positions[unbinned[positions]]]] = block[unbinned[positions]]
-        for position in np.flatnonzero(self._among(self.counts)):
+        for position in np.flatnonzero(self._among(self.counts)).tolist():
             _check_counts(values[line[position]], self.columns[[position]], source.rows)
         for positions, block in source.blocks(np.flatnonzero(coded), self.missing):
             codes[positions] = self._number_codes(block, positions)

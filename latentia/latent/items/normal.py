@@ -101,7 +101,7 @@ class NormalItems(MeasuredFamily):
         width, mode = np.median(np.diff(distinct)), distinct[ties.argmax()]
         if ties.max() > 1:
             distances = np.abs(values[values != mode] - mode)
-            rank = min(ties.max(), (len(distances) + 1) // 2) - 1
+            rank = min(int(ties.max()), (len(distances) + 1) // 2) - 1
             width = max(width, np.partition(distances, rank)[rank])
         return {"least_sd": float(width / np.sqrt(12))}
 

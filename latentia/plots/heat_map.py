@@ -14,6 +14,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 
 from latentia.plots.margins import FONT, GAP, LEADER, LINE, STRIP, Margins, missing_key, width_of
 from latentia.plots.style import (
+    GROUP_COLOURS,
     LEVEL_COLOURMAP,
     as_text,
     group_colour,
@@ -25,6 +26,7 @@ from latentia.plots.style import (
 
 LEAST_SHOWN = 80  # rows or columns in no bicluster: enough for contrast, without dwarfing a small one
 MOST_ROWS, MOST_COLUMNS = 2000, 300  # more would be thinner than a printed dot, or than a name can point at
+CROWDED = 1 / 3  # of the height; where the names take more, lines from them to thin biclusters run together
 LEAST_SPREAD = (
     1 / 3
 )  # of a typical column, beside the picture's; below it, colours show only the columns' units
@@ -50,20 +52,30 @@ class HeatMap:
 
     def draw(self, axes: Axes | None, size: tuple[float, float] | None, standardize: bool | None) -> Figure:
         count = self.membership.shape[1]
+        # The layout is not yet known, so `room` is about what the margins will leave.
         if axes is None:
-            axes = new_figure(*(size or (10, max(6.5, 3.2 + 0.1 * count)))).add_subplot()
-        # The layout is not yet known: this is about what the margins will leave.
-        width, height = axes.bbox.size / axes.figure.dpi - (1.5, 0.7)
-        width, height = max(width, 0.5), max(height, 0.5)
+            size = size or (10, max(6.5, 3 + 1.1 * LINE * count))
+            axes, room = new_figure(*size).add_subplot(), np.subtract(size, (3.6, 2.0))
+        else:
+            room = axes.bbox.size / axes.figure.dpi - (1.5, 0.7)
+        width, height = room.clip(0.5)
         columns, ranks = self._columns()
         rows, starts = self._rows(columns)
+        has_row_names = len(rows) * LINE * 0.8 <= height
+        if is_crowded := not has_row_names and len(starts) * LINE > height * CROWDED:
+            rows, starts = _widened(rows, starts, LINE / height)
+        shown = [
+            _share("rows", len(set(rows)), len(self.membership)),
+            _share("columns", len(columns), len(self.correlation)),
+            *["small biclusters drawn taller"] * int(is_crowded),
+        ]
         margins = Margins(axes)
         keys = [self._paint(axes, self.cells(rows, columns), standardize)]
         keys += [margins.track(name, values) for name, values in self.annotations.iloc[rows].items()]
         if count:
             self._mark_groups(margins, rows, starts, columns, height)
         axes.set(xticks=[], yticks=[])
-        if len(rows) * LINE * 0.8 <= height:
+        if has_row_names:
             labels = [as_text(label) for label in self.membership.index[rows]]
             axes.set_yticks(range(len(rows)), labels, fontsize=FONT - 1)
             axes.tick_params(axis="y", length=0, labelleft=False, labelright=True, pad=72 * margins.right)
@@ -74,10 +86,6 @@ class HeatMap:
         margins.names("bottom", (named + 0.5) / len(columns), labels, width)
         for title, key in keys:
             margins.key(title, key, height)
-        shown = (
-            _share("rows", len(rows), len(self.membership)),
-            _share("columns", len(columns), len(self.correlation)),
-        )
         axes.set_xlabel(", ".join(shown), fontsize=FONT + 1, labelpad=72 * (LEADER + 1.1 * width_of(labels)))
         axes.set_title("" if count else "No bicluster")
         return axes.get_figure(root=True)  # type: ignore[return-value]
@@ -144,8 +152,9 @@ class HeatMap:
             margins.strip("left", bars, min(count * STRIP, 0.8))
         else:
             margins.strip("left", bars[np.arange(len(rows)), whole[rows].argmax(axis=1), None])
-        bars = _tinted(self.column_membership.to_numpy()[columns]).swapaxes(0, 1)
-        margins.strip("top", bars, min(count * 2 * GAP, height / 8))
+        if count <= len(GROUP_COLOURS):  # beyond that, no colour tells whose bar is whose
+            bars = _tinted(self.column_membership.to_numpy()[columns]).swapaxes(0, 1)
+            margins.strip("top", bars, min(count * 2 * GAP, height / 8))
         margins.axes.hlines(starts - 0.5, -0.5, len(columns) - 0.5, "black", lw=0.8 if count < 20 else 0.25)
         sizes = (whole > self.threshold).sum(axis=0)
         names = [f"{as_text(name)} (n = {size:,})" for name, size in zip(self.names, sizes, strict=True)]
@@ -161,6 +170,18 @@ class HeatMap:
 def _evenly(positions: np.ndarray, most: int) -> np.ndarray:
     count = min(len(positions), most)
     return positions[np.arange(count) * len(positions) // max(count, 1)]
+
+
+def _widened(rows: np.ndarray, starts: np.ndarray, line: float) -> tuple[np.ndarray, np.ndarray]:
+    """With rows repeated, so that each block has about a `line` of the height, and shares the rest by its size."""
+    blocks = np.split(rows, starts)
+    least = min(line, 0.85 / len(blocks))
+    shares = least + (1 - least * len(blocks)) * np.array([len(block) for block in blocks]) / len(rows)
+    counts = np.ceil(shares * MOST_ROWS).astype(int)
+    blocks = [
+        block[np.arange(count) * len(block) // count] for block, count in zip(blocks, counts, strict=True)
+    ]
+    return np.concatenate(blocks), counts.cumsum()[:-1]
 
 
 def _standardized(cells: np.ndarray) -> np.ndarray:

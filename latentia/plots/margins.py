@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, Literal
 
 import numpy as np
@@ -73,7 +74,10 @@ class Margins:
             categories = pd.Categorical(values).remove_unused_categories()
             colours = self._next_colours(len(names := categories.categories))
             picture = np.vstack([colours, np.ones(4)])[categories.codes]
-            key = [Patch(color=c, label=as_text(n)) for n, c in zip(names[:MOST_KEYS], colours, strict=False)]
+            key = [
+                Patch(color=c, label=text)
+                for text, c in zip(_apart(names[:MOST_KEYS]), colours, strict=False)
+            ]
             if len(names) > MOST_KEYS:
                 key.append(Patch(color="white", label=f"and {len(names) - MOST_KEYS:,} more"))
             key += [missing_key()] * bool(values.isna().any())
@@ -144,6 +148,14 @@ class Margins:
             return np.tile(colormaps["tab20"](np.arange(20)), (math.ceil(count / 20), 1))[:count]
         first, self.colours = self.colours, self.colours + count
         return to_rgba_array(TRACK_COLOURS)[np.arange(first, first + count) % len(TRACK_COLOURS)]
+
+
+def _apart(labels: Sequence[Any]) -> list[str]:
+    """Labels as text. Where shortening would make two alike, they lose their common start instead of their ends."""
+    if len(set(texts := [as_text(label) for label in labels])) == len(texts):
+        return texts
+    start = len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(*map(str, labels), strict=False))))
+    return [as_text(f"…{str(label)[start:]}") for label in labels]
 
 
 def width_of(names: Sequence[str]) -> float:

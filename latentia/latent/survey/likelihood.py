@@ -74,7 +74,9 @@ class LocalLikelihood:
 
     def proper(self, parameters: np.ndarray) -> np.ndarray:
         """Move parameters, in place, to the nearest that the model allows."""
-        parameters[:] = parameters[self.sources]
+        parameters[:] = parameters[
+            self.sources[: len(parameters)]
+        ]  # a sampler drops coefficients of one state
         make_proper(self.engine.program.tables, parameters)
         return parameters
 

@@ -252,7 +252,7 @@ def test_bad_input_is_named(survey):
         lt.fit_latent_class(lt.datasets.values(), 3, **SEEDED).estimates()
 
 
-@pytest.mark.parametrize("analysis", [tied_tables, with_covariate, dependent])
+@pytest.mark.parametrize("analysis", [tied_tables, with_covariate, dependent, MEASURED[1]])
 def test_the_posterior_is_as_wide_as_the_design_says(survey, analysis):
     fit = analysis(
         survey,

@@ -90,7 +90,7 @@ class Engine:
         look_ups = int(groups["configurations"] @ (groups["end_pack"] - groups["first_pack"]))
         per_row = 2 * look_ups + len(program.cliques) + len(program.maps) + 10
         if program.measured is not None:
-            per_row += 4 * np.count_nonzero(program.measured.steps)
+            per_row += 4 * int(np.count_nonzero(program.measured.steps))
         self.work = len(codes) * per_row + 100 * program.first_coefficient
 
     def _pack(self, codes: np.ndarray) -> np.ndarray:

@@ -147,7 +147,8 @@ def _lay_out_measured(
     families = {n: leaf.family for n, leaf in enumerate(leaves) if isinstance(leaf.family, MeasuredFamily)}
     if not families:
         return None, 0
-    blocks, items, work = [], [], 0
+    items: list[int] = []
+    blocks, work = [], 0
     scales = np.tile([1.0, 0.0, -np.inf], (starts[-1], 1))
     for group, record in zip(plan.groups, groups, strict=True):
         own, size = [item for item in group.items if item in families], record.configurations

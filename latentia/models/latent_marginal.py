@@ -305,10 +305,10 @@ def _structure_logp(
                     (items, part.swapaxes(1, 2).reshape((rows, prod(given), len(chosen) * levels)))
                 )
     groups = []
-    for group, parts, numbers in zip(plan.groups, members, measured, strict=True):
+    for parents, parts, numbers in zip([own.parents for own in plan.groups], members, measured, strict=True):
         terms = [_items_log_likelihood(codes, parts, op.levels)] if parts else []
         terms += [measured_log_likelihood(codes, numbers)] if numbers else []
-        groups.append(_factor(plan, reduce(add, terms), group.parents))
+        groups.append(_factor(plan, reduce(add, terms), parents))
     is_number = np.array([family.is_measured for family in op.families])
     possible = (((codes >= -1) & (codes < np.array(op.levels))) | is_number).all(axis=1)
     density = pt.switch(possible, parameters[1][..., 0] * _eliminate(plan, own, groups), -np.inf)

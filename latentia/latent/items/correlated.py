@@ -73,7 +73,7 @@ def _prepare(block: Any, measured: Measured, parameters: np.ndarray, batch: Batc
 
 @kernel
 def _residuals(
-    block: Any, measured: Measured, parameters: np.ndarray, batch: Batch, s: int, gathering: bool
+    block: Any, measured: Measured, parameters: np.ndarray, batch: Batch, s: int, gathering: bool | np.bool_
 ) -> np.ndarray:
     """Items x rows, with the gaps filled. Their corrections go to the sums of squares, or else to the densities."""
     d, work = block.end_item - block.first_item, _workspace(block, batch, s)

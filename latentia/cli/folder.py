@@ -9,8 +9,8 @@ from pathlib import Path
 
 _LATENT = ("fit", "labels", "membership", "sizes", "profiles")
 _TABLES = {
-    "classes": (*_LATENT, "coefficients", "estimates"),
     "biclusters": ("biclusters", "labels", "rows", "columns", "patterns", "markers", "number_probability"),
+    "classes": (*_LATENT, "coefficients", "estimates"),
     "structure": (*_LATENT, "edges", "search_path"),
 }
 

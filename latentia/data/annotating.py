@@ -44,7 +44,7 @@ def annotate(
     }
     for suffix, (labels, membership) in groupings.items():
         texts = labels.astype(str)
-        groups = pd.Index([*map(str, membership.columns), *texts.unique()], dtype=object).unique()
+        groups = pd.Index([*map(str, membership.columns), *texts.dropna().unique()], dtype=object).unique()
         codes = np.where(places < 0, -1, groups.get_indexer(texts)[places])
         getattr(adata, side)[key + _as_key(suffix)] = pd.Categorical.from_codes(codes, groups)
         getattr(adata, f"{side}m")[key + _as_key(suffix)] = _at(membership, places, names)

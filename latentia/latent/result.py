@@ -239,7 +239,7 @@ class LatentFit(LatentEstimate, Result):
     def annotate(self, adata: Any, key: str = "latentia") -> None:
         """Write `labels` into ``adata.obs[key]`` and `membership` into ``adata.obsm[key]``.
 
-        Every other latent gets the same under ``<key>_<latent>``. States are named by text, "0", "1", .... Rows are
+        Every other latent gets the same under ``<key>_<latent>``. States without names become "0", "1", .... Rows are
         matched by name, and those that were not fitted are NaN.
         """
         suffixes = {z: "" if z == self.structure.root else f"_{z}" for z in self.structure.latents}

@@ -69,6 +69,15 @@ def test_every_latent_is_annotated(table, found, tmp_path):
     np.testing.assert_array_equal(adata.obsm["latentia_b_c"], fit.predict_proba(latent="b/c"))
 
 
+def test_named_classes_in_groups_from_obs(table, tmp_path):
+    adata = anndata.AnnData(table.iloc[:, :5].copy(), pd.DataFrame({"site": ["x", "y"] * 30}, table.index))
+    adata.X = np.where(np.arange(60)[:, None] == 1, np.nan, adata.X)
+    fit = lt.fit_latent_class(adata, 2, groups="site", restarts=1, **QUIET).named(["low", "up/high"])
+    fit.annotate(adata)
+    labels = through_a_file(adata, tmp_path).obs["latentia"]
+    assert labels.value_counts().to_dict() == {"low": 39, "up/high": 20} and labels.isna().iloc[1]
+
+
 @pytest.mark.filterwarnings("ignore:.*names are not unique")
 def test_what_cannot_be_annotated_is_left_as_it_was(table, found):
     for other, message in [

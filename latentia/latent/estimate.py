@@ -260,7 +260,7 @@ class LatentEstimate:
         for place, table in enumerate(self.tables[item] for item in items):
             factors[:, place, place], factors[:, place, : table.shape[1] - 2] = table[:, 1], table[:, 2:]
         index = pd.MultiIndex.from_product([self._states(latent), items.to_flat_index().rename("item")])
-        return pd.DataFrame(np.vstack(factors @ factors.mT), index, items)
+        return pd.DataFrame((factors @ factors.mT).reshape(len(index), -1), index, items)
 
     def defining_items(self, latent: Any = None) -> pd.Series:
         """Each item's mutual information with the latent, in nats, the greatest first."""

@@ -15,7 +15,8 @@ from latentia.models.latent_marginal import LatentStructure
 
 def build_model(spec: LatentSpec) -> pm.Model:
     """The model with its states summed out. Its variables are those of the trace of `LatentFit.sample`."""
-    names, tables = Names(spec.check_posterior()), {}
+    names = Names(spec.check_posterior())
+    tables: dict[Any, Any] = {}
 
     def declare(prior: Prior, name: str, dims: tuple[str, ...], given: Any = None) -> Any:
         if isinstance(prior, Gaussian):

@@ -88,7 +88,8 @@ def bind(function: Any, table: Any, options: dict[str, Any]) -> Analysis:
     options = options | {name: v for name, v in zip(beside, values + units, strict=True) if v is not None}
     settings = {name: options[name] for name in ("levels", "kind", "missing") if name in options}
     pooled = function in (find_biclusters, fit_biclusters)
-    data = encode(table, pooled=pooled, **{"levels": 3 if pooled else None} | settings)
+    settings.setdefault("levels", 3 if pooled else None)
+    data = encode(table, pooled=pooled, **settings)
     return Analysis(function, options, as_table(table).select(data.columns), data.encoding, has_answer(data))
 
 

@@ -43,7 +43,7 @@ def estimates(fit: LatentEstimate, sandwich: Sandwich, latent: Any, level: float
         return np.concatenate(parts, axis=None)
 
     states = fit.class_sizes(latent).index
-    lines = [("size", state, None, None) for state in states]
+    lines: list[tuple[Any, ...]] = [("size", state, None, None) for state in states]
     cells, measured = fit.profiles(latent).index.tolist(), fit.network.measured
     for state in states:
         lines += [

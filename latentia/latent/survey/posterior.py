@@ -12,6 +12,7 @@ sampling. International Statistical Review 89, 72-107.
 
 from dataclasses import fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -59,7 +60,8 @@ def sampled_spec(spec: LatentSpec) -> LatentSpec:
     if not spec.responses.is_survey:
         return spec
     responses = WeightedResponses(**{f.name: getattr(spec.responses, f.name) for f in fields(Responses)})
-    return PseudoPosterior(**{f.name: getattr(spec, f.name) for f in fields(spec)} | {"responses": responses})
+    settings: dict[str, Any] = {f.name: getattr(spec, f.name) for f in fields(spec)}
+    return PseudoPosterior(**settings | {"responses": responses})
 
 
 def sample_survey(

@@ -61,7 +61,8 @@ def sampled_spec(spec: LatentSpec) -> LatentSpec:
         return spec
     responses = WeightedResponses(**{f.name: getattr(spec.responses, f.name) for f in fields(Responses)})
     settings: dict[str, Any] = {f.name: getattr(spec, f.name) for f in fields(spec)}
-    return PseudoPosterior(**settings | {"responses": responses})
+    settings["responses"] = responses
+    return PseudoPosterior(**settings)
 
 
 def sample_survey(

@@ -38,8 +38,10 @@ def plot(
 ) -> "Figure":
     """A heat map of the table, with the rows by bicluster and the best markers named.
 
-    Within a bicluster, like rows lie side by side. The bars at the left and the top give the probability of
-    membership, from white at 0. Of a large table it shows the best 300 columns, and an even sample of the rows.
+    Within a bicluster, like rows lie side by side. The bars at the left and, for up to eight biclusters, at the top
+    give the probability of membership, from white at 0.
+
+    Of a large table it shows the best 300 columns, and an even sample of the rows.
 
     Parameters
     ----------

@@ -85,7 +85,7 @@ def contrasts(fit: Fit, values: Values, level: float = 0.95) -> tuple[Contrast, 
         block = np.where(cells < 0, np.nan, cells == code)
         shares = _of_shares(*_sides([(slice(None), block)], members, centre=False), level)
         better = (shares.effect > contrast.effect[:, words]) | (code == 0)
-        for whole, part in zip((*contrast, codes), (*shares, code), strict=True):
+        for whole, part in zip((*contrast, codes), (*shares, np.array(code)), strict=True):
             whole[:, words] = np.where(better, part, whole[:, words])
     return contrast, codes
 

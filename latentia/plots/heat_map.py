@@ -52,13 +52,12 @@ class HeatMap:
 
     def draw(self, axes: Axes | None, size: tuple[float, float] | None, standardize: bool | None) -> Figure:
         count = self.membership.shape[1]
-        # The layout is not yet known, so `room` is about what the margins will leave.
+        # The layout is not yet known, so `height` is about what the margins will leave.
         if axes is None:
             size = size or (10, max(6.5, 3 + 1.1 * LINE * count))
-            axes, room = new_figure(*size).add_subplot(), np.subtract(size, (3.6, 2.0))
+            axes, height = new_figure(*size).add_subplot(), max(size[1] - 2.0, 0.5)
         else:
-            room = axes.bbox.size / axes.figure.dpi - (1.5, 0.7)
-        width, height = room.clip(0.5)
+            height = max(axes.bbox.height / axes.figure.dpi - 0.7, 0.5)
         columns, ranks = self._columns()
         rows, starts = self._rows(columns)
         has_row_names = len(rows) * LINE * 0.8 <= height
@@ -80,12 +79,13 @@ class HeatMap:
             axes.set_yticks(range(len(rows)), labels, fontsize=FONT - 1)
             axes.tick_params(axis="y", length=0, labelleft=False, labelright=True, pad=72 * margins.right)
             margins.right += width_of(labels)
+        for title, key in keys:
+            margins.key(title, key, height)
+        width = margins.laid_out_width()
         named = np.sort(np.argsort(ranks, kind="stable")[: max(int(width / LINE), 1)])
         named = named if len(named) == len(columns) else named[np.isfinite(ranks[named])]
         labels = [as_text(label) for label in self.column_membership.index[columns[named]]]
         margins.names("bottom", (named + 0.5) / len(columns), labels, width)
-        for title, key in keys:
-            margins.key(title, key, height)
         axes.set_xlabel(", ".join(shown), fontsize=FONT + 1, labelpad=72 * (LEADER + 1.1 * width_of(labels)))
         axes.set_title("" if count else "No bicluster")
         return axes.get_figure(root=True)  # type: ignore[return-value]

@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import to_rgba_array
+from matplotlib.colors import ListedColormap, to_rgba_array
 from matplotlib.legend import Legend
 from matplotlib.patches import Patch
 from matplotlib.transforms import ScaledTranslation, Transform, blended_transform_factory
@@ -45,6 +45,7 @@ class Margins:
     left: float = GAP
     right: float = GAP
     keys: float = 0.0
+    widest_key: float = 0.0
     colours: int = 0
     colourmaps: int = 0
 
@@ -65,10 +66,12 @@ class Margins:
 
     def track(self, name: Any, values: pd.Series) -> tuple[str, Any]:
         """A strip for one annotation, white where that is missing. It returns the arguments for `key`."""
+        if values.dtype.kind == "M" and values.nunique() > len(TRACK_COLOURS):
+            values = values.dt.year + (values.dt.day_of_year - 1) / 366
         if values.dtype.kind in "iuf" and (values.nunique() > len(TRACK_COLOURS) or (values % 1 > 0).any()):
             numbers = np.ma.masked_invalid(values.to_numpy(float, na_value=np.nan))
             shades = colormaps[TRACK_COLOURMAPS[self.colourmaps % len(TRACK_COLOURMAPS)]]
-            key: Any = ScalarMappable(cmap=shades.from_list("", shades(np.linspace(0.2, 1))))
+            key: Any = ScalarMappable(cmap=ListedColormap(shades(np.linspace(0.2, 1, 200))))
             picture, self.colourmaps = key.to_rgba(numbers), self.colourmaps + 1
         else:
             categories = pd.Categorical(values).remove_unused_categories()
@@ -88,14 +91,17 @@ class Margins:
 
     def key(self, title: str, key: ScalarMappable | list[Patch], room: float) -> None:
         """A colour bar or a legend, below the last or, with no `room` left there, in a new column."""
-        height = 1.0 if isinstance(key, ScalarMappable) else 1.1 * LINE * len(key) + 0.1
+        height = 1.0 if isinstance(key, ScalarMappable) else 1.25 * LINE * len(key) + GAP
         if self.keys and self.keys + height + LINE > room:
-            self.right, self.keys = self.right + 1.4, 0.0
+            self.right, self.keys, self.widest_key = self.right + self.widest_key, 0.0, 0.0
+        labels = ["0" * 6] if isinstance(key, ScalarMappable) else [str(patch.get_label()) for patch in key]
+        self.widest_key = max(self.widest_key, width_of(title.split("\n")), 3 * STRIP + width_of(labels))
         corner, left, top = self._inches(1, 1), self.right + 0.1, -self.keys - 1.5 * LINE
         self.axes.text(left, top + GAP, title, transform=corner, fontsize=FONT, va="bottom")
         if isinstance(key, ScalarMappable):
             bar = self.axes.inset_axes((left, top - 0.9, STRIP, 0.85), transform=corner)
-            self.axes.figure.colorbar(key, cax=bar).ax.tick_params(labelsize=FONT)
+            self.axes.figure.colorbar(key, cax=bar).formatter.set_useOffset(False)  # type: ignore[attr-defined]
+            bar.tick_params(labelsize=FONT)
         else:
             place = {"loc": "upper left", "bbox_to_anchor": (left, top), "bbox_transform": corner}
             look = {
@@ -105,7 +111,7 @@ class Margins:
                 "borderaxespad": 0,
                 "labelspacing": 0.4,
             }
-            legend = Legend(self.axes, key, [str(patch.get_label()) for patch in key], **place, **look)  # type: ignore[arg-type]
+            legend = Legend(self.axes, key, labels, **place, **look)  # type: ignore[arg-type]
             self.axes.add_artist(legend).set_clip_on(False)
         self.keys += height + 1.5 * LINE
 
@@ -128,7 +134,9 @@ class Margins:
             "shrinkB": 0,
             "relpos": (1, 0.5) if is_left else (0.5, 1),
         }
-        look = {"ha": "right", "va": "center"} if is_left else {"ha": "center", "va": "top", "rotation": 90}
+        look: dict[str, Any] = (
+            {"ha": "right", "va": "center"} if is_left else {"ha": "center", "va": "top", "rotation": 90}
+        )
         size = FONT * min(1, 1.15 * step * room / LINE)
         for name, place, moved in zip(names, places, spread, strict=True):
             ends = (
@@ -136,12 +144,20 @@ class Margins:
                 if is_left
                 else [(place, 0), (moved, -LEADER)]
             )
-            self.axes.annotate(name, *ends, frame, frame, line, annotation_clip=False, fontsize=size, **look)
+            self.axes.annotate(
+                name, ends[0], ends[1], frame, frame, line, annotation_clip=False, fontsize=size, **look
+            )
         if is_left:
             self.left += LEADER + width_of(names)
 
+    def laid_out_width(self) -> float:
+        """The inches that the map keeps, once the figure has made room for what stands beside it."""
+        if (figure := self.axes.get_figure(root=True)) and (engine := figure.get_layout_engine()):
+            engine.execute(figure)
+        return self.axes.bbox.width / self.axes.figure.dpi
+
     def _inches(self, x: float, y: float) -> Transform:
-        return self.axes.figure.dpi_scale_trans + ScaledTranslation(x, y, self.axes.transAxes)
+        return self.axes.figure.dpi_scale_trans + ScaledTranslation(x, y, self.axes.transAxes)  # type: ignore[arg-type]
 
     def _next_colours(self, count: int) -> np.ndarray:
         if count > len(TRACK_COLOURS):

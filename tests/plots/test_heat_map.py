@@ -51,7 +51,8 @@ def test_it_names_the_groups_and_their_best_markers_at_the_size_asked_for(found)
     assert figure.get_size_inches().tolist() == [5, 4]
     shown, markers = texts(figure), found.markers().groupby("bicluster")["column"]
     assert {"Bicluster 0 (n = 30)", "MLL (n = 30)", "in none (n = 90)", *markers.head(4)} <= shown
-    assert not shown & set(markers.tail(4))
+    weakest = set(markers.tail(4)) - set(markers.head(-4))
+    assert weakest and not weakest & shown
 
 
 def test_it_draws_into_given_axes(found):
@@ -87,3 +88,11 @@ def test_the_names_of_sixty_groups_neither_overlap_nor_leave_the_figure():
     boxes = [Text.get_window_extent(name) for name in figure.findobj(Annotation) if "n = " in name.get_text()]
     assert len(boxes) == 60 and min(box.x0 for box in boxes) >= 0
     assert not any(upper.overlaps(lower) for upper, lower in pairwise(boxes))
+
+
+def test_markers_are_named_only_as_far_as_wide_keys_leave_room(found):
+    known = pd.DataFrame({"site": [f"hospital number {k % 15}" for k in range(150)]}, TABLE.index)
+    figure = found.plot(known.assign(seen=pd.date_range("2020", periods=150)), figsize=(7, 4))
+    assert "2020.2" in texts(figure)
+    boxes = [Text.get_window_extent(name) for name in figure.findobj(Annotation) if name.get_rotation()]
+    assert len(boxes) > 4 and not any(left.overlaps(right) for left, right in pairwise(boxes))

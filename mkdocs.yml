@@ -12,10 +12,12 @@ nav:
       - Your own model: notebooks/4-your-own-model.md
       - Comparing models: notebooks/5-comparing-models.md
       - A survey study: notebooks/6-a-survey-study.md
+      - From counts to a figure: notebooks/7-from-counts-to-a-figure.md
   - Models:
       - groups.md
       - biclusters.md
       - joint-biclusters.md
+      - markers.md
       - latent-classes.md
       - latent-profiles.md
       - surveys.md

@@ -52,6 +52,16 @@ def test_independent_columns_keep_their_model():
     assert "taken as independent, since" in str(result)
 
 
+@pytest.mark.parametrize(("shape", "size"), [((120, 40), (35, 16)), ((100, 60), (45, 25))])
+def test_large_biclusters_of_codes_are_no_gradient_and_a_gradient_of_codes_is_no_bicluster(shape, size):
+    for seed in range(3):
+        planted = lt.datasets.planted_biclusters(shape, [size] * 2, random_seed=seed)
+        assert lt.find_biclusters(planted.table, draws=100, **QUIET).number_probability is None
+    rng = np.random.default_rng(0)
+    codes = np.digitize(rng.normal(0, 0.5, (shape[0], 1)) + rng.normal(size=shape), [-0.5, 0.5])
+    assert not len(lt.fit_biclusters(codes, **QUIET))
+
+
 def test_stated_probabilities_are_about_the_share_that_is_right():
     stated, right = [], []
     for seed in range(4):

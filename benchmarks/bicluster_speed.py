@@ -12,7 +12,7 @@ import pymc as pm
 from sklearn.cluster import SpectralBiclustering
 
 import latentia as lt
-from benchmarks.common import SHARED_DATA, has_shared_data, timed
+from benchmarks.common import timed
 
 planted_biclusters = lt.datasets.planted_biclusters
 QUIET = {"progressbar": False}
@@ -72,11 +72,6 @@ def calls():
             f"fit_biclusters (200, 2000), five, {likelihood}: {seconds:.1f} s, "
             f"consensus {lt.match_biclusters(fit, truth).consensus:.2f}"
         )
-    if has_shared_data():
-        yeast = lt.read_table(SHARED_DATA / "expression" / "gasch_yeast.csv.gz")
-        for options in ({"biclusters": 5}, {}, {"overlap": True}):
-            fit, seconds = timed(lt.fit_biclusters, yeast, random_seed=1, **options, **QUIET)
-            print(f"fit_biclusters yeast {yeast.shape}, {options}: {seconds:.1f} s, {len(fit)} biclusters")
 
 
 def peer():

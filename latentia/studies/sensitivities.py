@@ -134,8 +134,13 @@ def adjusted_rand_index(first: Any, second: Any) -> float:
 
 
 def _usual(baseline: Fit, analysis: Analysis) -> dict[str, Any]:
-    """The pseudocounts among the fit's settings. A maximum likelihood fit has only that of its posterior."""
+    """The pseudocounts among the fit's settings. A maximum likelihood fit has only that of its posterior.
+
+    A model of correlated columns has none, and what may change its groups is the seed.
+    """
     settings = getattr(baseline, "settings", {"prior": None})
+    if settings.get("background") == "correlated":
+        return {"random_seed": [0, 1, 2]}
     if explains_measurements(family := settings.get("likelihood")):
         raise ValueError(
             f"The {family} likelihood has no pseudocounts or levels. Pass likelihood='categorical', or name other "

@@ -62,6 +62,40 @@ def test_large_biclusters_of_codes_are_no_gradient_and_a_gradient_of_codes_is_no
     assert not len(lt.fit_biclusters(codes, **QUIET))
 
 
+@pytest.mark.parametrize(
+    ("rows", "columns", "correlation"), [(300, 6, 0.3), (300, 30, 0.1), (1000, 50, 0.05)]
+)
+def test_a_mild_correlation_makes_no_group(rows, columns, correlation):
+    rng = np.random.default_rng(0)
+    table = correlation**0.5 * rng.normal(size=(rows, 1)) + (1 - correlation) ** 0.5 * rng.normal(
+        size=(rows, columns)
+    )
+    assert not len(lt.fit_biclusters(table, **QUIET))
+
+
+def test_strong_gradients_do_not_hide_the_components_of_the_groups():
+    rng, truth = np.random.default_rng(0), np.arange(120) % 3
+    table = rng.normal(size=(120, 8)) @ rng.normal(size=(8, 60)) + rng.normal(size=(120, 60))
+    table += 2.5 * (np.arange(60) // 10 == truth[:, None])
+    assert adjusted_rand_score(truth, lt.fit_biclusters(table, **QUIET).labels) > 0.95
+
+
+def test_words_make_no_group_of_a_gradient(classes):
+    cloud = pd.DataFrame(one_cloud("uniform", 150, 1, None))
+    words = cloud.apply(pd.qcut, q=3, labels=["low", "mid", "high"]).astype(str)
+    assert not len(lt.fit_biclusters(words, **QUIET))
+    table = pd.DataFrame(classes[0]).add_prefix("gene ").assign(site=np.resize(list("abcde"), 150))
+    result = lt.fit_biclusters(table, **QUIET)
+    assert adjusted_rand_score(classes[1], result.labels) > 0.95
+    assert (result.predict(table) == result.labels).mean() > 0.97
+    assert len(result.markers())
+
+
+def test_sensitivity_varies_the_seed(classes):
+    study = lt.sensitivity(classes[0], lt.fit_biclusters, chains=2, **QUIET)
+    assert study.table.loc["random_seed", "row_agreement"].min() > 0.95
+
+
 def test_stated_probabilities_are_about_the_share_that_is_right():
     stated, right = [], []
     for seed in range(4):
@@ -130,7 +164,7 @@ def test_the_paper_s_backgrounds_are_not_tested(leukemia):
 def test_missing_cells_make_no_group_and_hide_none(classes):
     table, truth, _ = classes
     gaps = np.random.default_rng(0).random(table.shape) < 0.2
-    gaps[:60, :150] = gaps[7] = True
+    gaps[:60, :150] = gaps[7, 3:] = True
     labels = lt.fit_biclusters(np.where(gaps, np.nan, table), **QUIET).labels
     assert adjusted_rand_score(np.delete(truth, 7), labels.drop(7)) > 0.9
     assert labels[7] == -1

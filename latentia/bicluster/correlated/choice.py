@@ -4,19 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latentia.bicluster.correlated.components import Components
-from latentia.bicluster.correlated.numbers import Numbers, unordered_columns
+from latentia.bicluster.correlated.components import CLEAR_GRADIENT, Components
+from latentia.bicluster.correlated.numbers import Numbers, with_categories_ranked
 from latentia.bicluster.correlated.sampling import GroupRequest, GroupSampler
 from latentia.bicluster.modes import best_mode
 from latentia.bicluster.options import ChainOptions
 from latentia.bicluster.table import BiclusterTable
-from latentia.core.wording import some
 
-# A component is a gradient if it has this many times the variance that independent columns would give it, and more
-# than a bicluster could that is too faint to be a distinct group: four standard deviations, in a quarter of the rows.
-CLEAR_GRADIENT, FAINT_BICLUSTER = 1.5, 3.0
 DOUBTFUL = (
-    2.0  # times that limit: biclusters that are any stronger are distinct groups, so no search is needed
+    4.0  # times a clear gradient's variance: stronger biclusters are distinct groups, and need no search
 )
 LEAST_FREEDOM = 3  # rows beyond the covariates: the model needs three for each component
 
@@ -35,27 +31,25 @@ def choose_background(
 
     With `insist`, or with covariates, they are taken to be.
     """
-    encoding, insist = table.data.encoding, insist or request.covariates is not None
-    if len(words := unordered_columns(encoding)):
-        obstacle = f"the categories of {some(words)} have no order"
-    else:
-        numbers = Numbers.read(table.source, encoding)
-        has_depth = numbers.differ_in_depth(encoding)
-        plain = Components.of(numbers.at_depth() if has_depth else numbers, encoding, request.covariates)
-        n, m = plain.freedom
-        obstacle = "" if n >= LEAST_FREEDOM and m > 1 else "there are too few rows, or varying columns"
-    if obstacle and insist:
-        raise ValueError(f"The columns cannot be modelled as correlated: {obstacle}.")
-    if obstacle:
-        return Choice(None, f"The columns are taken as independent, since {obstacle}.")
-    limit, independent = _gradient_limit(plain), "The columns are taken as independent, since no component "
+    encoding, insist = with_categories_ranked(table.data), insist or request.covariates is not None
+    numbers = Numbers.read(table.source, encoding)
+    has_depth = numbers.differ_in_depth(encoding)
+    plain = Components.of(numbers.at_depth() if has_depth else numbers, encoding, request.covariates)
+    (n, m), independent = plain.freedom, "The columns are taken as independent, since no component "
+    if n < LEAST_FREEDOM or m < 2:
+        if insist:
+            raise ValueError(
+                "There are too few rows, or varying columns, to model the columns as correlated."
+            )
+        return Choice(
+            None, "The columns are taken as independent, since there are too few rows, or varying columns."
+        )
+    limit = CLEAR_GRADIENT * plain.edge * plain.noise(plain.clear)
     if not (insist or has_depth) and plain.variances[0] <= limit:
-        return Choice(None, f"{independent}is stronger than a faint bicluster's.")
+        return Choice(None, f"{independent}stands out from the noise.")
     sampler = GroupSampler.tuned(plain, request, np.random.default_rng(seed))
     if has_depth:
-        reason = (
-            "The cells are counts and the rows differ in depth, so they are compared as logs at one depth."
-        )
+        reason = "The cells look like counts and the rows differ in depth, so they are compared as logs at one depth."
         return Choice(sampler, f"{reason} The columns are taken as correlated.")
     if insist:
         return Choice(sampler, "The columns are taken as correlated, as the arguments ask.")
@@ -63,19 +57,12 @@ def choose_background(
         return Choice(None, f"{independent}stands out once the groups are taken out.")
     if variance <= DOUBTFUL * limit and _bicluster_beats_component(table, plain, seed):
         return Choice(None, f"{independent}explains the table as well as one bicluster does.")
-    times = variance / (plain.edge * plain.noise(plain.clear))
+    times = CLEAR_GRADIENT * variance / limit
     return Choice(
         sampler,
         f"The columns are taken as correlated, since within groups a component has {times:.1f} times the variance "
         "that independent columns would give it.",
     )
-
-
-def _gradient_limit(components: Components) -> float:
-    """A true variance of 1 + s appears in a sample as (1 + s)(1 + m / (n s)) (Baik and Silverstein 2006)."""
-    n, m = components.freedom
-    faint = (1 + FAINT_BICLUSTER) * (1 + m / (n * FAINT_BICLUSTER))
-    return max(CLEAR_GRADIENT * components.edge, faint) * components.noise(components.clear)
 
 
 def _bicluster_beats_component(table: BiclusterTable, components: Components, seed: Any) -> bool:

@@ -22,6 +22,10 @@ GREATEST_WEIGHT = (
 )
 REWEIGHTINGS = 4  # rounds in which wild rows are set aside; one row may hide another
 MOST_COMPONENTS, SPARE_COMPONENTS, POWER_STEPS = 50, 14, 5  # a sweep takes time in the square of the first
+CLEAR_GRADIENT = (
+    1.5  # times the variance that independent columns give a component; chance seldom adds a fifth
+)
+FEWEST_CELLS = 0.1  # of a full row's: the scores of a row with fewer are mostly guesses
 ROWS_PER_FAINT_COMPONENT = 50  # with fewer, the covariance of further components costs more than they bring
 REFILLS = 25  # of a row's missing cells; its scores converge as fast as its share of them shrinks by powers
 
@@ -171,7 +175,11 @@ class Components:
     def kept(self, least: int) -> "Components":
         """With the clear components and, given rows enough, those that stand above the noise that these leave."""
         (n, m), faint = self.freedom, int((self.variances > self.edge * self.noise(self.clear)).sum())
-        count = max(self.clear, min(faint, n // ROWS_PER_FAINT_COMPONENT), least)
+        count = self.clear
+        # Strong components swell the noise that the others are measured against, and may hide them.
+        while (more := int((self.variances > CLEAR_GRADIENT * self.edge * self.noise(count)).sum())) > count:
+            count = more
+        count = max(count, min(faint, n // ROWS_PER_FAINT_COMPONENT), least)
         rank = int((self.variances > 1e-6 * self.variances[0]).sum())
         count = max(1, min(count, MOST_COMPONENTS, n // 3, m, rank))
         return replace(
@@ -208,11 +216,12 @@ class Components:
 
 
 def _robust_moments(numbers: Numbers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's mean and sd, over the rows that have a cell and are not wild, and which those are.
+    """Each column's mean and sd, over the rows that have cells enough and are not wild, and which those are.
 
     A constant column's sd is infinite, so that its cells come to 0.
     """
-    usable, centre = np.concatenate([~np.isnan(block).all(axis=1) for _, block in numbers.blocks()]), 0.0
+    present = np.concatenate([(~np.isnan(block)).sum(axis=1) for _, block in numbers.blocks()])
+    usable, centre = present > FEWEST_CELLS * np.quantile(present, 0.75), 0.0
     for _ in range(REWEIGHTINGS):
         seen = total = square = np.zeros(numbers.values.shape[1])
         for rows, block in numbers.blocks():

@@ -20,6 +20,9 @@ from latentia.bicluster.spec import LARGEST_ANSWER
 from latentia.bicluster.table import RATE_PRIOR
 from latentia.core.wording import counted, some
 
+FEW_ROWS = 20
+NO_ANSWER = f"No group of up to {LARGEST_ANSWER:.0%} of the rows holds most of the query."
+
 
 @dataclass(frozen=True, eq=False)
 class Groups:
@@ -70,9 +73,7 @@ class Groups:
             chosen.pop(0, None)
         if request.query is not None:
             chosen = self._around(request.query)
-            notes.insert(
-                0, "This is the group around the query." if chosen else "No group holds most of the query."
-            )
+            notes.insert(0, "This is the group around the query." if chosen else NO_ANSWER)
         classifier = self.classifier(list(chosen)) if chosen else None
         found = self._biclusters(chosen, classifier, threshold) if classifier else []
         return Findings(found, notes, None if request.count else self.draws.number_probability, classifier)
@@ -118,9 +119,12 @@ class Groups:
     def notes(self) -> list[str]:
         components, spec, notes = self.sampler.components, self.sampler.spec, []
         if self.sampler.request.count is None:
-            chance = self.draws.number_probability
-            number = counted(int(chance.idxmax()), "group") if len(self) else "one cloud, with no groups"
-            notes.append(f"The likeliest reading is {number}, with probability {chance.max():.2f}.")
+            likeliest = self.draws.likeliest_number
+            number = counted(likeliest, "group") if likeliest else "one cloud, with no groups"
+            chance = self.draws.number_probability[likeliest]
+            notes.append(f"The likeliest reading is {number}, with probability {chance:.2f}.")
+            if not likeliest and len(spec.scores) < FEW_ROWS:
+                notes.append("So few rows can hardly show a valley. If you expect groups, give their number.")
         elif len(self) and (count := int(distinct_groups(spec, self._consensus[1]).max()) + 1) < len(self):
             notes.append(
                 f"Valleys part these groups into only {counted(count, 'cloud')}; the other borders cut gradients."
@@ -132,7 +136,7 @@ class Groups:
         if not components.usable.all():
             left_out = some(components.numbers.rows[~components.usable])
             notes.append(
-                f"These rows have no cell, or are on another scale than the rest, so they are in no group: {left_out}."
+                f"These rows have too few cells, or another scale than the rest, so they are in no group: {left_out}."
             )
         return [
             *notes,

@@ -1,7 +1,7 @@
 """A table as numbers that are read a block of rows at a time, so that a sparse one is never made dense."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,14 @@ from scipy import sparse
 
 from latentia.core.cancellation import check_interrupt
 from latentia.data.counts import log_at_depth, row_totals, stored, typical_depth
-from latentia.data.encoding import Encoding
+from latentia.data.encoding import Encoded, Encoding
 from latentia.data.table import as_table
 
 BLOCK_CELLS = 2_000_000  # small enough for the cache, and large enough for BLAS
 CLEAR_DEPTH = (
     2.0  # times the variance of the totals of independent columns; below it, depth makes no bicluster
 )
+AVERAGINGS = 30  # enough to rank the levels wherever one axis leads
 LEAST_GENES = 50  # in fewer columns, a row's total is signal rather than its depth
 
 
@@ -79,7 +80,27 @@ class Numbers:
             yield rows, block.toarray() if sparse.issparse(block) else block
 
 
-def unordered_columns(encoding: Encoding) -> pd.Index:
-    """The columns of three or more categories that have no order, and so no number."""
+def with_categories_ranked(data: Encoded) -> Encoding:
+    """The encoding, with any categories that have no order put in order along the table's main axis.
+
+    That axis is the first of a correspondence analysis, by reciprocal averaging (Hill 1973).
+    """
+    encoding = data.encoding
     has_words = [any(isinstance(value, str) for value in own or ()) for own in encoding.categories]
-    return encoding.columns[has_words & ~encoding.ordered & (encoding.n_levels > 2)]
+    if not (unordered := has_words & ~encoding.ordered & (encoding.n_levels > 2)).any():
+        return encoding
+    (rows, columns), most = np.nonzero(data.codes >= 0), int(encoding.n_levels.max())
+    shape = len(data.rows), len(encoding.columns) * most
+    chosen = sparse.csr_array((np.ones(len(rows)), (rows, columns * most + data.codes[rows, columns])), shape)
+    by_row, by_level = chosen.sum(axis=1), chosen.sum(axis=0)
+    places = np.random.default_rng(0).normal(size=shape[1])
+    for _ in range(AVERAGINGS):
+        places = chosen.T @ (chosen @ places / by_row.clip(1)) / by_level.clip(1)
+        places -= np.average(places, weights=by_level)
+        places /= np.abs(places).max() or 1
+    orders = np.where(by_level > 0, places.round(6), np.inf).reshape(-1, most).argsort(axis=1, kind="stable")
+    categories = (
+        tuple(own[code] for code in order if code < len(own)) if own and is_unordered else own
+        for own, order, is_unordered in zip(encoding.categories, orders, unordered, strict=True)
+    )
+    return replace(encoding, categories=tuple(categories))

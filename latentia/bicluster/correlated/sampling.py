@@ -192,10 +192,16 @@ class GroupDraws:
         counts = np.bincount(self.numbers.ravel(), minlength=3)
         return pd.Series(counts / counts.sum(), name="probability").rename_axis("groups").drop(1)
 
+    @property
+    def likeliest_number(self) -> int:
+        """0 if one cloud is likelier than groups of any number."""
+        chances = self.number_probability
+        return 0 if chances[0] >= 0.5 else int(chances.drop(0).idxmax())
+
     @cached_property
     def numbered(self) -> np.ndarray:
         """The groups under one numbering, of as many as are most probable."""
-        count = max(int(self.number_probability.idxmax()), 1)
+        count = max(self.likeliest_number, 1)
         return numbered_alike(list(self.groups.reshape(-1, self.groups.shape[2])), count).reshape(
             self.groups.shape
         )

@@ -47,7 +47,7 @@ def distinct_in_turn(
         side = spec.rows.spread(inside if inside.mean() <= 0.5 else ~inside)
         left = sorted(set(range(len(groups))) - set(reported), key=lambda group: -members[group].sum())
         taken = [group for group in left if 2 * members[group, side].sum() > members[group, ~sliced].sum()]
-        taken = taken[1:] if taken == left else taken
+        taken = [group for group in taken[taken == left :] if members[group].sum() <= members.sum() / 2]
         if not taken:
             sliced, gradients = sliced | side, gradients + 1
         for group in taken[: most and most - len(found)]:

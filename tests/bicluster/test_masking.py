@@ -72,7 +72,7 @@ def test_the_model_handed_back_is_the_one_that_was_sampled(planted, options):
         float(bicluster.idata["sample_stats"]["lp"][1, 7])
     )
     again = pm.sample(5, chains=1, model=bicluster.model, quiet=True, compute_convergence_checks=False)
-    assert set(again["posterior"]) == set(bicluster.idata["posterior"])
+    assert set(again["posterior"].variables) == set(bicluster.idata["posterior"].variables)
 
 
 @pytest.mark.parametrize("background", BACKGROUNDS)

@@ -4,13 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latentia.bicluster.correlated.components import CLEAR_GRADIENT, Components
+from latentia.bicluster.correlated.components import Components
 from latentia.bicluster.correlated.numbers import Numbers, with_categories_ranked
 from latentia.bicluster.correlated.sampling import GroupRequest, GroupSampler
 from latentia.bicluster.modes import best_mode
 from latentia.bicluster.options import ChainOptions
 from latentia.bicluster.table import BiclusterTable
 
+# Times the variance that independent columns give a component. Chance seldom adds a fifth.
+CLEAR_GRADIENT = 1.5
 DOUBTFUL = (
     4.0  # times a clear gradient's variance: stronger biclusters are distinct groups, and need no search
 )

@@ -22,8 +22,8 @@ GREATEST_WEIGHT = (
 )
 REWEIGHTINGS = 4  # rounds in which wild rows are set aside; one row may hide another
 MOST_COMPONENTS, SPARE_COMPONENTS, POWER_STEPS = 50, 14, 5  # a sweep takes time in the square of the first
-CLEAR_GRADIENT = (
-    1.5  # times the variance that independent columns give a component; chance seldom adds a fifth
+HIDDEN = (
+    2.5  # times the noise's edge; with less, the long tail of a real table's components would blur its groups
 )
 FEWEST_CELLS = 0.1  # of a full row's: the scores of a row with fewer are mostly guesses
 ROWS_PER_FAINT_COMPONENT = 50  # with fewer, the covariance of further components costs more than they bring
@@ -177,7 +177,7 @@ class Components:
         (n, m), faint = self.freedom, int((self.variances > self.edge * self.noise(self.clear)).sum())
         count = self.clear
         # Strong components swell the noise that the others are measured against, and may hide them.
-        while (more := int((self.variances > CLEAR_GRADIENT * self.edge * self.noise(count)).sum())) > count:
+        while (more := int((self.variances > HIDDEN * self.edge * self.noise(count)).sum())) > count:
             count = more
         count = max(count, min(faint, n // ROWS_PER_FAINT_COMPONENT), least)
         rank = int((self.variances > 1e-6 * self.variances[0]).sum())

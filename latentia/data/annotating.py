@@ -28,7 +28,12 @@ def annotate(
     if not isinstance(key, str) or not key or "/" in key:
         raise ValueError(f"key must be a name without a slash, such as 'latentia'; got {key!r}.")
     rows = groupings[""][0].index
-    for side, other in (("obs", "var"), ("var", "obs")):
+    sides = [("obs", "var"), ("var", "obs")]
+    for frame in list(by_column.values())[:1]:  # default names, "0" and up, are found on both sides
+        sides.sort(
+            key=lambda pair: -sum(map(_overlap, (rows, frame.index), (getattr(adata, s).index for s in pair)))
+        )
+    for side, other in sides:
         if (places := _places(rows, names := getattr(adata, side).index)) is not None:
             other_names = getattr(adata, other).index
             break
@@ -65,6 +70,12 @@ def _places(fitted: pd.Index, names: pd.Index) -> np.ndarray | None:
             "Call its obs_names_make_unique() and var_names_make_unique() before the analysis."
         )
     return places if (places >= 0).any() else None
+
+
+def _overlap(fitted: pd.Index, names: pd.Index) -> float:
+    """The Jaccard index of the two sets of names."""
+    shared = names.isin(fitted.to_flat_index().astype(str)).sum()
+    return float(shared / max(len(fitted) + len(names) - shared, 1))
 
 
 def _at(frame: pd.DataFrame, places: np.ndarray, names: pd.Index) -> pd.DataFrame:

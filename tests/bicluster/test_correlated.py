@@ -281,6 +281,25 @@ def test_depth_alone_makes_no_group_in_counts():
     assert not len(lt.fit_biclusters(counts, **QUIET)) and not len(lt.find_biclusters(counts, **QUIET))
 
 
+@pytest.mark.parametrize(("mean", "fractions"), [(0.4, 0), (20, 0.4)])
+def test_depth_makes_no_group_in_low_counts_or_in_estimated_ones(mean, fractions):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.repeat([1, 3], 50)[:, None] * mean * rng.lognormal(0, 0.4, 200))
+    result = lt.fit_biclusters(
+        counts + rng.random(counts.shape) * (rng.random(counts.shape) < fractions), **QUIET
+    )
+    assert not len(result) and "at one depth" in str(result)
+
+
+def test_a_fit_to_counts_refuses_logs():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.lognormal(0, 0.5, (60, 1)) * rng.lognormal(2, 1, (2, 60)).repeat(30, axis=0))
+    result = lt.fit_biclusters(counts, 2, **QUIET)
+    for method in (result.predict, result.markers):
+        with pytest.raises(ValueError, match="took raw counts"):
+            method(lt.normalize_counts(counts))
+
+
 def test_cell_lines_are_told_apart_from_raw_counts(shared_data):
     counts = pd.read_csv(shared_data / "subtypes/cell_lines.csv.gz", index_col=0)
     lines = pd.read_csv(shared_data / "subtypes/cell_lines_labels.csv")["type"]

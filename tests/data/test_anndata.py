@@ -50,6 +50,13 @@ def test_a_result_of_the_transpose_annotates_the_variables(table, found):
     np.testing.assert_array_equal(adata.obsm["module"], found.column_membership)
 
 
+def test_default_names_do_not_put_genes_labels_on_cells(table):
+    adata = anndata.AnnData(table.to_numpy())
+    found = lt.find_biclusters(adata.T, max_biclusters=1, **QUIET)
+    found.annotate(adata)
+    assert adata.obs.empty and adata.var["latentia"].astype(int).tolist() == found.labels.tolist()
+
+
 def test_no_bicluster_can_be_written_too(table, tmp_path):
     adata = anndata.AnnData(pd.DataFrame(np.random.default_rng(0).normal(size=(60, 20)), *table.axes))
     lt.find_biclusters(adata.X, background="totals", **QUIET).annotate(adata)

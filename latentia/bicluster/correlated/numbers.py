@@ -18,6 +18,7 @@ CLEAR_DEPTH = (
     2.0  # times the variance of the totals of independent columns; below it, depth makes no bicluster
 )
 AVERAGINGS = 30  # enough to rank the levels wherever one axis leads
+LEAST_WHOLE, RARE_MAXIMUM = 0.25, 0.001  # shares of the positive cells
 LEAST_GENES = 50  # in fewer columns, a row's total is signal rather than its depth
 
 
@@ -50,15 +51,23 @@ class Numbers:
             values[:, ~holds_numbers] = np.where(codes < 0, np.nan, codes)
         return cls(values, source.rows)
 
+    @property
+    def are_counts(self) -> bool:
+        """Whether no cell is negative, and many are whole. Estimated counts have fractions too, but logs always do."""
+        cells = stored(self.values)
+        positive = cells[cells > 0]
+        return not (cells < 0).any() and (positive == np.floor(positive)).sum() >= LEAST_WHOLE * len(positive)
+
     def differ_in_depth(self, encoding: Encoding) -> bool:
         """Whether the cells are counts, in rows whose totals vary far more than independent columns would make them.
 
-        Counts are many columns of whole numbers from 0, which are not a survey's codes.
+        Counts take many columns, and thin out towards their maximum, as a survey's codes do not.
         """
-        cells, is_sparse = stored(self.values), sparse.issparse(self.values)
-        if len(encoding.columns) < LEAST_GENES or not (is_sparse or encoding.measured.all()):
+        if len(encoding.columns) < LEAST_GENES or not self.are_counts:
             return False
-        if ((cells < 0) | (cells > np.floor(cells))).any():
+        cells = stored(self.values)
+        is_common = (cells == np.nanmax(cells, initial=1)).sum() > RARE_MAXIMUM * (cells > 0).sum()
+        if is_common and not encoding.measured.all():
             return False
         sums = np.sum(
             [(np.nansum(block, axis=0), np.nansum(block**2, axis=0)) for _, block in self.blocks()], axis=0
@@ -67,6 +76,10 @@ class Numbers:
         return bool(row_totals(self.values).var() > CLEAR_DEPTH * (square - mean**2).sum())
 
     def at_depth(self, depth: float | None = None) -> "Numbers":
+        if not self.are_counts:
+            raise ValueError(
+                "The fit took raw counts, but these cells are negative or fractions. Pass counts again."
+            )
         totals = row_totals(self.values)
         depth = depth or typical_depth(totals)
         return Numbers(log_at_depth(self.values, totals, depth), self.rows, depth, totals)

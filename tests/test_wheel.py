@@ -40,7 +40,7 @@ def test_the_wheel_is_complete_and_runs_the_three_commands(tmp_path):
     assert files_in(site / "latentia") == files_in(source / "latentia")
 
     # With the checkout's compiled kernels, and the dates of their sources, nothing is compiled again.
-    shutil.copytree(ROOT / "latentia/kernels", site / "latentia/kernels", dirs_exist_ok=True)
+    shutil.copytree(ROOT / "latentia", site / "latentia", dirs_exist_ok=True)
     done = subprocess.run([sys.executable, "-c", COMMAND, site], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("216 rows") == 3 and "-504.5" in done.stdout

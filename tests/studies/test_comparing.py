@@ -69,7 +69,7 @@ def test_fractional_weights_leave_bic_alone():
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        (lambda: classes(MEASURED, levels=4), "different binnings of 'c0'"),
+        (lambda: classes(MEASURED, levels=4), "'c0'.* as different kinds of data"),
         (lambda: classes(MEASURED[1:]), "only one has the rows 'r0'"),
         (lambda: classes(MEASURED.iloc[:, 1:]), "only one has the columns 'c0'"),
         (lambda: classes(MEASURED.assign(c3=MEASURED["c4"])), "cells of 'c3' differ"),
@@ -80,6 +80,11 @@ def test_fractional_weights_leave_bic_alone():
 def test_latent_fits_of_other_data_are_refused(other, message):
     with pytest.raises(ValueError, match=message):
         lt.compare([classes(MEASURED), other()])
+
+
+def test_latent_fits_of_other_bins_are_refused():
+    with pytest.raises(ValueError, match="different binnings of 'c0'"):
+        lt.compare([classes(MEASURED, levels=levels) for levels in (3, 4)])
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from latentia.bicluster.correlated.sampling import GroupDraws, GroupSampler
 from latentia.bicluster.correlated.trace import trace_of_groups
 from latentia.bicluster.found import FoundBicluster
 from latentia.bicluster.kernels.partition_sweep import log_split_ratio
-from latentia.bicluster.options import QUERY_CHANCE
+from latentia.bicluster.options import LEAST_BAYES_FACTOR, QUERY_CHANCE
 from latentia.bicluster.reporting import Findings, on_own_evidence
 from latentia.bicluster.spec import LARGEST_ANSWER
 from latentia.bicluster.table import RATE_PRIOR
@@ -120,9 +120,12 @@ class Groups:
         components, spec, notes = self.sampler.components, self.sampler.spec, []
         if self.sampler.request.count is None:
             likeliest = self.draws.likeliest_number
-            number = counted(likeliest, "group") if likeliest else "one cloud, with no groups"
             chance = self.draws.number_probability[likeliest]
-            notes.append(f"The likeliest reading is {number}, with probability {chance:.2f}.")
+            notes.append(
+                f"The likeliest reading is {counted(likeliest, 'group')}, with probability {chance:.2f}."
+                if likeliest
+                else f"One cloud has probability {chance:.2f}, and groups need odds of {LEAST_BAYES_FACTOR} against it."
+            )
             if not likeliest and len(spec.scores) < FEW_ROWS:
                 notes.append("So few rows can hardly show a valley. If you expect groups, give their number.")
         elif len(self) and (count := int(distinct_groups(spec, self._consensus[1]).max()) + 1) < len(self):

@@ -24,6 +24,7 @@ from latentia.bicluster.correlated.grouping import (
     ward_groups,
 )
 from latentia.bicluster.correlated.spec import VARIANCES, PartitionSpec, score_order
+from latentia.bicluster.options import LEAST_BAYES_FACTOR
 from latentia.core.limits import check_trace
 from latentia.core.threads import thread_map
 from latentia.core.wording import some
@@ -194,9 +195,9 @@ class GroupDraws:
 
     @property
     def likeliest_number(self) -> int:
-        """0 if one cloud is likelier than groups of any number."""
+        """0 unless groups, of any number, have the odds against one cloud that any bicluster needs."""
         chances = self.number_probability
-        return 0 if chances[0] >= 0.5 else int(chances.drop(0).idxmax())
+        return 0 if 1 - chances[0] < LEAST_BAYES_FACTOR * chances[0] else int(chances.drop(0).idxmax())
 
     @cached_property
     def numbered(self) -> np.ndarray:

@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import gammaln
 
 from latentia.bicluster.correlated.components import Components
-from latentia.bicluster.correlated.numbers import Numbers, with_categories_ranked
+from latentia.bicluster.correlated.numbers import Numbers, lack_order, with_categories_ranked
 from latentia.bicluster.correlated.sampling import GroupRequest, GroupSampler
 from latentia.bicluster.modes import best_mode
 from latentia.bicluster.options import ChainOptions
@@ -79,4 +80,6 @@ def _bicluster_beats_component(table: BiclusterTable, components: Components, se
         return False
     shares = np.clip([components.variances[0] / components.total_variance, components.edge / m], 0, 1 - 1e-9)
     gain, by_chance = -n / 2 * (np.log(shares) + (m - 1) * np.log1p(-shares))
-    return bool(mode.log_bayes_factor > gain - by_chance)
+    # The factor pays for its choice among the orders of the categories that had none.
+    rankings = gammaln(table.data.encoding.n_levels[lack_order(table.data.encoding)] + 1) - np.log(2)
+    return bool(mode.log_bayes_factor > gain - by_chance - rankings.sum())

@@ -93,14 +93,19 @@ class Numbers:
             yield rows, block.toarray() if sparse.issparse(block) else block
 
 
+def lack_order(encoding: Encoding) -> np.ndarray:
+    """Which columns have three or more categories with no order."""
+    has_words = [any(isinstance(value, str) for value in own or ()) for own in encoding.categories]
+    return has_words & ~encoding.ordered & (encoding.n_levels > 2)
+
+
 def with_categories_ranked(data: Encoded) -> Encoding:
     """The encoding, with any categories that have no order put in order along the table's main axis.
 
     That axis is the first of a correspondence analysis, by reciprocal averaging (Hill 1973).
     """
     encoding = data.encoding
-    has_words = [any(isinstance(value, str) for value in own or ()) for own in encoding.categories]
-    if not (unordered := has_words & ~encoding.ordered & (encoding.n_levels > 2)).any():
+    if not (unordered := lack_order(encoding)).any():
         return encoding
     (rows, columns), most = np.nonzero(data.codes >= 0), int(encoding.n_levels.max())
     shape = len(data.rows), len(encoding.columns) * most

@@ -47,7 +47,7 @@ def clouds():
     real = [np.array(own) for own in (leukemia()[0], read("subtypes/stemcells.csv.gz"), cells.iloc[:, :500])]
     for kind in CLOUDS:
         tables = [
-            one_cloud(kind, (40, 72, 100, 200, 400)[seed % 5], seed, real[seed % 3]) for seed in range(20)
+            one_cloud(kind, (40, 72, 100, 200, 400)[seed % 5], seed, real[seed % 3]) for seed in range(20, 40)
         ]
         with_groups = {
             analysis.__name__: sum(len(fit(table, analysis=analysis)) > 0 for table in tables)

@@ -17,6 +17,7 @@ CLEAR_GRADIENT = 1.5
 DOUBTFUL = (
     4.0  # times a clear gradient's variance: stronger biclusters are distinct groups, and need no search
 )
+QUICK_SEARCH = ChainOptions(chains=2, starts=32)  # a bicluster that rivals a clear component is easy to find
 LEAST_FREEDOM = 3  # rows beyond the covariates: the model needs three for each component
 
 
@@ -75,7 +76,7 @@ def _bicluster_beats_component(table: BiclusterTable, components: Components, se
     """
     (n, m), spec = components.freedom, table.spec()
     if spec is None or not (
-        mode := best_mode(table.purities(spec), np.random.default_rng(seed), ChainOptions())
+        mode := best_mode(table.purities(spec), np.random.default_rng(seed), QUICK_SEARCH)
     ):
         return False
     shares = np.clip([components.variances[0] / components.total_variance, components.edge / m], 0, 1 - 1e-9)

@@ -1,8 +1,13 @@
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --editable
 NOTEBOOKS := notebooks/*.ipynb
-# Without this folder, the notebooks download the full leukemia sets.
-REFERENCE_DATA := $(realpath ../shared/data/upstream)
+
+# Tests, notebooks and benchmarks read public data from the folder in LATENTIA_DATA: see docs/data-sources.md.
+# Notebooks run in their own folder, so they need its full path.
+ifdef LATENTIA_DATA
+override LATENTIA_DATA := $(shell cd "$(LATENTIA_DATA)" 2>/dev/null && pwd || echo "$(LATENTIA_DATA)")
+export LATENTIA_DATA
+endif
 
 .PHONY: demo test lint docs notebooks bench
 
@@ -22,7 +27,7 @@ docs: .venv/.developer
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 notebooks: .venv/.developer
-	$(if $(REFERENCE_DATA),LATENTIA_DATA="$(REFERENCE_DATA)") TTY_INTERACTIVE=0 PATH="$(CURDIR)/$(BIN):$$PATH" \
+	TTY_INTERACTIVE=0 PATH="$(CURDIR)/$(BIN):$$PATH" \
 		jupyter nbconvert --to notebook --execute --inplace --ExecutePreprocessor.record_timing=False $(NOTEBOOKS)
 
 bench: .venv/.developer

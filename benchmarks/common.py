@@ -1,15 +1,19 @@
 """What the benchmarks share. Run one from the repository root: `python -m benchmarks.NAME`."""
 
+import os
 import time
 from pathlib import Path
 
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+SHARED_DATA = Path(os.environ.get("LATENTIA_DATA", "")).resolve()
+FOLDERS = ("categorical", "expression", "structure", "subtypes", "surveys")
 
 
-def has_shared_data():
-    if not SHARED_DATA.is_dir():
-        print("skipped: the reference data in ../shared/data is not part of this repository")
-    return SHARED_DATA.is_dir()
+def has_shared_data(*folders):
+    """Whether LATENTIA_DATA holds these folders of public data, or all five. Says what is missing."""
+    missing = [folder for folder in folders or FOLDERS if not (SHARED_DATA / folder).is_dir()]
+    if missing:
+        print(f"skipped: LATENTIA_DATA names no folder with {', '.join(missing)}; see docs/data-sources.md")
+    return not missing
 
 
 def timed(function, *args, **kwargs):

@@ -1,3 +1,4 @@
+import os
 import signal
 from pathlib import Path
 
@@ -12,12 +13,21 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+class ReferenceFolder(Path):
+    """A folder that may hold only some of the public sets: asking for one that it lacks skips the test."""
+
+    def __truediv__(self, name):
+        path = super().__truediv__(name)
+        if not path.exists():
+            pytest.skip(f"{path} is missing: see docs/data-sources.md")
+        return path
+
+
 @pytest.fixture(scope="session")
-def shared_data():
-    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("the reference data in ../shared/data is not part of this repository")
-    return folder
+def shared_data(pytestconfig):
+    if not (folder := os.environ.get("LATENTIA_DATA")):
+        pytest.skip("set LATENTIA_DATA to the folder of reference data: see docs/data-sources.md")
+    return ReferenceFolder(pytestconfig.invocation_params.dir, folder)
 
 
 @pytest.fixture

@@ -37,7 +37,7 @@ def fetch_golub(split: Split = "all", *, cache: str | os.PathLike[str] | None = 
         Every patient, or the study's 38 training or 34 test patients.
     cache : path, optional
         The folder that keeps the download. By default the ``LATENTIA_DATA`` environment variable, or else
-        the system's cache folder.
+        the system's cache folder. A copy in that folder's ``upstream`` subfolder is used where there is one.
 
     Returns
     -------
@@ -95,7 +95,9 @@ def fetch_armstrong(split: Split = "all", *, cache: str | os.PathLike[str] | Non
 
 def _fetch(name: str, cache: str | os.PathLike[str] | None) -> Path:
     pooch = _optional("pooch")
-    folder = cache or os.environ.get("LATENTIA_DATA") or pooch.os_cache("latentia")
+    folder = Path(cache or os.environ.get("LATENTIA_DATA") or pooch.os_cache("latentia")).expanduser()
+    if (folder / "upstream" / name).is_file():
+        folder /= "upstream"
     address, checksum = SOURCES[name]
     try:
         return Path(pooch.retrieve(f"{address}/{name}", f"sha256:{checksum}", fname=name, path=folder))

@@ -62,6 +62,13 @@ def test_files_are_downloaded_once_into_the_folder_that_the_user_sets(small_upst
     assert list(datasets.fetch_armstrong("train").labels) == ["ALL", "AML"]
 
 
+def test_copies_in_the_upstream_subfolder_need_no_download(small_upstream, tmp_path, monkeypatch):
+    shutil.move(small_upstream, tmp_path / "data" / "upstream")
+    monkeypatch.setenv("LATENTIA_DATA", str(tmp_path / "data"))
+    assert datasets.fetch_armstrong().table["p1"].to_dict() == {"ALL_01": 3, "ALL_02": 5, "AML_01": 1}
+    assert [path.name for path in (tmp_path / "data").iterdir()] == ["upstream"]
+
+
 def test_a_damaged_cache_is_replaced(small_upstream, tmp_path):
     (tmp_path / "MLL.names").write_text("cut short")
     assert list(datasets.fetch_armstrong(cache=tmp_path).table.columns) == ["p1", "p2"]

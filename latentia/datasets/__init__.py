@@ -9,6 +9,7 @@ from latentia.datasets.shipped import (
     election,
     golub,
     gss82,
+    penguins,
     values,
 )
 from latentia.datasets.simulators import Planted, planted_biclusters
@@ -24,6 +25,7 @@ __all__ = [
     "fetch_golub",
     "golub",
     "gss82",
+    "penguins",
     "planted_biclusters",
     "values",
 ]

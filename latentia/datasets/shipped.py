@@ -47,6 +47,21 @@ def golub() -> LabelledTable:
     return _expression("golub")
 
 
+def penguins() -> LabelledTable:
+    """Four body measurements of 344 penguins near Palmer Station, Antarctica (Gorman et al. 2014).
+
+    Returns
+    -------
+    table : DataFrame
+        The bill's length and depth and the flipper's length in mm, and the body mass in g. Two penguins
+        were not measured, and their rows are NaN.
+    labels : Series
+        The species: Adelie, Chinstrap or Gentoo.
+    """
+    frame = _survey("penguins")
+    return LabelledTable(frame.filter(regex="_(mm|g)$"), frame["species"])
+
+
 def carcinoma() -> pd.DataFrame:
     """Ratings of 118 slides by seven pathologists, A to G: 1 for no carcinoma, 2 for carcinoma."""
     return _survey("carcinoma")

@@ -40,3 +40,10 @@ def test_surveys_have_their_published_sizes(name, shape, complete_rows):
     table = getattr(datasets, name)()
     assert table.shape == shape
     assert len(table.iloc[:, :12].dropna()) == complete_rows
+
+
+def test_penguins_are_measurements_with_their_species():
+    table, species = datasets.penguins()
+    assert list(table) == ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
+    assert len(table.dropna()) == 342 and table.index.equals(species.index)
+    assert species.value_counts().to_dict() == {"Adelie": 152, "Gentoo": 124, "Chinstrap": 68}

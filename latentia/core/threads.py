@@ -2,8 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
+
+from threadpoolctl import ThreadpoolController
 
 from latentia.core.cancellation import check_interrupt, worker_threads
 from latentia.core.checks import check_count
@@ -26,6 +30,20 @@ def using_cores(cores: int | None) -> Iterator[None]:
         yield
     finally:
         _cores.reset(token)
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Within this, linear algebra uses one thread: it then rounds alike in every process, and leaves the cores free.
+
+    Some libraries limit the whole process and others one thread, so enter it before starting threads, and in each.
+    """
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import_module("scipy.linalg")  # SciPy has a BLAS of its own, and only loaded libraries are found.
+    return ThreadpoolController()
 
 
 def on_one_core[T, R](function: Callable[[T], R], task: T) -> R:

@@ -1,12 +1,14 @@
+import multiprocessing
 import os
 import signal
 import threading
 import time
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import latentia as lt
 from latentia.studies import running
@@ -80,6 +82,8 @@ def test_a_study_survives_the_death_of_a_worker(client):
     workers, futures, left = client.run(os.getpid), [], []
 
     class Watched(Executor):
+        _client = client
+
         def submit(self, *task):
             futures.append(executor.submit(*task))
             return futures[-1]
@@ -106,3 +110,30 @@ def test_a_failure_reaches_the_caller_and_a_client_is_no_executor(client):
         Runner(client.get_executor()).run("", [int, int], ["1", "x"])
     with pytest.raises(TypeError, match=r"client\.get_executor\(\)"):
         lt.permutation_test(TABLE, executor=client)
+
+
+def blas_threads(seed=None):
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+def test_tasks_have_one_blas_thread_and_the_caller_gets_its_own_back():
+    with threadpool_limits(2):
+        assert Runner(cores=2).run("", [blas_threads] * 6, range(6)) == [{1}] * 6
+        assert blas_threads() == {2}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["processes", "dask"])
+def test_a_table_is_sent_once_however_many_tasks_use_it(kind, client):
+    table, sent = np.arange(1_500_000.0), []
+
+    class Table:
+        def __reduce__(self):
+            sent.append(1)
+            return np.array, (table,)
+
+    tasks = [partial(np.take, Table())] * 12
+    pool = partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"))
+    with client.get_executor() if kind == "dask" else pool() as executor:
+        assert Runner(executor).run("", tasks, range(12)) == list(range(12))
+    assert len(sent) == 1

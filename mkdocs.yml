@@ -5,6 +5,7 @@ strict: true
 nav:
   - Home: index.md
   - Overview: overview.md
+  - choosing.md
   - Notebooks:
       - Five minutes: notebooks/1-five-minutes.md
       - Sheng et al.: notebooks/2-sheng-2003.md
@@ -13,29 +14,32 @@ nav:
       - Comparing models: notebooks/5-comparing-models.md
       - A survey study: notebooks/6-a-survey-study.md
       - From counts to a figure: notebooks/7-from-counts-to-a-figure.md
-  - Models:
+  - Groups and biclusters:
       - groups.md
+      - markers.md
       - biclusters.md
       - joint-biclusters.md
-      - markers.md
+  - Latent variables:
       - latent-classes.md
       - latent-profiles.md
       - surveys.md
       - structure-search.md
       - latent-posterior.md
       - recipes.md
-  - Using them:
-      - data.md
-      - priors.md
+  - Judging a result:
       - diagnostics.md
       - comparing.md
+      - priors.md
+  - Tables in, results out:
+      - data.md
       - saving.md
       - command-line.md
-      - coming-from.md
   - Reference:
       - api.md
-      - papers.md
+      - coming-from.md
       - benchmarks.md
+      - papers.md
+      - data-sources.md
       - architecture.md
       - changelog.md
 

@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from itertools import product
 
 import pandas as pd
 
@@ -40,7 +41,7 @@ def run_study():
 
 
 def study(_):
-    if has_shared_data():
+    if has_shared_data("surveys"):
         run_study()  # which loads and compiles
         start = time.process_time()
         seconds = run_study()
@@ -56,17 +57,17 @@ def intervals(replicates):
 
 
 def criteria(replicates):
-    for clarity in (CLEAR, BLURRED):
-        print(
-            pd.DataFrame([selection(seed, clarity) for seed in range(replicates)]).mean().round(3), flush=True
-        )
+    for clarity, is_simple in product((CLEAR, BLURRED), (False, True)):
+        shares = pd.DataFrame([selection(seed, clarity, is_simple) for seed in range(replicates)]).mean()
+        sample = "simple random samples" if is_simple else "surveys"
+        print(f"clarity {clarity}, {sample}: {shares.round(3).to_dict()}", flush=True)
 
 
 def main():
     parts = {part.__name__: part for part in (study, intervals, criteria)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: study)")
-    parser.add_argument("--replicates", type=int, default=200)
+    parser.add_argument("--replicates", type=int, default=500)
     options = parser.parse_args()
     for name in options.parts or ["study"]:
         parts[name](options.replicates)

@@ -101,11 +101,23 @@ def coverage(seed, clarity, design=DESIGN):
     }
 
 
-def selection(seed, clarity):
-    """Whether each criterion picks three classes out of two to four. The plain BIC has no design effect."""
+def draw_simple_sample(rng, clarity, size):
+    """The answers of a simple random sample from the same population."""
+    chances = class_chances(rng.standard_normal(size))
+    state = (rng.random((size, 1)) > chances.cumsum(axis=1)[:, :-1]).sum(axis=1)
+    return pd.DataFrame(rng.random((size, len(ITEMS))) < profiles(clarity)[state], columns=ITEMS).astype(int)
+
+
+def selection(seed, clarity, is_simple=False):
+    """Whether each criterion picks three classes out of two to four. The plain BIC has no design effect.
+
+    A simple sample has the surveys' effective size.
+    """
     rng = np.random.default_rng(seed)
-    table = draw_survey(rng, clarity)
-    fits = [fit_survey(table, classes, rng) for classes in (2, 3, 4)]
+    table, design = (
+        (draw_simple_sample(rng, clarity, 1700), {}) if is_simple else (draw_survey(rng, clarity), DESIGN)
+    )
+    fits = [fit_survey(table, classes, rng, design) for classes in (2, 3, 4)]
     scores = {name: [getattr(fit, name) for fit in fits] for name in ("bic", "abic", "aic")}
     scores["plain bic"] = [fit.n_parameters * np.log(len(table)) - 2 * fit.log_likelihood for fit in fits]
     return {name: np.argmin(values) == 1 for name, values in scores.items()}

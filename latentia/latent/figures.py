@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from latentia.latent.replicates import pair_dependence
-from latentia.latent.survey.estimates import chosen_lines, standardised
+from latentia.latent.survey.lines import chosen_lines, lines_by_group, standardised
 from latentia.latent.survey.tables import LatentTables
 
 if TYPE_CHECKING:
@@ -62,24 +62,30 @@ class LatentFigures(LatentTables):
     def plot_estimates(self, levels: Any = None, *, level: float = 0.95, latent: Any = None) -> "Figure":
         """The figure that journals print: one line for each class across the items, with intervals.
 
-        `levels` maps the items to show, in order, to a level or a list of levels. By default, the 20 items that say
-        most of the latent are shown, a binary item by its last level and any other by all its levels.
-        The means of normal and count items are shown as standard scores.
+        `levels` maps the items to show, in order, to a level or a list of levels. By default, up to 20 of the latent's
+        own items are shown, those that say most of it: a binary item by its last level and any other by all its
+        levels. The means of normal and count items are shown as standard scores. If some items are free across
+        groups, each group gets a panel.
         """
         from latentia.plots.latent import plot_estimates
 
-        table, telling = (
-            self.estimates(level, latent=latent),
-            self.defining_items(latent).index[:PLOTTED_ITEMS],
-        )
-        return plot_estimates(
-            standardised(chosen_lines(table, levels, telling), self), self.class_sizes(latent), level
-        )
+        latent = self._latent(latent)
+        table, ranked = self.estimates(level, latent=latent), self.defining_items(latent).index
+        if (is_own := ranked.isin(self.structure.children[latent])).any():
+            ranked = ranked[is_own]
+        lines = {"": standardised(table[table["quantity"].isin(["probability", "mean"])], self)}
+        if self.groups and self.groups.free:
+            lines = lines_by_group(lines[""], self.groups)
+            ranked = self.groups.encoding.columns[self.groups.sources[self.data.columns.get_indexer(ranked)]]
+        telling = ranked.unique()[:PLOTTED_ITEMS]
+        panels = {title: chosen_lines(own, levels, telling) for title, own in lines.items()}
+        return plot_estimates(panels, self.class_sizes(latent), level)
 
     def plot_predictive(self, idata: "xr.DataTree", *, random_seed: Any = None) -> "Figure":
         """A posterior predictive check, from the `idata` of `sample`: how strongly pairs of items go together."""
         from latentia.plots.checks import plot_pair_checks
 
+        self.spec.responses.whole_counts("A posterior predictive check")
         return plot_pair_checks(*pair_dependence(self, idata, np.random.default_rng(random_seed)))
 
     def plot_search(self) -> "Figure":

@@ -98,10 +98,12 @@ class LatentFit(LatentPredictions, LatentFigures, Result):
         """The same fit with names for a latent's states, which its tables, plots, draws and saved file then use.
 
         `names` lists them in the states' order, or maps some states to their names. `labels` and `predict` then
-        give a categorical, which is missing where a row has no answer.
+        give a categorical, which is missing where a row has no answer. Latents that tied tables number alike, such
+        as the waves of a transition model, all get the names.
         """
-        latent = self._latent(latent)
-        own = {latent: check_names(names, self._states(latent))}
+        latent, latents = self._latent(latent), self.spec.structure.latents
+        alike = next(own for own in self.spec.plan.numberings if latents.index(latent) in own)
+        own = dict.fromkeys((latents[number] for number in alike), check_names(names, self._states(latent)))
         return replace(self, state_names={**(self.state_names or {}), **own})
 
     @property
@@ -113,6 +115,7 @@ class LatentFit(LatentPredictions, LatentFigures, Result):
         """The PyMC model whose posterior ``sample(prior=prior)`` draws, with the states summed out."""
         from latentia.models.latent_spec import build_model
 
+        self.spec.responses.whole_counts("A fit's PyMC model")
         return build_model(replace(self.spec, prior=prior))
 
     def sample(
@@ -134,8 +137,8 @@ class LatentFit(LatentPredictions, LatentFigures, Result):
 
         NUTS takes covariates, ordered leaves, tied tables, counts, and normal items that are correlated.
 
-        With sampling weights, strata or clusters, the draws are widened to follow the design, and have no
-        log likelihood for LOO.
+        With sampling weights, strata or clusters, the draws are widened to follow the design. The log likelihood
+        is then that of each sampling unit, so `az.loo` leaves out whole clusters.
 
         Parameters
         ----------

@@ -73,9 +73,12 @@ def _tied_tables(fit: LatentEstimate) -> Iterator[tuple[str, pd.DataFrame]]:
     for nodes in fit.structure.tied:
         first, parents = nodes[0], fit.structure.parents[nodes[0]]
         if len(parents) == 1:
-            table = pd.DataFrame(fit.tables[first]).rename_axis(index=parents[0])
             if first in fit.data.columns:
                 table = fit.profiles(parents[0]).xs(first, level="item").T
+            else:
+                table = pd.DataFrame(
+                    fit.tables[first], *(fit.class_sizes(z).index for z in (*parents, first))
+                )
             yield f"one table for {some(nodes)}", table
 
 

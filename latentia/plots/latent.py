@@ -1,15 +1,17 @@
 """Class profiles, and the path of a structure search."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from latentia.plots.style import (
     LEVEL_COLOURMAP,
+    LONGEST_LABEL,
     MARKERS,
     as_text,
     group_colour,
@@ -63,37 +65,49 @@ def plot_profiles(items: Sequence[tuple[Any, Sequence[Any], np.ndarray]], sizes:
     return figure
 
 
-def plot_estimates(lines: pd.DataFrame, sizes: pd.Series, level: float) -> Figure:
-    """One line for each state, through its `lines` of `LatentFit.estimates`. Means get a panel of their own."""
-    parts = dict(iter(lines.groupby("quantity", sort=False)))
-    widths = [len(part) // len(sizes) for part in parts.values()]
-    figure = new_figure(float(np.clip(1.5 + 0.5 * sum(widths), 6.5, 16)), 4.6)
-    panels = figure.subplots(1, len(parts), squeeze=False, width_ratios=widths)[0]
-    offsets = 0.35 * ((np.arange(len(sizes)) + 0.5) / len(sizes) - 0.5)
-    for axes, (quantity, part) in zip(panels, parts.items(), strict=True):
-        for state, offset in enumerate(offsets):
-            own = part[part["state"] == sizes.index[state]]
-            places, colour = np.arange(len(own)) + offset, group_colour(state)
-            style = {"marker": MARKERS[state % len(MARKERS)], "linestyle": DASHES[state % len(DASHES)]}
-            axes.vlines(places, own["low"], own["high"], color=colour, lw=1)
-            axes.plot(places, own["estimate"], color=colour, ms=4.5, lw=1.3, **style)
-        names = [
-            as_text(item) + ("" if quantity == "mean" else f": {as_text(answer)}")
-            for item, answer in zip(own["item"], own["level"], strict=True)
-        ]
-        axes.set_xticks(range(len(names)), names, rotation=35, ha="right", rotation_mode="anchor", fontsize=8)
-        measure = "standardised mean" if quantity == "mean" else quantity
-        axes.set(xlim=(-0.5, len(names) - 0.5), ylabel=f"{measure}, with {100 * level:g}% interval")
-        axes.spines[["top", "right"]].set_visible(False)
-        if quantity == "probability":
-            axes.set_ylim(-0.02, 1.02)
+def plot_estimates(rows: Mapping[str, pd.DataFrame], sizes: pd.Series, level: float) -> Figure:
+    """One line for each state, through its lines of `LatentFit.estimates`, in a row of panels under each title.
+
+    Probabilities share a panel, and means get one of their own.
+    """
+    counts = next(iter(rows.values())).groupby("quantity", sort=False).size()
+    widths = (counts // len(sizes)).tolist()
+    figure = new_figure(float(np.clip(1.5 + 0.5 * sum(widths), 6.5, 16)), 1.6 + 3 * len(rows))
+    grid = figure.subplots(
+        len(rows), len(widths), squeeze=False, sharex="col", sharey="col", width_ratios=widths
+    )
+    for panels, (title, lines) in zip(grid, rows.items(), strict=True):
+        panels[0].set_title(as_text(title, 2 * LONGEST_LABEL), fontsize=9, loc="left")
+        for axes, quantity in zip(panels, counts.index, strict=True):
+            _draw_estimates(axes, lines[lines["quantity"] == quantity], sizes.index, level)
     labels = [state_label(sizes, state) for state in range(len(sizes))]
     across = max(1, int(13 * figure.get_figwidth() / (max(map(len, labels)) + 7)))  # 13 letters to an inch
     across = -(-len(labels) // -(-len(labels) // across))
     figure.legend(
-        panels[0].lines, labels, loc="outside upper center", ncols=across, frameon=False, fontsize=9
+        grid[0, 0].lines, labels, loc="outside upper center", ncols=across, frameon=False, fontsize=9
     )
     return figure
+
+
+def _draw_estimates(axes: Axes, lines: pd.DataFrame, states: pd.Index, level: float) -> None:
+    are_means = lines["quantity"].iloc[0] == "mean"
+    offsets = 0.35 * ((np.arange(len(states)) + 0.5) / len(states) - 0.5)
+    for number, (state, offset) in enumerate(zip(states, offsets, strict=True)):
+        own = lines[lines["state"] == state]
+        places, colour = np.arange(len(own)) + offset, group_colour(number)
+        marker, dashes = MARKERS[number % len(MARKERS)], DASHES[number % len(DASHES)]
+        axes.vlines(places, own["low"], own["high"], color=colour, lw=1)
+        axes.plot(places, own["estimate"], color=colour, ms=4.5, lw=1.3, marker=marker, linestyle=dashes)
+    names = [
+        as_text(item) + ("" if are_means else f": {as_text(answer)}")
+        for item, answer in zip(own["item"], own["level"], strict=True)
+    ]
+    axes.set_xticks(range(len(names)), names, rotation=35, ha="right", rotation_mode="anchor", fontsize=8)
+    measure = "standardised mean" if are_means else "probability"
+    axes.set(xlim=(-0.5, len(names) - 0.5), ylabel=f"{measure}, with {100 * level:g}% interval")
+    axes.spines[["top", "right"]].set_visible(False)
+    if not are_means:
+        axes.set_ylim(-0.02, 1.02)
 
 
 def plot_search(path: pd.DataFrame) -> Figure:

@@ -1,6 +1,9 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import betaln, comb, log_expit, logsumexp
 
 import latentia as lt
 
@@ -51,6 +54,58 @@ def test_bic_finds_the_invariant_items(shift, wanted, weighted):
     assert comparison.best == {"bic": wanted}
     assert comparison["n_parameters"].tolist() == [12, 14, 22]
     assert comparison["log_likelihood"].is_monotonic_increasing
+
+
+@pytest.mark.parametrize("held", [ITEMS, ITEMS[:3]], ids=["all", "some"])
+def test_an_invariant_item_is_a_table_tied_across_the_groups(table, held):
+    columns = {f"{item}[{sex}]": table[item].where(table["sex"] == sex) for item in ITEMS for sex in "fm"}
+    ties = [(f"{item}[f]", f"{item}[m]") for item in held]
+    structure = lt.Structure({"class": 2}, dict.fromkeys(columns, "class"), tied=ties)
+    tied = lt.fit_structure(pd.DataFrame(columns), structure, covariates=table["sex"], random_seed=1)
+    fit = fit_groups(table, held)
+    assert (fit.log_likelihood, fit.n_parameters) == (pytest.approx(tied.log_likelihood), tied.n_parameters)
+    ours, theirs = (own.estimates().query("item in ('a', 'a[m]')")[["estimate", "se"]] for own in (fit, tied))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-3)
+
+
+def log_evidence_by_class_size(patterns, counts):
+    """For each number of respondents in the second class, the answers' probability, summed over who they are."""
+    second = np.array(list(product(*(range(count + 1) for count in counts))))
+    terms = np.log(comb(counts, second)).sum(axis=1)
+    for members in (second, counts - second):
+        terms += betaln(1 + members @ patterns, 1 + members @ (1 - patterns)).sum(axis=1)
+    return np.array([logsumexp(terms[second.sum(axis=1) == size]) for size in range(counts.sum() + 1)])
+
+
+@pytest.mark.parametrize("groups", [2, 3])
+def test_the_evidence_of_groups_with_no_invariant_item_agrees_with_enumeration(groups):
+    """Each group can number its classes either way, which is worth 0.69 for each."""
+    patterns = np.array([[0, 0, 0, 0], [1, 1, 1, 1], [1, 0, 0, 0], [1, 1, 0, 1]])
+    counts = np.array([[45, 8, 3, 2], [8, 20, 2, 3], [9, 6, 1, 1]])[:groups]
+    rows, group = np.tile(patterns, (groups, 1)).repeat(counts.ravel(), axis=0), np.arange(groups)
+    fit = lt.fit_latent_class(
+        rows, 2, groups=group.repeat(counts.sum(axis=1)), invariant=False, random_seed=1
+    )
+    slopes = np.random.default_rng(0).normal(0, 2.5 * 2**0.5, (groups, 500_000))  # the prior of the log odds
+    grid, total = np.linspace(-40, 40, 2001), 0
+    for own, log_odds in zip(counts, fit.spec.design[counts.sum(axis=1).cumsum() - 1] @ slopes, strict=True):
+        sizes = np.arange(own.sum() + 1)
+        chances = np.outer(log_expit(grid), sizes) + np.outer(log_expit(-grid), sizes[::-1])
+        total += np.interp(
+            log_odds, grid, logsumexp(chances + log_evidence_by_class_size(patterns, own), axis=1)
+        )
+    value, error = lt.latent_evidence(fit, random_seed=1, progressbar=False)
+    assert value == pytest.approx(logsumexp(total, b=1 / len(total)), abs=0.25) and error < 0.1
+
+
+def test_the_figure_has_a_panel_for_each_group_if_items_are_free(table):
+    fit = fit_groups(table, ITEMS[:4])
+    women, men = fit.plot_estimates({"e": 1, "a": 1}).axes
+    assert [axes.get_title("left") for axes in (women, men)] == ["sex = f", "sex = m"]
+    for axes, items in ((women, ["e[f]", "a"]), (men, ["e[m]", "a"])):
+        wanted = fit.profiles().xs(1, level="level").loc[items]
+        np.testing.assert_allclose([line.get_ydata() for line in axes.lines], wanted.T)
+    assert len(fit.plot_estimates().axes[1].get_xticklabels()) == len(ITEMS)
 
 
 def test_new_rows_are_read_by_their_group(table, free, tmp_path):

@@ -22,11 +22,12 @@ SAMPLE = ("chain", "draw")
 type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
 
 
-def check_trace_size(spec: LatentSpec, options: SamplerOptions) -> None:
+def check_trace_size(spec: LatentSpec, options: SamplerOptions, units: float | None = None) -> None:
+    """There is a log likelihood for each respondent, or for each of a survey's `units`."""
     per_number = 8.0 * options.chains * options.draws
     check_trace(per_number * spec.flat.size)
     try:
-        check_trace(per_number * (spec.flat.size + options.log_likelihood * spec.responses.size))
+        check_trace(per_number * (spec.flat.size + options.log_likelihood * (units or spec.responses.size)))
     except ValueError as error:
         raise ValueError(f"{error} Or pass log_likelihood=False: only LOO needs it.") from None
 

@@ -24,6 +24,11 @@ def read_auxiliary(fit: LatentEstimate, values: Any, argument: str, missing: Any
     frame = by_row(values, rows, argument).infer_objects()
     if not frame.shape[1] or not frame.columns.is_unique:
         raise ValueError(f"{argument} needs at least one column, and a different name for each.")
+    if repeated := [n for n in frame.columns if isinstance(n, str) and n in fit.unsplit_data.columns]:
+        raise ValueError(
+            f"{argument} holds {some(repeated)}, which defined the classes, and so would count twice. See "
+            "estimates() for the items. If this is another variable of the same name, rename it."
+        )
     if missing is not None:
         return frame.mask(frame.isin(as_missing(missing))).infer_objects()
     for name, column in frame.items():

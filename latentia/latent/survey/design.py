@@ -9,6 +9,7 @@ Korn, E. L. and Graubard, B. I. (1998). Confidence intervals for proportions wit
 counts estimated from survey data. Survey Methodology 24, 193-201.
 """
 
+from functools import cached_property
 from numbers import Real
 
 import numpy as np
@@ -20,6 +21,7 @@ from latentia.data.weights import Units
 from latentia.latent.responses import Responses
 
 JEFFREYS = 0.5  # respondents added to each level
+MOST_DIRECTIONS = 300  # for a mean design effect; more would steady it, but each takes passes over the rows
 
 
 class SurveyDesign:
@@ -46,6 +48,14 @@ class SurveyDesign:
     def of(cls, responses: Responses) -> "SurveyDesign":
         return cls(responses.row_frequencies, responses.units, responses.weights is not None)
 
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """The weighted total of the rows' `values` in each unit that has a respondent."""
+        return (self._totals @ values).repeat(self._occupied, axis=0)
+
+    @cached_property
+    def _occupied(self) -> np.ndarray:
+        return self.copies.round().astype(np.int64) * (self._totals.sum(axis=1) > 0)
+
     def covariance(self, values: np.ndarray) -> np.ndarray:
         """Of the weighted totals of rows x `values`. A stratum's only unit is set against the mean of all units."""
         totals, sizes, stratum = self._totals @ values, self.units_by_stratum, self._stratum
@@ -63,18 +73,20 @@ class SurveyDesign:
     def share_interval(
         self, share: np.ndarray, effective_size: np.ndarray, level: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Jeffreys' interval, as if the share had been seen in a simple sample of the effective size."""
+        """Korn and Graubard's: the Clopper-Pearson interval of a simple sample of the effective size."""
         tail, size = tail_of(level), effective_size * self._discount(level)
-        shape = size * share + JEFFREYS, size * (1 - share) + JEFFREYS
-        return np.minimum(betaincinv(*shape, tail), share), np.maximum(betaincinv(*shape, 1 - tail), share)
+        seen, unseen = size * share, size * (1 - share)
+        low = np.where(seen > 0, betaincinv(seen, unseen + 1, tail), 0)
+        high = np.where(unseen > 0, betaincinv(seen + 1, unseen, 1 - tail), 1)
+        return np.minimum(low.round(15), share), np.maximum(high, share)
 
     def rate_interval(
         self, mean: np.ndarray, effective_size: np.ndarray, level: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Likewise for the mean of a count, as if it were Poisson."""
+        """Likewise for the mean of a count: the exact interval of a Poisson mean."""
         tail, size = tail_of(level), effective_size * self._discount(level)
-        low, high = (gammaincinv(size * mean + JEFFREYS, end) / size for end in (tail, 1 - tail))
-        return np.minimum(low, mean), high
+        low = np.where(mean > 0, gammaincinv(size * mean, tail), 0)
+        return low / size, gammaincinv(size * mean + 1, 1 - tail) / size
 
     def _discount(self, level: float) -> float:
         """What is left of an effective size, when the variance behind it is itself an estimate."""
@@ -90,6 +102,30 @@ class SurveyDesign:
             return np.nan
         wald = contrasts @ np.linalg.pinv(covariance, rtol=1e-10, hermitian=True) @ contrasts
         return float(fdtrc(count, df - count + 1, wald * (df - count + 1) / (df * count)))
+
+
+def dependence_design_effect(responses: Responses) -> float:
+    """The mean design effect of the covariances between items, which are what a structure's parameters explain.
+
+    It needs no model, so it can score all the structures of a search alike. It is 1 without a design.
+    """
+    levels, codes = responses.data.encoding.n_levels, responses.data.codes
+    if not responses.is_survey or len(items := np.flatnonzero(levels > 1)) < 2:
+        return 1.0
+    design, rng = SurveyDesign.of(responses), np.random.default_rng(0)
+
+    def centred_indicator(item: int) -> np.ndarray:
+        chosen, answered = codes[:, item] == rng.integers(levels[item]), codes[:, item] >= 0
+        total = design.weights @ answered
+        return chosen - answered * (design.weights @ chosen / total if total else 0)
+
+    under_design = in_simple_sample = 0.0
+    for _ in range(MOST_DIRECTIONS):
+        first, second = map(centred_indicator, rng.choice(items, 2, replace=False))
+        score = first * second - np.average(first * second, weights=design.weights)
+        under_design += design.covariance(score[:, None]).item()
+        in_simple_sample += design.weights @ score**2
+    return float(under_design / in_simple_sample) if under_design > 0 else 1.0
 
 
 def describe_design(responses: Responses, design_effect: float) -> str:

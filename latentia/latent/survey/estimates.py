@@ -1,13 +1,11 @@
 """Sizes, profiles and coefficients, with standard errors and intervals."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from latentia.core.wording import some
 from latentia.latent.estimate import LatentEstimate
 from latentia.latent.items.counts import CountItems
 from latentia.latent.network import Network
@@ -107,41 +105,3 @@ def _influence_of_covariates(fit: LatentEstimate, latent: Any) -> np.ndarray:
         to_latent, (latent,) = fit.tables[latent] @ to_latent, fit.structure.parents[latent]
     shares = softmax(fit.covariates.design @ fit.logit, axis=1)
     return (shares - fit.tables[latent]) @ to_latent / fit.n_observations
-
-
-def chosen_lines(table: pd.DataFrame, levels: Any, telling: pd.Index) -> pd.DataFrame:
-    """The lines of `estimates` that a figure shows; see `LatentFit.plot_estimates`."""
-    profiles = table[table["quantity"].isin(["probability", "mean"])]
-    by_item = dict(iter(profiles.groupby("item", sort=False)))
-    if levels is None:
-        levels = {item: None for item in by_item if item in telling}
-    if not isinstance(levels, Mapping) or not levels:
-        raise ValueError(
-            f"levels must map items to their levels, such as {{'smokes': 'Yes'}}; got {levels!r}."
-        )
-    parts = []
-    for item, wanted in levels.items():
-        if item not in by_item:
-            raise ValueError(f"There is no item {item!r}. The items are {some(list(by_item), 12)}.")
-        own = by_item[item]
-        present = own["level"].unique().tolist()
-        if wanted is None:
-            wanted = present[1:] if len(present) == 2 else present
-        for level in wanted if isinstance(wanted, list) else [wanted]:
-            if level not in present:
-                raise ValueError(f"{item!r} has no level {level!r}. Its levels are {some(present, 12)}.")
-            parts.append(own.iloc[present.index(level) :: len(present)])
-    return pd.concat(parts)
-
-
-def standardised(lines: pd.DataFrame, fit: LatentEstimate) -> pd.DataFrame:
-    """The lines, with each mean in standard deviations from that of all respondents."""
-    scales = np.array(
-        [
-            (own.centre, own.spread) if (own := fit.network.measured.get(item)) else (0, 1)
-            for item in lines["item"]
-        ]
-    )
-    return lines.assign(
-        **{name: (lines[name] - scales[:, 0]) / scales[:, 1] for name in ("estimate", "low", "high")}
-    )

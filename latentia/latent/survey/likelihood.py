@@ -11,10 +11,9 @@ from latentia.latent.kernels.measured import maximise_measured
 from latentia.latent.kernels.program import NO_EXPORTS
 from latentia.latent.network import Network
 from latentia.latent.spec import LatentSpec
-from latentia.latent.survey.design import SurveyDesign
+from latentia.latent.survey.design import MOST_DIRECTIONS, SurveyDesign
 
 STEP = 1e-4  # Of a central difference. A longer step has more bias, and a shorter more rounding error.
-MOST_DIRECTIONS = 300  # for the mean design effect; more would steady it, but each takes two passes
 LEAST_INFORMATION = 1e-6  # A parameter with less lies on a boundary, and its scores are rounding error.
 # The search for a mode ends here. Going on would change the errors by far less than their own sampling error.
 MODE_TOLERANCE, MODE_PASSES = 1e-6, 2000

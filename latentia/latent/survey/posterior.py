@@ -26,11 +26,13 @@ from latentia.latent.options import SamplerOptions
 from latentia.latent.posterior.nuts import sample_nuts
 from latentia.latent.posterior.relabelling import Relabeller, numbered_by_prior
 from latentia.latent.posterior.sampling import sample_checked
-from latentia.latent.posterior.trace import build_trace, check_trace_size
+from latentia.latent.posterior.trace import SAMPLE, build_trace, check_trace_size
 from latentia.latent.responses import Responses
 from latentia.latent.spec import LatentSpec
-from latentia.latent.survey.design import JEFFREYS
+from latentia.latent.survey.design import JEFFREYS, SurveyDesign
 from latentia.latent.survey.sandwich import Sandwich
+
+UNIT = "sampling_unit"
 
 
 class WeightedResponses(Responses):
@@ -68,11 +70,15 @@ def sampled_spec(spec: LatentSpec) -> LatentSpec:
 def sample_survey(
     fit: LatentEstimate, spec: LatentSpec, options: SamplerOptions, rng: np.random.Generator
 ) -> tuple[xr.DataTree, Diagnosis]:
-    """Sample and diagnose. There is no pointwise log likelihood: LOO would take the rows as independent."""
+    """Sample and diagnose.
+
+    The log prior and the log likelihood are those of the draws before they are stretched, which is what importance
+    sampling needs. The latter is the weighted total of each sampling unit, so LOO leaves out whole clusters.
+    """
     if options.sweeps is not None or options.init != "fit":
         raise ValueError("sweeps and init are for Gibbs sampling. A survey's design goes to NUTS.")
-    spec, options = sampled_spec(spec), replace(options, log_likelihood=False)
-    check_trace_size(spec.check_posterior(), options)
+    spec, design = sampled_spec(spec), SurveyDesign.of(spec.responses)
+    check_trace_size(spec.check_posterior(), options, design.units_by_stratum.sum())
     network = numbered_by_prior(spec, fit.network)
     sandwich = Sandwich(
         replace(fit, tables=stated_tables(spec.structure, network.tables), logit=network.logit), JEFFREYS
@@ -82,13 +88,26 @@ def sample_survey(
         spec: LatentSpec, fitted: Network, options: SamplerOptions, rng: np.random.Generator
     ) -> xr.DataTree:
         parameters, statistics = sample_nuts(spec, fitted, options, rng)
-        Relabeller(spec, fitted).align(parameters)
+        totals, _ = Relabeller(spec, fitted).align(parameters)
+        by_unit = _log_likelihoods(spec, design, parameters) if options.log_likelihood else None
         _stretch(spec, sandwich, parameters.reshape(-1, parameters.shape[-1]))
-        idata = build_trace(spec, fitted, options, parameters, statistics)
-        del idata["log_prior"]  # it is that of the draws before they were stretched
+        idata = build_trace(spec, fitted, replace(options, log_likelihood=False), parameters, statistics)
+        prior = idata["log_prior"].to_dataset()
+        idata["log_prior"] = prior.assign(parameters=(SAMPLE, statistics["lp"].to_numpy() - totals))
+        if by_unit is not None:
+            units = prior.drop_vars("parameters").assign_coords({UNIT: np.arange(by_unit.shape[-1])})
+            idata["log_likelihood"] = units.assign(y=((*SAMPLE, UNIT), by_unit))
         return idata
 
     return sample_checked(spec, network, options, rng, sample)
+
+
+def _log_likelihoods(spec: LatentSpec, design: SurveyDesign, parameters: np.ndarray) -> np.ndarray:
+    """Chains x draws x sampling units."""
+    pattern_of_row = spec.responses.patterns[1]
+    return np.apply_along_axis(
+        lambda draw: design.totals(spec.engine.infer(draw).log_prob[pattern_of_row]), -1, parameters
+    )
 
 
 def _stretch(spec: LatentSpec, sandwich: Sandwich, draws: np.ndarray) -> None:

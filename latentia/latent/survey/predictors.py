@@ -35,6 +35,11 @@ def predictors(
         raise ValueError(f"No respondent has a value for all of {some(frame.columns)}.")
     covariates = encode_covariates(frame, fit.data.rows, known)
     assert covariates is not None
+    for name, categories in zip(covariates.columns, covariates.categories, strict=True):
+        if categories is not None and len(categories) < 2:
+            raise ValueError(
+                f"The covariate {name!r} is {categories[0]!r} for every respondent. Leave it out."
+            )
     terms, weights = covariates.terms, fit.frequencies[known]
     whitening = whitening_of(covariates.design[known], weights, terms)
     white, patterns = covariates.design[known] @ whitening, sandwich.likelihood.pattern_of_row[known]

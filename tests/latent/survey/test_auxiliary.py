@@ -98,7 +98,7 @@ def test_certain_classes_give_the_plain_means_and_their_test():
     welch = plain.mean().diff()[1] ** 2 / (plain.sem() ** 2).sum()
     assert lines["p_equal"][0] == pytest.approx(f_distribution.sf(welch, 1, 499), rel=0.03)
     never = fit.outcomes(pd.Series((group == 1) & (values > 0))).query("state == 0 and level == True")
-    assert never["estimate"].item() < 1e-9 and never["high"].item() == pytest.approx(2.5 / 300, rel=0.02)
+    assert never["estimate"].item() < 1e-9 and never["high"].item() == pytest.approx(3.69 / 300, rel=0.02)
     with pytest.warns(UserWarning, match="separation by 'z"):
         odds = fit.predictors(pd.Series((group == 1) & (values > 0), name="z")).iloc[1]
     assert 1 < odds["low"] < odds["odds_ratio"] < odds["high"] < np.inf and odds["se"] > 1
@@ -131,6 +131,9 @@ def test_bad_input_is_named(survey, fit):
             lambda: fit.predictors(survey[["x"]].assign(twice=2 * survey["x"])),
             "'twice' is constant, or follows",
         ),
+        (lambda: fit.predictors(survey[["x"]].assign(sex="f")), "'sex' is 'f' for every respondent"),
+        (lambda: fit.predictors(survey[["x", "y1"]]), "'y1', which defined the classes"),
+        (lambda: fit.outcomes(survey["y1"]), "'y1', which defined the classes"),
         (lambda: fit.predictors(survey["x"], reference=3), "no state 3"),
         (
             lambda: lt.fit_latent_class(survey[ITEMS], 2, missing=-9).outcomes(survey["x"].fillna(-9)),

@@ -1,12 +1,15 @@
 from functools import partial
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import log_softmax, logsumexp
-from scipy.stats import beta
+from scipy.stats import binomtest
 
 import latentia as lt
+from latentia.latent.responses import Responses
+from latentia.latent.survey.design import dependence_design_effect
 from tests.survey_simulation import BLURRED, CLEAR, ITEMS, coverage, draw_survey, selection
 
 SEEDED = {"random_seed": 1, "progressbar": False}
@@ -32,7 +35,7 @@ def test_errors_of_nhanes_agree_with_the_jackknife(shared_data):
 def test_errors_agree_with_polca():
     """polca inverts the scores' outer product, which equals the information where the model is true.
 
-    Its errors of the items' probabilities are left out: in version 0.4 they are infinite, or far above 1.
+    In version 0.4 its errors of the items' probabilities are often infinite, so R's are used for those.
     """
     pypolca, polars = pytest.importorskip("pypolca"), pytest.importorskip("polars")
 
@@ -50,6 +53,21 @@ def test_errors_agree_with_polca():
     table = pd.DataFrame(1 + (rng.random((len(x), 4)) < chances), columns=list("abcd")).assign(x=x)
     ours, theirs = both(table, "x", covariates=["x"])
     np.testing.assert_allclose(ours[-2:], np.ravel(theirs.coeff_se), rtol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("name", "errors"),
+    [
+        ("values", [[0.0393, 0.0489, 0.0482, 0.0379], [0.0254, 0.0649, 0.0642, 0.0929]]),
+        ("cheating", [[0.0294, 0.0312, 0.0152, 0.0264], [0.1873, 0.1824, 0.0880, 0.1003]]),
+    ],
+)
+def test_errors_of_the_items_agree_with_polca_in_r(name, errors):
+    """`probs.se` of poLCA 1.6.0.1. Of the 60 respondents in the smaller class of "values", 0.4 give one answer."""
+    lines = lt.fit_latent_class(getattr(lt.datasets, name)().iloc[:, :4], 2, **SEEDED).estimates()[2::2]
+    ratios, is_rare = lines["se"] / np.ravel(errors), ~lines["estimate"].between(0.01, 0.99)
+    np.testing.assert_allclose(ratios[~is_rare], 1, rtol=0.05)
+    assert ratios[is_rare].between(1, 1.15).all()
 
 
 def test_errors_are_those_of_the_observed_information():
@@ -77,12 +95,14 @@ def test_errors_are_those_of_the_observed_information():
     assert (ratios > 0.99).all()
 
 
-def test_one_class_has_binomial_errors_and_jeffreys_intervals():
+def test_one_class_has_binomial_errors_and_clopper_pearson_intervals():
     table = pd.DataFrame({"a": np.arange(1000) < 300, "b": np.arange(1000) < 1, "same": 1})
     lines = lt.fit_latent_class(table, 1, **SEEDED).estimates(0.9).set_index(["item", "level"])
     assert lines.loc[("a", True), "se"] == pytest.approx(np.sqrt(0.3 * 0.7 / 1000), rel=1e-3)
     np.testing.assert_allclose(
-        lines.loc[("b", True), ["low", "high"]].astype(float), beta.ppf([0.05, 0.95], 1.5, 999.5), rtol=0.01
+        lines.loc[("b", True), ["low", "high"]].astype(float),
+        binomtest(1, 1000).proportion_ci(0.9),
+        rtol=0.01,
     )
     assert lines.iloc[[0, -1]][["estimate", "se", "low", "high"]].to_numpy().tolist() == [[1, 0, 1, 1]] * 2
 
@@ -90,7 +110,7 @@ def test_one_class_has_binomial_errors_and_jeffreys_intervals():
 def test_a_probability_of_zero_has_an_interval():
     rows = np.repeat(np.eye(2, dtype=int), [200, 100], axis=0)[:, [0, 0, 0, 1, 1]]
     zeros = lt.fit_latent_class(rows, 2, **SEEDED).estimates().query("estimate < 1e-9")
-    np.testing.assert_allclose(zeros["high"], beta.ppf(0.975, 0.5, np.repeat([200.5, 100.5], 5)), rtol=0.03)
+    np.testing.assert_allclose(zeros["high"], 1 - 0.025 ** (1 / np.repeat([200, 100], 5)), rtol=0.03)
     assert (zeros["low"] <= zeros["estimate"]).all() and (zeros["se"] > 0).all()
 
 
@@ -195,7 +215,7 @@ def test_a_class_with_no_events_has_an_interval_for_its_mean():
     )
     lines = lt.fit_latent_class(table, 2, kind={"visits": "counts"}, **SEEDED).estimates()
     none, some = lines.query("quantity == 'mean'").itertuples()
-    assert none.high == pytest.approx(2.5 / 200, rel=0.02)
+    assert none.high == pytest.approx(-np.log(0.025) / 200, rel=0.02)
     assert some.high - some.low == pytest.approx(2 * 1.98 * table["visits"][200:].sem(), rel=0.1)
 
 
@@ -262,7 +282,9 @@ def test_the_posterior_is_as_wide_as_the_design_says(survey, analysis):
     )
     idata, lines = fit.sample(500, 2, tune=200, **SEEDED), fit.estimates()
     sizes = idata["posterior"][f"{fit.structure.root}_size"]
-    assert "log_likelihood" not in idata.children
+    assert idata["log_likelihood"]["y"].shape == (2, 500, 20)
+    best = idata["log_likelihood"]["y"].sum("sampling_unit").max().item()
+    assert fit.log_likelihood - fit.n_parameters < best < fit.log_likelihood
     assert lines["se"][0] > 1.5 * np.sqrt(0.25 / len(survey))
     np.testing.assert_allclose(sizes.mean(["chain", "draw"]), lines["estimate"][:2], atol=0.005)
     np.testing.assert_allclose(sizes.std(["chain", "draw"]), lines["se"][:2], rtol=0.15)
@@ -271,6 +293,33 @@ def test_the_posterior_is_as_wide_as_the_design_says(survey, analysis):
             idata["posterior"]["coefficients"].std(["chain", "draw"])[:, 0], lines["se"][-2:], rtol=0.15
         )
     assert fit.plot_profiles(idata=idata).axes
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_arviz_leaves_out_whole_clusters_and_finds_the_prior(survey):
+    """With each respondent thrice in a cluster of their own, a parameter counts three times."""
+    items = survey[ITEMS[2:6]].head(300)
+    copies = items.loc[items.index.repeat(3)].rename_axis("who").reset_index()
+    idata = lt.fit_latent_class(copies, 1, clusters="who", **SEEDED).sample(500, 2, tune=200, **SEEDED)
+    assert az.loo(idata).p == pytest.approx(3 * 4, rel=0.15)
+    assert az.psense_summary(idata, var_names=["p_y2"])["prior"].max() < 0.05
+
+
+def test_the_design_effect_of_dependence_needs_no_model(survey):
+    items = survey[ITEMS].head(500).mask(np.eye(500, 8, dtype=bool))
+    copies = items.loc[items.index.repeat(3)].rename_axis("who").reset_index()
+    assert dependence_design_effect(Responses.read(items)) == 1
+    assert dependence_design_effect(Responses.read(copies, clusters="who")) == pytest.approx(3, abs=0.01)
+
+
+def test_what_needs_a_simple_sample_is_refused_by_name(survey):
+    fit = lt.fit_latent_class(survey[ITEMS], 2, sampling_weights=survey["weight"], **SEEDED)
+    for call, name in (
+        (fit.build_model, "PyMC model"),
+        (lambda: fit.plot_predictive(None), "predictive check"),
+    ):
+        with pytest.raises(ValueError, match=f"{name} cannot allow for sampling weights"):
+            call()
 
 
 def test_cross_validation_keeps_clusters_whole_and_weighs_the_scores(survey):

@@ -77,6 +77,19 @@ def test_the_figure_has_one_line_for_each_class_with_its_intervals(fit):
         fit.plot_estimates({item: "often"})
 
 
+def test_the_waves_of_a_transition_model_share_their_names_and_show_their_own_items(students):
+    table = students.drop(columns="GPA").set_axis(["a1", "a2", "b1", "b2"], axis=1)
+    parents = {"T2": "T1"} | {item: f"T{item[1]}" for item in table}
+    free = lt.fit_structure(table, lt.Structure({"T1": 2, "T2": 2}, parents), **SEEDED).named(NAMES)
+    assert free.class_sizes("T2").index.tolist() == [0, 1]
+    structure = lt.Structure({"T1": 2, "T2": 2}, parents, tied=[("a1", "a2"), ("b1", "b2")])
+    fit = lt.fit_structure(table, structure, **SEEDED).named(NAMES, "T2")
+    assert fit.class_sizes("T1").index.tolist() == fit.class_sizes("T2").index.tolist() == NAMES
+    assert set(fit.estimates().query("quantity == 'transition'")["level"]) == set(NAMES)
+    (axes,) = fit.plot_estimates(latent="T2").axes
+    assert [text.get_text()[:2] for text in axes.get_xticklabels()] == ["a2", "b2"]
+
+
 def test_a_mapping_renames_some_states(fit):
     assert fit.named({"honest": "a"}).named({1: "b"}).class_sizes().index.tolist() == ["a", "b"]
 

@@ -1,6 +1,7 @@
 """The step method for `LatentStates`."""
 
 import logging
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -13,7 +14,7 @@ from pytensor.graph.basic import Variable
 
 from latentia.core.checks import check_count
 from latentia.core.random import new_stream
-from latentia.latent.kernels.gibbs import recount, visit
+from latentia.latent.kernels.gibbs import restore_row, visit, visit_with_terms
 from latentia.latent.layout import table_shapes
 from latentia.latent.plan import make_plan
 from latentia.latent.posterior.chain import STARTS, StatesChain
@@ -30,6 +31,7 @@ from latentia.models.inputs import is_random, known_value
 from latentia.models.latent_collapsed import STATE_OPS, LatentItemsRV, LatentStatesRV, states_source
 from latentia.models.latent_inputs import check_item_codes, check_states
 from latentia.samplers.blockwise import BlockwiseStep, Point
+from latentia.samplers.other_terms import Densities, RowTerms
 
 _log = logging.getLogger("pymc")
 
@@ -42,7 +44,8 @@ class LatentGibbs(BlockwiseStep):
 
     Where something besides `LatentItems` depends on the states, such as an outcome regressed on the class,
     or the states are a `pm.Categorical` with a prior of its own, the conditional serves as a proposal, which
-    those other terms accept or reject. That is exact too, but evaluates them once for each row that moves.
+    those other terms accept or reject. That is exact too. It is fast where each value of those terms reads one
+    row's states; a term that couples the rows is evaluated again for every row that moves.
     The statistic `lp` is the log density of the states and of the terms that read them.
 
     Parameters
@@ -110,7 +113,7 @@ class LatentGibbs(BlockwiseStep):
 class StatesBlock:
     """One `LatentStates`, the observed `LatentItems` below it, and whatever else reads it."""
 
-    PROGRESS = ("may_search", "searched", "position")
+    PROGRESS = ("may_search", "searched", "position", "couples_rows")
 
     def __init__(self, states: Variable, model: pm.Model, starts: int) -> None:
         op = states.owner.op
@@ -153,12 +156,14 @@ class StatesBlock:
             _log.info(
                 f"The densities of {others} read {states.name}, so each move of a row is a Metropolis step."
             )
-            total = pt.sum(model.logp(others, jacobian=False))
-            self.rest = model.compile_fn(total, inputs=model.value_vars, on_unused_input="ignore")
+            entries = pt.concatenate([term.ravel() for term in model.logp(others, jacobian=False, sum=False)])
+            self.rest = model.compile_fn(entries, inputs=model.value_vars, on_unused_input="ignore")
         self.reset(may_search=False)
 
     def reset(self, may_search: bool) -> None:
         self.may_search, self.searched = may_search, False
+        self.couples_rows = False  # until the other terms are seen to
+        self.row_terms: RowTerms | None = None
         self.written: bytes | None = None
         self.position: int | None = None  # in the chain's random stream, once it has begun
 
@@ -226,31 +231,54 @@ class StatesBlock:
         return self.collapsed.log_density(self.collapsed.count(states))
 
     def _as_in(self, point: Point, states: np.ndarray) -> np.ndarray:
-        return states.astype(point[self.name].dtype).reshape(point[self.name].shape)
+        return states.astype(point[self.name].dtype, order="C").reshape(point[self.name].shape)
+
+    def _densities(self, point: Point, states: np.ndarray) -> np.ndarray:
+        return self.rest({**point, self.name: self._as_in(point, states)})
 
     def _rest(self, point: Point, states: np.ndarray) -> float:
-        if self.rest is None:
-            return 0.0
-        return float(self.rest({**point, self.name: self._as_in(point, states)}))
+        return 0.0 if self.rest is None else float(self._densities(point, states).sum())
 
     def _metropolis_sweep(self, point: Point, rng: np.random.Generator) -> float:
-        sweep, codes = self.collapsed.sweep, self.collapsed.codes
-        states, counts = self.chain.states, self.collapsed.sweep_counts(self.chain.counts, self.chain.stream)
-        chain = self.collapsed.sweep_state(states, counts, self.chain.stream)
+        """Move the chain, and return the log density of the other terms."""
+        densities, sizes = partial(self._densities, point), self.collapsed.plan.states
+        rest = None if self.couples_rows else self._tabulated_sweep(densities)
+        if rest is None and not self.couples_rows:
+            self.row_terms = RowTerms.probed(densities, self.chain.states, sizes)
+            rest = self._tabulated_sweep(densities)
+        if rest is None:
+            self.couples_rows = True
+            rest = self._row_by_row_sweep(point, rng)
+        return rest
+
+    def _tabulated_sweep(self, densities: Densities) -> float | None:
+        """Sweep under a table of the other terms. If the table proves untrue, nothing moves and None is returned."""
+        terms, collapsed, before = self.row_terms, self.collapsed, self.chain.states
+        if terms is None:
+            return None
+        table = terms.tabulate(densities, len(before))
+        if not terms.explains(table, before, densities(before)):
+            return None
+        moved = self.chain.copy()
+        with moved.visiting() as state:
+            visit_with_terms(collapsed.sweep, state, terms.by_row(table, len(before)), terms.strides)
+        if not terms.explains(table, moved.states, values := densities(moved.states)):
+            return None
+        self.chain = moved
+        return float(values.sum())
+
+    def _row_by_row_sweep(self, point: Point, rng: np.random.Generator) -> float:
+        sweep, states = self.collapsed.sweep, self.chain.states
         kept, current = states.copy(), self._rest(point, states)
-        for row, allowance in enumerate(rng.standard_exponential(len(states)).tolist()):
-            visit(sweep, chain, row, row + 1, True)
-            if states[row].tobytes() == kept[row].tobytes():
-                continue
-            proposed = self._rest(point, states)
-            if proposed >= current - allowance:
-                current = proposed
-            else:
-                recount(sweep, codes[row : row + 1], states[row : row + 1], counts, -1.0)
-                states[row] = kept[row]
-                recount(sweep, codes[row : row + 1], states[row : row + 1], counts, 1.0)
-        if counts is not self.chain.counts:
-            self.chain.counts = self.collapsed.count(states)
+        with self.chain.visiting() as state:
+            for row, allowance in enumerate(rng.standard_exponential(len(states)).tolist()):
+                visit(sweep, state, row, row + 1, True)
+                if states[row].tobytes() == kept[row].tobytes():
+                    continue
+                if (proposed := self._rest(point, states)) >= current - allowance:
+                    current = proposed
+                else:
+                    restore_row(sweep, state, row, kept)
         return current
 
 

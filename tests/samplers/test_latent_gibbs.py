@@ -64,17 +64,42 @@ def test_plain_sample_matches_enumeration(structure, n):
     )
 
 
-def test_other_terms_that_read_the_states_are_respected():
-    levels, priors, codes = problem(TREE, 3)
-    outcome = np.array([2.0, -1.0, 0.5])
+OUTCOME = np.array([2.0, -1.0, 0.5])
+# Log densities of rows x latents of states, and whether they couple the rows.
+TERMS = {
+    "each row": (lambda z: -((OUTCOME - z[:, 1]) ** 2) / 2, False),
+    "some rows, two latents": (lambda z: -((OUTCOME[:2] - z[[2, 0], 1] * z[[2, 0], 0]) ** 2) / 2, False),
+    "summed": (lambda z: -((OUTCOME - z[:, 1]) ** 2).sum() / 2, True),
+    "neighbours": (lambda z: -1.5 * (z[1:, 1] - z[:-1, 1]) ** 2, True),
+}
+
+
+@pytest.mark.parametrize("name", TERMS)
+def test_other_terms_that_read_the_states_are_respected(name):
+    (term, couples_rows), (levels, priors, codes) = TERMS[name], problem(TREE, 3)
     with pm.Model():
-        states = declare(TREE, levels, priors, codes)
-        pm.Potential("outcome", -((outcome - states[:, 1]) ** 2).sum() / 2)
-        drawn = pm.sample(6000, chains=1, **QUIET)["posterior"]["states"].values[0]
+        pm.Potential("outcome", term(declare(TREE, levels, priors, codes)))
+        step = lt.LatentGibbs()
+        drawn = pm.sample(4000, chains=1, step=step, **QUIET)["posterior"]["states"].values[0]
     allocations, log_joint = reference.enumerate_states(TREE, priors, codes)
-    assert_marginals(
-        drawn, allocations, log_joint + norm.logpdf(outcome, allocations[:, :, 1]).sum(axis=1), 0.04
-    )
+    assert_marginals(drawn, allocations, log_joint + [term(own).sum() for own in allocations], 0.04)
+    assert step.blocks[0].couples_rows == couples_rows
+
+
+def test_an_outcome_that_at_first_ignores_the_states_is_heeded_once_it_reads_them():
+    levels, priors, codes = problem(CLASSES, 3)
+    with pm.Model():
+        states = declare(CLASSES, levels, priors, codes)
+        pm.Normal("outcome", pm.Flat("gap") * states[:, 0], observed=OUTCOME)
+        step = lt.LatentGibbs()
+    point, drawn = {"states": np.zeros((3, 1), "int16")}, []
+    for gap in [0.0] * 5 + [2.0] * 4000:
+        point, _ = step.step(point | {"gap": np.array(gap)})
+        drawn.append(point["states"])
+    allocations, log_joint = reference.enumerate_states(CLASSES, priors, codes)
+    log_joint += norm.logpdf(OUTCOME, 2.0 * allocations[:, :, 0]).sum(axis=1)
+    assert_marginals(np.array(drawn[5:]), allocations, log_joint, 0.04)
+    assert not step.blocks[0].couples_rows
 
 
 def test_two_tables_of_items_and_a_sampled_prior():

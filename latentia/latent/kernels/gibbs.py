@@ -302,40 +302,81 @@ def _eliminate(sweep: Sweep, values: np.ndarray) -> float:
     return log_scale
 
 
+@inline_kernel
+def _draw(sweep: Sweep, chain: SweepState, row: int, is_counted: bool) -> tuple[bool, float]:
+    """Write new states for a row to `drawn`. Returns whether they differ, and the log scale of the last message."""
+    values, drawn, steps = chain.values, chain.drawn, sweep.steps
+    log_scale = _predict(sweep, chain, row, is_counted)
+    log_scale += _predict_normals(sweep.normals, sweep, chain, row, is_counted)
+    log_scale += _eliminate(sweep, values)
+    differs = False
+    for number in range(len(steps) - 1, -1, -1):
+        step = steps[number]
+        latent, size = index(step.latent), step.states
+        given = _configuration(sweep.digits, step.first_digit, step.end_digit, drawn, np.int64(0))
+        start = step.product + size * given
+        mark, state = uniform(chain.stream) * values[index(start + size - 1)], 0
+        for entry in range(start, start + size - 1):
+            state += values[index(entry)] <= mark
+        drawn[0, latent] = state
+        differs |= state != chain.states[index(row), latent]
+    return differs, log_scale
+
+
+@inline_kernel
+def _move(sweep: Sweep, chain: SweepState, row: int, is_counted: bool) -> None:
+    """Give a row the states in `drawn`, and keep the counts up to date."""
+    codes, states, counts = chain.codes, chain.states, chain.counts
+    if is_counted:
+        _tally(sweep, codes, states, row, counts, -1.0)
+        _tally_normals(sweep.normals, sweep, chain.measurements, states, row, counts, -1.0)
+    for column in range(states.shape[1]):
+        states[index(row), column] = chain.drawn[0, column]
+    _tally(sweep, codes, states, row, counts, 1.0)
+    _tally_normals(sweep.normals, sweep, chain.measurements, states, row, counts, 1.0)
+
+
 @lean_kernel
 def visit(sweep: Sweep, chain: SweepState, first: int, end: int, is_counted: bool) -> float:
     """Draw the states of some rows in turn, and keep the counts up to date.
 
     Rows that are not counted yet join the counts, and the sum of their log predictive probabilities is returned.
     """
-    codes, states, counts, values, drawn = chain.codes, chain.states, chain.counts, chain.values, chain.drawn
-    steps, log_predictive = sweep.steps, 0.0
+    log_predictive = 0.0
     for row in range(first, end):
-        log_scale = _predict(sweep, chain, row, is_counted)
-        log_scale += _predict_normals(sweep.normals, sweep, chain, row, is_counted)
-        log_scale += _eliminate(sweep, values)
-        moved = not is_counted
-        for number in range(len(steps) - 1, -1, -1):
-            step = steps[number]
-            latent, size = index(step.latent), step.states
-            given = _configuration(sweep.digits, step.first_digit, step.end_digit, drawn, np.int64(0))
-            start = step.product + size * given
-            mark, state = uniform(chain.stream) * values[index(start + size - 1)], 0
-            for entry in range(start, start + size - 1):
-                state += values[index(entry)] <= mark
-            drawn[0, latent] = state
-            moved |= state != states[index(row), latent]
-        if moved:
-            if is_counted:
-                _tally(sweep, codes, states, row, counts, -1.0)
-                _tally_normals(sweep.normals, sweep, chain.measurements, states, row, counts, -1.0)
-            else:
-                log_predictive += log_scale + math.log(values[steps[-1].message])
-            for column in range(states.shape[1]):
-                states[index(row), column] = drawn[0, column]
-            _tally(sweep, codes, states, row, counts, 1.0)
-            _tally_normals(sweep.normals, sweep, chain.measurements, states, row, counts, 1.0)
+        differs, log_scale = _draw(sweep, chain, row, is_counted)
+        if not is_counted:
+            log_predictive += log_scale + math.log(chain.values[sweep.steps[-1].message])
+        if differs or not is_counted:
+            _move(sweep, chain, row, is_counted)
     return log_predictive
+
+
+@lean_kernel
+def visit_with_terms(sweep: Sweep, chain: SweepState, terms: np.ndarray, strides: np.ndarray) -> None:
+    """A Metropolis sweep: each row's conditional proposes its states, and further terms accept or reject them.
+
+    `terms` is configurations x rows of log densities, and `strides` number the configurations.
+    """
+    is_counted: Any = np.bool_(True)
+    for row in range(len(chain.states)):
+        if _draw(sweep, chain, row, is_counted)[0]:
+            old = new = 0
+            for latent in range(len(strides)):
+                old += chain.states[row, latent] * strides[latent]
+                new += chain.drawn[0, latent] * strides[latent]
+            before, after = terms[old, row], terms[new, row]
+            if after >= before or uniform(chain.stream) < math.exp(after - before):
+                _move(sweep, chain, row, is_counted)
+
+
+@lean_kernel
+def restore_row(sweep: Sweep, chain: SweepState, row: int, kept: np.ndarray) -> None:
+    """Give a row back the states that it has in `kept`."""
+    is_counted: Any = np.bool_(True)
+    for latent in range(kept.shape[1]):
+        chain.drawn[0, latent] = kept[row, latent]
+    _move(sweep, chain, row, is_counted)
 
 
 @lean_kernel

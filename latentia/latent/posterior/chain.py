@@ -6,11 +6,15 @@ Liu, J. S. (1994). The collapsed Gibbs sampler in Bayesian computations with app
 problem. Journal of the American Statistical Association 89, 958-966.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
 
 from latentia.core.cancellation import check_interrupt
+from latentia.latent.kernels.gibbs import SweepState
 from latentia.latent.posterior.collapsed import Collapsed
 from latentia.latent.symmetry import Orders, Symmetry, renumber
 
@@ -61,6 +65,19 @@ class StatesChain:
             return type(self)(self.collapsed, renumber(self.states, orders), self.stream)
 
         return moved(symmetry.best(lambda orders: moved(orders).log_density()))
+
+    def copy(self) -> Self:
+        other = copy(self)
+        other.states, other.counts, other.stream = self.states.copy(), self.counts.copy(), self.stream.copy()
+        return other
+
+    @contextmanager
+    def visiting(self) -> Iterator[SweepState]:
+        """What a kernel needs to move the rows for one sweep. The counts are right again when the block ends."""
+        counts = self.collapsed.sweep_counts(self.counts, self.stream)
+        yield self.collapsed.sweep_state(self.states, counts, self.stream)
+        if counts is not self.counts:
+            self.counts = self.collapsed.count(self.states)
 
     def sweep(self) -> None:
         """Draw each row's states jointly, given the other rows."""

@@ -1,4 +1,4 @@
-"""NUTS for a fit with covariates or ordered leaves, whose priors are not conjugate.
+"""NUTS for a fit whose priors are not conjugate, or whose respondents share few distinct rows.
 
 It runs on the density of the spec's PyMC model, but takes its gradient from the engine: a graph with several
 variables for each item would take minutes to compile.

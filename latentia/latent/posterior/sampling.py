@@ -14,6 +14,7 @@ from latentia.latent.options import SamplerOptions
 from latentia.latent.posterior.gibbs import most_sweeps, sample_gibbs
 from latentia.latent.posterior.relabelling import numbered_by_prior
 from latentia.latent.posterior.trace import build_trace, check_trace_size
+from latentia.latent.repetition import favours_distinct_rows
 from latentia.latent.spec import LatentSpec
 
 # What a second attempt uses. More would rescue more posteriors, but keep users waiting on hopeless ones.
@@ -37,7 +38,7 @@ def sample_checked(
     short = falls_short(rhat, first.quantities["ess"], options.chains * options.draws)
     if not short or "different modes" in first.problems or options.sweeps is not None:
         return idata, first
-    if spec.is_conjugate:
+    if _takes_gibbs(spec, options):
         sweeps = min(MORE_SWEEPS * idata["posterior"].attrs["sweeps"], MORE_SWEEPS * most_sweeps(spec) // 2)
         options = replace(options, sweeps=sweeps)
     elif "divergences" in first.problems and options.target_accept < CAREFUL_ACCEPT:
@@ -55,10 +56,10 @@ def sample_posterior(
     """One run of collapsed Gibbs or of NUTS, whose chains begin near `fitted` and number their states like it."""
     check_trace_size(spec.check_posterior(), options)
     fitted = numbered_by_prior(spec, fitted)
-    if spec.is_conjugate:
+    if _takes_gibbs(spec, options):
         parameters, sweeps = sample_gibbs(spec, fitted, options, rng)
         statistics = xr.Dataset(attrs={"sampler": "gibbs", "sweeps": sweeps})
-    elif options.sweeps is not None or options.init != "fit":
+    elif _asks_for_gibbs(options):
         raise ValueError(
             "sweeps and init are for Gibbs sampling. Covariates, ordered leaves, tied tables, counts and correlated "
             "normal items go to NUTS."
@@ -68,3 +69,11 @@ def sample_posterior(
 
         parameters, statistics = sample_nuts(spec, fitted, options, rng)
     return build_trace(spec, fitted, options, parameters, statistics)
+
+
+def _takes_gibbs(spec: LatentSpec, options: SamplerOptions) -> bool:
+    return spec.is_conjugate and (_asks_for_gibbs(options) or not favours_distinct_rows(spec))
+
+
+def _asks_for_gibbs(options: SamplerOptions) -> bool:
+    return options.sweeps is not None or options.init != "fit"

@@ -170,3 +170,17 @@ def test_a_start_out_of_range_is_refused():
 def test_ranks_are_uniform():
     histograms = rank_histograms(simulations=150, rows=15, sweeps=10, starts=0, seed=1)
     assert chisquare(histograms, axis=1).pvalue.min() > 0.002
+
+
+def test_the_search_of_a_long_sorted_table_finds_every_class():
+    truth = np.repeat([0, 1, 2], [9000, 2700, 300])
+    rng = np.random.default_rng(1)
+    codes = rng.random((len(truth), 21)) < np.where(np.arange(21) % 3 == truth[:, None], 0.9, 0.1)
+    structure = lt.Structure({"class": 3}, {item: ["class"] for item in range(21)})
+    with pm.Model() as model:
+        states = lt.LatentStates("states", structure, n=len(truth))
+        lt.LatentItems("y", states, structure, observed=codes.astype(int))
+        step = lt.LatentGibbs()
+    step.setup_chain(rng, 1, 1)
+    found = step.step(model.initial_point())[0]["states"][:, 0]
+    assert sorted(np.bincount(found)) == pytest.approx([300, 2700, 9000], abs=10)

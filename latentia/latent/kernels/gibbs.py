@@ -24,6 +24,7 @@ from latentia.latent.kernels.lanes import LANES, divide, lanes, load, multiply, 
 from latentia.latent.kernels.program import index
 
 ITEMS_PER_PRODUCT = 16  # Products of this many counts neither overflow nor underflow.
+LOG_BELOW = 1e-60  # A smaller probability might not survive the next such product, so it moves to logarithms.
 RESCALE_BELOW = 1e-30  # A higher bound rescales oftener, and a lower one risks underflow in the next product.
 
 
@@ -245,7 +246,7 @@ def _predict(sweep: Sweep, chain: SweepState, row: int, is_counted: bool) -> flo
         own = -1
         if is_counted:
             own = _configuration(sweep.digits, group.first_digit, group.end_digit, states, row)
-        is_long, logs = end - first > ITEMS_PER_PRODUCT, register + width
+        in_logs, logs = False, register + width
         for part in range(first, end, ITEMS_PER_PRODUCT):
             for at in range(0, width, LANES):
                 itself = lanes(
@@ -258,12 +259,19 @@ def _predict(sweep: Sweep, chain: SweepState, row: int, is_counted: bool) -> flo
                         start = item.counts + at
                         above = multiply(above, subtract(load(counts, start + code * width), itself))
                         below = multiply(below, subtract(load(counts, start + item.levels * width), itself))
-                store(values, register + at, divide(above, below))
-            if is_long:
+                so_far = load(values, register + at) if part > first else spread(1.0)
+                store(values, register + at, multiply(so_far, divide(above, below)))
+            if end - first > ITEMS_PER_PRODUCT:
+                least = 1.0
                 for entry in range(size):
-                    before = values[logs + entry] if part > first else 0.0
-                    values[logs + entry] = before + math.log(values[register + entry])
-        if is_long:
+                    least = min(least, values[index(register + entry)])
+                if least < LOG_BELOW or (in_logs and part + ITEMS_PER_PRODUCT >= end):
+                    for entry in range(size):
+                        before = values[logs + entry] if in_logs else 0.0
+                        values[logs + entry] = before + math.log(values[register + entry])
+                        values[register + entry] = 1.0
+                    in_logs = True
+        if in_logs:
             largest = values[logs]
             for entry in range(size):
                 largest = max(largest, values[logs + entry])

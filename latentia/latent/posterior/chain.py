@@ -20,6 +20,7 @@ from latentia.latent.symmetry import Orders, Symmetry, renumber
 
 STARTS, FIRST_ROUND = 16, 8  # A search takes 512 sweeps. More starts miss fewer modes, in more time.
 LARGEST_SEARCHED = 5_000_000  # work of one sweep; past it, a search would outlast the sampling
+SEARCHED_ROWS = 4000  # More would show a search rarer classes, which the later sweeps must otherwise find.
 CLEAR_LEAD = 5.0  # In nats. With a smaller lead, the noise of `log_mass` could draw a chain from the fit.
 
 
@@ -32,7 +33,16 @@ class StatesChain:
 
     @classmethod
     def searched(cls, collapsed: Collapsed, stream: np.ndarray, starts: int = STARTS) -> Self:
-        """The winner of successive halving among short chains, each begun by seating the rows one at a time."""
+        """The winner of successive halving among short chains, each begun by seating the rows one at a time.
+
+        Of a long table, the short chains see a random sample.
+        """
+        if (n := len(collapsed.codes)) > 2 * SEARCHED_ROWS:
+            sample = collapsed.on_rows(np.random.default_rng(stream).choice(n, SEARCHED_ROWS, replace=False))
+            tables, _ = sample.typical(cls.searched(sample, stream, starts).counts)
+            chain = cls(collapsed, collapsed.states_given(tables, stream)[0], stream)
+            chain.run(1, 2 * FIRST_ROUND)
+            return chain
         chains, sweeps = [], FIRST_ROUND
         for _ in range(starts):
             states = collapsed.blank_states()

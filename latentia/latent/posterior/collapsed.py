@@ -1,7 +1,8 @@
 """A plan bound to rows and Dirichlet priors: the model with its tables summed out."""
 
 from collections.abc import Container, Sequence
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -49,6 +50,11 @@ class Collapsed:
         self.empty[self.entries] = self.prior
         self.empty[self.totals] = self.flat.sums(self.prior)
         self._log_normaliser = self.flat.log_beta(self.prior)
+
+    def on_rows(self, rows: np.ndarray) -> Self:
+        other = copy(self)
+        other.codes, other.measurements = self.codes[rows], self.measurements[rows]
+        return other
 
     def blank_states(self) -> np.ndarray:
         return np.zeros((len(self.codes), len(self.plan.states)), STATE_DTYPE)

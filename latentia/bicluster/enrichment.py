@@ -6,9 +6,13 @@ import pandas as pd
 
 from latentia.bicluster.markers import contrasts
 from latentia.bicluster.values import Fit, Values
+from latentia.core.caller import warn_caller
 from latentia.core.checks import check_choice
 from latentia.core.wording import some
 from latentia.data.gene_sets import gene_sets
+
+# Of the table's genes or of the sets', whichever are fewer. Names of two kinds, or two species, seldom share more.
+FEW_SHARED = 0.05
 
 
 def enrichment(
@@ -25,6 +29,7 @@ def enrichment(
     ----------
     sets : mapping or path
         From names to genes, or a GMT file. Genes that the table lacks are ignored, as is a set of only those.
+        Names must match in letter case. A warning says if hardly any match.
     of : {"columns", "rows"}
         Where the genes are. Pass "rows" for gene modules.
     direction : {"up", "down"}, optional
@@ -58,7 +63,7 @@ def enrichment(
             raise ValueError("Only columns have a direction. For the signs of rows, see modules().")
         effect = contrasts(self, Values.of(self, table))[0].effect
         members = members & (effect > 0 if direction == "up" else effect < 0)
-    places = _places(gene_sets(sets), sides, of)
+    places = _places(gene_sets(sets, set(map(str, genes))), sides, of)
     sizes, lines = members.sum(axis=1), []
     for name, own in places.items():
         labels = genes[own].to_numpy()
@@ -84,14 +89,31 @@ def enrichment(
 
 def _places(sets: dict[Any, set[str]], sides: dict[str, pd.Index], of: str) -> dict[Any, list[int]]:
     """Where each set's genes are in the table."""
+    _check_names(set[str]().union(*sets.values()), sides, of)
     position = {str(gene): place for place, gene in enumerate(sides[of])}
     places = {name: sorted(position[gene] for gene in own if gene in position) for name, own in sets.items()}
-    if any(places.values()):
-        return {name: own for name, own in places.items() if own}
-    named, other = set[str]().union(*sets.values()), "rows" if of == "columns" else "columns"
+    return {name: own for name, own in places.items() if own}
+
+
+def _check_names(named: set[str], sides: dict[str, pd.Index], of: str) -> None:
+    """Refuse sets that name their genes otherwise than the table does, and warn if they may."""
+    genes, other = list(map(str, sides[of])), "rows" if of == "columns" else "columns"
+    shared, by_folded = len(named.intersection(genes)), {gene.casefold(): gene for gene in sorted(named)}
+    but_for_case = [gene for gene in genes if gene not in named and gene.casefold() in by_folded]
+    if len(but_for_case) > shared:
+        raise ValueError(
+            f"{len(but_for_case):,} of the table's {of} differ from genes of the sets only in letter case, as "
+            f"{but_for_case[0]!r} does from {by_folded[but_for_case[0].casefold()]!r}, and {shared:,} match. The sets "
+            "may be for another species. If they are the right ones, write the names in one case."
+        )
+    if shared > FEW_SHARED * min(len(genes), len(named)):
+        return
     advice = (
-        f"Some of its {other} are: pass of={other!r}."
-        if named.intersection(map(str, sides[other]))
-        else f"They are {some(sides[of], 3)}, and the sets hold {some(sorted(named), 3)}. Name the genes alike."
+        f"More of its {other} are: pass of={other!r}."
+        if len(named.intersection(map(str, sides[other]))) > shared
+        else f"They are {some(genes, 3)}, and the sets hold {some(sorted(named), 3)}. Check that both are for one "
+        "species, and name the genes alike."
     )
-    raise ValueError(f"None of the table's {of} is in any set. {advice}")
+    if not shared:
+        raise ValueError(f"None of the table's {of} is in any set. {advice}")
+    warn_caller(f"The sets hold only {shared:,} of the table's {len(genes):,} {of}. {advice}")

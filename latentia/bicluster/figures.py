@@ -17,7 +17,7 @@ from latentia.core.checks import check_count
 from latentia.core.wording import some
 from latentia.data.respondents import by_row
 from latentia.data.selecting import labels_by_row
-from latentia.data.table import lacks_labels
+from latentia.data.table import lacks_labels, named_columns
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,9 +45,10 @@ def plot(
 
     Parameters
     ----------
-    annotations : Series, DataFrame or array, optional
+    annotations : Series, DataFrame, array, or one or more names, optional
         What is known of the rows, such as diagnosis or age. Each column becomes a track beside them. Rows are
-        matched by label, and an array by position.
+        matched by label, and an array by position. Names are columns of `obs`, in the AnnData that was fitted or,
+        after `load`, in the one given as `table`.
     names : list, or dict by number, optional
         For the biclusters.
     standardize : bool, optional
@@ -78,7 +79,7 @@ def plot(
         contrasts(self, values)[0].correlation.T,
         self.settings["threshold"],
         _names(names, len(self)),
-        _tracks(annotations, data.rows),
+        _tracks(_looked_up(annotations, self.obs if table is None else named_columns(table)), data.rows),
     )
     return heat_map.draw(ax, figsize, standardize)
 
@@ -89,6 +90,27 @@ def _names(names: Mapping[int, Any] | Sequence[Any] | None, count: int) -> list[
     if isinstance(names, str) or len(names) != count:
         raise ValueError(f"names must hold one name for each of the {count} biclusters; got {names!r}.")
     return list(names)
+
+
+def _looked_up(annotations: Any, obs: pd.DataFrame | None) -> Any:
+    """The columns that `annotations` names. A list that holds no column's name has a value for each row instead."""
+    names, known = (
+        [annotations] if isinstance(annotations, str) else annotations,
+        () if obs is None else obs.columns,
+    )
+    are_words = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
+    if not (isinstance(annotations, str) or (are_words and any(name in known for name in names))):
+        return annotations
+    if obs is None:
+        raise ValueError(
+            f"To look up {some(names)} in obs, pass the AnnData as table=. Otherwise give the annotations "
+            "themselves, as a Series or a DataFrame."
+        )
+    if absent := [name for name in names if name not in known]:
+        raise ValueError(
+            f"annotations names columns that obs lacks: {some(absent)}. It has {some(known) or 'none'}."
+        )
+    return obs[list(names)]
 
 
 def _tracks(annotations: Any, rows: pd.Index) -> pd.DataFrame:

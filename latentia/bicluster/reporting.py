@@ -17,6 +17,7 @@ from latentia.bicluster.result import BiclusterResult
 from latentia.bicluster.table import BiclusterTable
 from latentia.bicluster.trace import trace_of
 from latentia.bicluster.values import measurements_of
+from latentia.core.caller import warn_caller
 from latentia.diagnostics.diagnosis import warn_of_problems
 
 
@@ -28,12 +29,13 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     number_probability: pd.Series | None = None
     classifier: Classifier | None = None
+    doubt: str | None = None
 
     def noting(self, *notes: str) -> "Findings":
         return replace(self, notes=[*self.notes, *notes])
 
     def result(self, table: BiclusterTable, settings: dict[str, Any]) -> BiclusterResult:
-        """It warns of any problem with the chains, and keeps it among the notes."""
+        """It warns of any doubt and any problem with the chains, and keeps them among the notes."""
         result = BiclusterResult(
             table.data,
             tuple(self.biclusters),
@@ -42,8 +44,12 @@ class Findings:
             self.number_probability,
             self.classifier,
             measurements_of(table.source, table.data),
+            table.source.obs,
         )
         result = replace(result, notes=(*note_on_mirrors(result), *result.notes))
+        if self.doubt:
+            warn_caller(self.doubt)
+            result = replace(result, notes=(f"Warning: {self.doubt}", *result.notes))
         if (diagnosis := result.diagnose()).ok:
             return result
         warn_of_problems(diagnosis)

@@ -1,7 +1,7 @@
 """What `find_biclusters` and `fit_biclusters` return."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from latentia.bicluster.found import FoundBicluster
 from latentia.bicluster.markers import contrasts, markers
 from latentia.bicluster.mirrors import modules
 from latentia.bicluster.values import Values, has_values
+from latentia.bicluster.wild_rows import far_outside, without_wild_rows
 from latentia.core.result import Result, Summary
 from latentia.data.absent import with_absent_as_missing
 from latentia.data.annotating import annotate
@@ -43,6 +44,8 @@ class BiclusterResult(Result):
         The posterior over the number of groups, where the columns are correlated and it was inferred. 0 is one cloud.
     measurements : ndarray, sparse array or None
         The table's own values, where it holds measurements, for `markers` and `plot`.
+    obs : DataFrame or None
+        That of the AnnData that was fitted, where `plot` looks up annotations by name. It is not saved.
     """
 
     data: Encoded
@@ -52,6 +55,7 @@ class BiclusterResult(Result):
     number_probability: pd.Series | None = None
     classifier: Classifier | None = None
     measurements: Any = None
+    obs: pd.DataFrame | None = field(default=None, metadata={"saved": False})
 
     def __len__(self) -> int:
         return len(self.biclusters)
@@ -125,12 +129,15 @@ class BiclusterResult(Result):
         It weighs the rows' scores by the biclusters' sizes. Under masking, a row that an earlier bicluster takes
         is not offered to a later one. A fit with covariates needs those of the new rows, unless `table` has them.
         Up to a quarter of the columns that the fit uses may be absent: they count as missing, and a warning names them.
+        A row on another scale than the fitted table gets 0 for every bicluster, and a warning too.
         """
         if table is None:
             return self.membership
         if self.classifier is not None:
             return self.classifier.probabilities(self._completed(table, every_column=True), covariates)
-        scores = self.score(table)
+        scores = self.score(
+            table := self._completed(table, every_column=self.settings["background"] == "correlated")
+        )
         if not len(self):
             return scores
         prior, heights = self[0].spec.rows.prior, self.membership.sum().to_numpy()
@@ -143,7 +150,13 @@ class BiclusterResult(Result):
             chances = expit(scores.to_numpy() + np.log((prior.a + heights) / (prior.b + offered - heights)))
             if not self.shares_draws:
                 chances[:, 1:] *= np.cumprod(1 - chances[:, :-1], axis=1)
-        return pd.DataFrame(chances, scores.index, scores.columns)
+        frame = pd.DataFrame(chances, scores.index, scores.columns)
+        if self.measurements is None:
+            return frame
+        used = np.flatnonzero(self.columns_.any(axis=0))
+        return without_wild_rows(
+            frame, far_outside(table, self.data.encoding.take(used), self.measurements[:, used])
+        )
 
     def predict(self, table: Any = None, *, covariates: Any = None) -> pd.Series:
         """Each row's most probable bicluster among those above the threshold; -1 for none."""
@@ -162,7 +175,7 @@ class BiclusterResult(Result):
         if has_values(self):
             effects = contrasts(self, Values.of(self))[0].effect
             by_column["_effect"] = pd.DataFrame(effects.T, self.data.columns)
-        annotate(adata, key, {"": (self.labels, self.membership)}, by_column)
+        annotate(adata, key, {"": (self.labels, self.membership)}, by_column, self.data)
 
     def sample(self, draws: int = 1000, chains: int = 4, **options: Any) -> xr.DataTree:
         """More draws of `model` through `pm.sample`; see `FoundBicluster.sample`."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from latentia.bicluster.spec import Axis, BiclusterSpec
 from latentia.core.limits import check_cells
 from latentia.core.wording import Argument, input_error, some
 from latentia.data.encoding import Encoded, Encoding, EncodingOptions
-from latentia.data.table import BLOCK_CELLS, Table, as_table
+from latentia.data.table import BLOCK_CELLS, Table, as_table, is_anndata, named_columns
 
 RATE_PRIOR = (2.0, 5.0)  # a bicluster is more often a minority of the rows or columns, and seldom none
 LEAST_ROWS = 3  # two members, and one row to set them apart from
@@ -35,7 +35,7 @@ class BiclusterTable:
         cls, table: Any, likelihood: Likelihood | None, stated: Mapping[str, Any], options: EncodingOptions
     ) -> "BiclusterTable":
         """Encode a table, unless it is too large. With no `likelihood`, its cells decide on one."""
-        source = as_table(table)
+        source = replace(as_table(table), obs=named_columns(table)) if is_anndata(table) else as_table(table)
         _check_size(source, likelihood, options)
         data = options.encode(source, pooled=True)
         if len(data.rows) == 1:

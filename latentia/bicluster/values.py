@@ -108,7 +108,9 @@ def _numbers(fit: Fit, table: Any) -> Numbers:
         given = Numbers.read(table, data.encoding)
         if ((positions := given.rows.get_indexer(data.rows)) < 0).any():
             raise ValueError(f"The table lacks rows that were fitted: {some(data.rows[positions < 0])}.")
-        return Numbers(given.values[positions], data.rows)
+        numbers = Numbers(given.values[positions], data.rows)
+        _check_fitted(numbers, data.encoding.apply(table).codes[positions], data)
+        return numbers
     if fit.measurements is not None:
         return Numbers(fit.measurements.astype(float, copy=False), data.rows)
     if not has_values(fit):
@@ -121,3 +123,18 @@ def _numbers(fit: Fit, table: Any) -> Numbers:
     ]
     by_code = np.pad(pd.DataFrame(levels).to_numpy(float), ((0, 0), (0, 1)), constant_values=np.nan)
     return Numbers(by_code[np.arange(len(levels)), data.codes], data.rows)
+
+
+def _check_fitted(numbers: Numbers, codes: np.ndarray, data: Encoded) -> None:
+    """Each cell must have the code that it had in the fit, unless rounding took it across the edge of its bin."""
+    rows, columns = np.nonzero(codes != data.codes)
+    if not len(rows):
+        return
+    cells, edges = numbers.values[rows, columns], data.encoding.edges[columns]
+    is_other = ~np.isclose(cells[:, None], edges, atol=0).any(axis=1)
+    if is_other.any():
+        row, column = data.rows[rows[is_other][:1]], data.columns[columns[is_other][:1]]
+        raise ValueError(
+            f"This is not the table that was fitted: at least {is_other.sum():,} of its cells differ, the first in "
+            f"row {some(row)}, column {some(column)}. Pass it as it was then, on the same scale."
+        )

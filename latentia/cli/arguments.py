@@ -68,7 +68,10 @@ class _Flags:
 
 def _add_run_flags(add: _Flags) -> None:
     add.value(
-        "file", "FILE", "CSV, TSV, Excel, Parquet, SPSS, Stata, GCT, RES, GEO, .h5ad or a 10x folder", Path
+        "file",
+        "FILE",
+        "CSV, TSV, Excel, Parquet, Feather, SPSS, Stata, GCT, RES, GEO, .h5ad or a 10x folder",
+        Path,
     )
     add.value("--out", "DIR", "write the result, CSV tables and a figure to this folder", _folder)
     add.switch("--overwrite", "replace files of the same names in that folder")

@@ -1,14 +1,12 @@
 """Let new rows lack a few of the columns that a fit uses."""
 
-import os
-import warnings
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from latentia.core.caller import warn_caller
 from latentia.core.wording import some
 from latentia.data.table import Table, as_table, lacks_labels
 
@@ -30,8 +28,9 @@ def with_absent_as_missing(table: Any, needed: pd.Index) -> Any:
             f"The table lacks columns that the fit uses: {some(absent)}. These are {lack}, too many to count as "
             "missing. If their names are right, add them as columns of NaN."
         )
-    report = f"The table lacks {lack} columns that the fit uses, so they count as missing: {some(absent)}."
-    warnings.warn(report, skip_file_prefixes=(f"{Path(__file__).parents[1]}{os.sep}",), stacklevel=2)
+    warn_caller(
+        f"The table lacks {lack} columns that the fit uses, so they count as missing: {some(absent)}."
+    )
     columns = source.columns.append(absent)
     if isinstance(source.values, pd.DataFrame):
         return source.values.reindex(columns=columns)

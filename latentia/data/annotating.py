@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 
 from latentia.core.wording import some
-from latentia.data.table import is_anndata
+from latentia.data.encoding import Encoded
+from latentia.data.table import as_table, is_anndata
+
+CORNER = 300  # rows and columns that are compared to tell the sides of a square table
 
 
 def annotate(
@@ -15,10 +18,12 @@ def annotate(
     key: str,
     groupings: Mapping[str, tuple[pd.Series, pd.DataFrame]],
     by_column: Mapping[str, pd.DataFrame],
+    data: Encoded | None = None,
 ) -> None:
     """Store each grouping's labels and membership, and each frame over the columns, under `key` plus its suffix.
 
     A result of the transposed table goes the other way round: its rows into `var` and `varm`, its columns into `obsm`.
+    Where the names fit both ways round, the fitted `data` decide.
     """
     if not is_anndata(adata):
         raise TypeError(
@@ -29,10 +34,8 @@ def annotate(
         raise ValueError(f"key must be a name without a slash, such as 'latentia'; got {key!r}.")
     rows = groupings[""][0].index
     sides = [("obs", "var"), ("var", "obs")]
-    for frame in list(by_column.values())[:1]:  # default names, "0" and up, are found on both sides
-        sides.sort(
-            key=lambda pair: -sum(map(_overlap, (rows, frame.index), (getattr(adata, s).index for s in pair)))
-        )
+    if data is not None and _is_transposed(adata, data):
+        sides.reverse()
     for side, other in sides:
         if (places := _places(rows, names := getattr(adata, side).index)) is not None:
             other_names = getattr(adata, other).index
@@ -57,6 +60,27 @@ def annotate(
         getattr(adata, f"{other}m").pop(key + suffix, None)
     for suffix, frame in frames.items():
         getattr(adata, f"{other}m")[key + suffix] = frame
+
+
+def _is_transposed(adata: Any, data: Encoded) -> bool:
+    """Default names, "0" and up, are found on both sides. In a square table they fit both equally well."""
+    names = adata.obs_names, adata.var_names
+    straight, turned = (sum(map(_overlap, (data.rows, data.columns), pair)) for pair in (names, names[::-1]))
+    rows, columns = (
+        (_places(own, adata.obs_names) for own in (data.rows, data.columns))
+        if straight == turned
+        else (None, None)
+    )
+    if rows is None or columns is None or adata.n_obs != adata.n_vars:
+        return turned > straight
+    corner = np.flatnonzero((rows >= 0) & (columns >= 0))[:CORNER]
+    cells = np.hstack(
+        [block.T for _, block in as_table(adata, data.encoding.layer).take(corner, corner).blocks()]
+    )
+    codes = pd.DataFrame(data.codes[np.ix_(rows[corner], columns[corner])]).replace(-1, np.nan)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        straight, turned = (codes.corrwith(pd.DataFrame(own)).fillna(0).mean() for own in (cells, cells.T))
+    return bool(turned > straight)
 
 
 def _places(fitted: pd.Index, names: pd.Index) -> np.ndarray | None:

@@ -19,7 +19,8 @@ def normalize_counts(table: Any, depth: float | None = None, *, layer: str | Non
     Parameters
     ----------
     table : DataFrame, 2-D array, DataArray, sparse matrix or AnnData
-        Samples or cells in the rows, and genes in the columns. Missing cells stay missing.
+        Samples or cells in the rows, and genes in the columns. Missing cells stay missing, and count towards
+        their row's total at their column's usual share.
     depth : float, optional
         The total. By default, the median of the rows' totals.
     layer : str, optional
@@ -52,7 +53,7 @@ def normalize_counts(table: Any, depth: float | None = None, *, layer: str | Non
         )
     if depth is not None:
         check_positive("depth", depth)
-    totals = row_totals(counts)
+    totals = whole_totals(counts, column_shares(counts))
     logs = log_at_depth(counts, totals, depth or typical_depth(totals))
     if hasattr(table, "obs_names"):
         table = table.to_memory(copy=True)
@@ -71,11 +72,33 @@ def stored(values: Any) -> np.ndarray:
 
 
 def row_totals(counts: Any) -> np.ndarray:
+    return _filled(counts).sum(axis=1)
+
+
+def column_shares(counts: Any) -> np.ndarray:
+    """Each column's mean count, as a share of the sum of those."""
+    means = _filled(counts).sum(axis=0)
+    means = means / (counts.shape[0] - _gaps(counts).sum(axis=0)).clip(1)
+    return means / (means.sum() or 1)
+
+
+def whole_totals(counts: Any, shares: np.ndarray) -> np.ndarray:
+    """The rows' totals, had their missing cells held their columns' `shares`."""
+    return row_totals(counts) / (1 - _gaps(counts) @ shares).clip(1e-9)
+
+
+def _filled(counts: Any) -> Any:
+    if not np.isnan(stored(counts)).any():
+        return counts
     if not sparse.issparse(counts):
-        return np.nansum(counts, axis=1)
-    return sparse.csr_array((np.nan_to_num(counts.data), counts.indices, counts.indptr), counts.shape).sum(
-        axis=1
-    )
+        return np.nan_to_num(counts)
+    return sparse.csr_array((np.nan_to_num(counts.data), counts.indices, counts.indptr), counts.shape)
+
+
+def _gaps(counts: Any) -> Any:
+    if not sparse.issparse(counts):
+        return np.isnan(counts)
+    return sparse.csr_array((np.isnan(counts.data), counts.indices, counts.indptr), counts.shape)
 
 
 def typical_depth(totals: np.ndarray) -> float:

@@ -87,7 +87,9 @@ class Packer:
     def _take_apart(self, value: Any) -> Any:
         if is_saved_type(type(value)):
             parts = {
-                field.name: self.pack(getattr(value, field.name)) for field in fields(value) if field.init
+                field.name: self.pack(getattr(value, field.name))
+                for field in fields(value)
+                if field.init and field.metadata.get("saved", True)
             }
             return {"record": [type(value).__name__, parts]}
         if isinstance(value, np.ndarray) and value.dtype.kind not in "OTV":

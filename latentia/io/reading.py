@@ -32,18 +32,25 @@ from latentia.io.parsing import Body
 from latentia.io.remarks import check_positions, check_remarks
 from latentia.io.single_cell import read_10x, read_h5ad
 from latentia.io.sources import TextSource, text_source
-from latentia.io.typed_files import TypedFile, read_parquet, read_spss, read_stata
+from latentia.io.typed_files import TypedFile, read_feather, read_parquet, read_spss, read_stata
 from latentia.io.workbooks import workbook_source
 
 _GZIP, _XLSX, _XLS, _HDF5 = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x89HDF"
 _TYPED = {
     ".parquet": read_parquet,
     ".pq": read_parquet,
+    ".feather": read_feather,
+    ".arrow": read_feather,
     ".sav": read_spss,
     ".zsav": read_spss,
     ".dta": read_stata,
 }
 _ANNOTATED = {".h5ad": read_h5ad, ".mtx": read_10x}
+_UNREAD = {
+    **dict.fromkeys([".rds", ".rda", ".rdata", ".qs", ".fst"], "R"),
+    **dict.fromkeys([".pkl", ".pickle", ".npy", ".npz"], "Python"),
+    **dict.fromkeys([".sas7bdat", ".xpt"], "SAS"),
+}
 _UTF8 = "utf-8-sig"
 
 
@@ -62,7 +69,7 @@ def read_table(
     sheet: str | int | None = None,
     encoding: str = _UTF8,
 ) -> Any:
-    """Read CSV, TSV, Excel, Parquet, SPSS, Stata, GCT, RES, CLS, a GEO series matrix, .h5ad or a 10x folder.
+    """Read CSV, TSV, Excel, Parquet, Feather, SPSS, Stata, GCT, RES, CLS, a GEO series matrix, .h5ad or 10x.
 
     An ordinary file needs no options. Where a file is ambiguous, the error names the one that settles it.
 
@@ -135,6 +142,10 @@ def read_table(
                 return _typed_rows(typed, index_col, as_missing(missing), as_missing(categorical), dropped)
             _refuse(index_col=index_col, missing=missing, categorical=categorical, encoding=own_encoding)
             return _without_variables(_ANNOTATED.get(suffix, read_10x)(path), dropped)
+        if suffix in _UNREAD:
+            raise ValueError(
+                f"A {suffix} file cannot be read. Export the table from {_UNREAD[suffix]} as CSV or Parquet."
+            )
         with path.open("rb") as file:
             magic = file.read(4)
         if magic == _HDF5:
@@ -170,7 +181,7 @@ def read_table(
             Argument("encoding", "cp1252"),
             " for Excel's CSV on Windows, ",
             Argument("encoding", "utf-16"),
-            " for its Unicode text.",
+            " for its Unicode text. If it is not text at all, export it as CSV or Parquet.",
         ) from error
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path.name}: The gzip file is damaged or cut short ({error}).") from error

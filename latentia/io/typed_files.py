@@ -1,4 +1,4 @@
-"""Files that state the type of each column: Parquet, SPSS and Stata."""
+"""Files that state the type of each column: Parquet, Feather, SPSS and Stata."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -39,6 +39,13 @@ def read_parquet(path: Path, encoding: str | None) -> TypedFile:
     library("pyarrow", "parquet", path)
     with blaming_the_file("Parquet"):
         frame = pd.read_parquet(path, engine="pyarrow")
+    return TypedFile(frame)
+
+
+def read_feather(path: Path, encoding: str | None) -> TypedFile:
+    library("pyarrow", "parquet", path)
+    with blaming_the_file("Feather"):
+        frame = pd.read_feather(path)
     return TypedFile(frame)
 
 

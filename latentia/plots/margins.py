@@ -1,9 +1,9 @@
 """What stands around a heat map: strips, names and keys. Sizes are in inches, so they hold in a panel of any size."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from functools import cache
+from itertools import product, takewhile
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +16,7 @@ from matplotlib.legend import Legend
 from matplotlib.patches import Patch
 from matplotlib.transforms import ScaledTranslation, Transform, blended_transform_factory
 from scipy.optimize import isotonic_regression
+from scipy.spatial.distance import cdist
 
 from latentia.plots.style import as_text
 
@@ -34,6 +35,8 @@ TRACK_COLOURS = (
     "#999933",
     "#AA4499",
 )
+MOST_COLOURS = 100  # over all the tracks; further ones would only look like repeats
+EYE_WEIGHTS = 3, 4, 2, 0  # of red, green, blue and opacity, in how far apart two colours look
 TRACK_COLOURMAPS = "Greens", "Purples", "Oranges", "Greys"
 
 
@@ -160,10 +163,18 @@ class Margins:
         return self.axes.figure.dpi_scale_trans + ScaledTranslation(x, y, self.axes.transAxes)  # type: ignore[arg-type]
 
     def _next_colours(self, count: int) -> np.ndarray:
-        if count > len(TRACK_COLOURS):
-            return np.tile(colormaps["tab20"](np.arange(20)), (math.ceil(count / 20), 1))[:count]
         first, self.colours = self.colours, self.colours + count
-        return to_rgba_array(TRACK_COLOURS)[np.arange(first, first + count) % len(TRACK_COLOURS)]
+        return np.take(_distinct_colours(), range(first, first + count), axis=0, mode="wrap")
+
+
+@cache
+def _distinct_colours() -> np.ndarray:
+    """The palette and then, from a grid, each next colour as far as can be from white and from those before it."""
+    grid = to_rgba_array(np.array(list(product(np.linspace(0.1, 0.95, 7), repeat=3))))
+    colours = [*to_rgba_array(["white", *TRACK_COLOURS])]
+    for _ in range(MOST_COLOURS - len(TRACK_COLOURS)):
+        colours.append(grid[cdist(grid, colours, w=EYE_WEIGHTS).min(axis=1).argmax()])
+    return np.array(colours[1:])
 
 
 def _apart(labels: Sequence[Any]) -> list[str]:

@@ -295,12 +295,35 @@ def test_a_fit_to_counts_refuses_logs():
     rng = np.random.default_rng(0)
     counts = rng.poisson(rng.lognormal(0, 0.5, (60, 1)) * rng.lognormal(2, 1, (2, 60)).repeat(30, axis=0))
     result = lt.fit_biclusters(counts, 2, **QUIET)
-    for method in (result.predict, result.markers):
-        with pytest.raises(ValueError, match="took raw counts"):
-            method(lt.normalize_counts(counts))
+    with pytest.raises(ValueError, match="took raw counts"):
+        result.predict(lt.normalize_counts(counts))
 
 
 def test_cell_lines_are_told_apart_from_raw_counts(shared_data):
     counts = pd.read_csv(shared_data / "subtypes/cell_lines.csv.gz", index_col=0)
     lines = pd.read_csv(shared_data / "subtypes/cell_lines_labels.csv")["type"]
     assert adjusted_rand_score(lines, lt.fit_biclusters(counts, **QUIET).labels) >= 0.98
+
+
+@pytest.mark.parametrize("columns", [4, 12, 40])
+@pytest.mark.parametrize("shape", [5, 1e6], ids=["overdispersed", "Poisson"])
+def test_depth_makes_no_group_in_a_few_columns(columns, shape):
+    rng = np.random.default_rng(0)
+    means = np.repeat([1, 4], 40)[:, None] * rng.lognormal(4, 0.7, columns)
+    assert not len(lt.fit_biclusters(rng.poisson(rng.gamma(shape, means / shape)), chains=2, **QUIET))
+
+
+def test_groups_that_the_data_do_not_settle_come_with_a_warning(shared_data):
+    table = np.log(pd.read_csv(shared_data / "expression/golub.csv.gz", index_col=0).clip(100, 16000))
+    with pytest.warns(UserWarning, match="do not settle these groups"):
+        result = lt.fit_biclusters(table, chains=2, **QUIET)
+    assert "Warning: The data do not settle" in str(result)
+
+
+def test_a_lopsided_draw_does_not_swallow_the_groups():
+    from latentia.bicluster.correlated.grouping import adjusted_rand_index, numbered_alike, shares
+
+    rng, lopsided = np.random.default_rng(0), (np.arange(40) < 1).astype(int)
+    halves = [(np.arange(40) + rng.normal(0, 20, 40) > 26).astype(int) for _ in range(30)]
+    assert shares(numbered_alike([lopsided, *halves], 2)).argmax(axis=0).any()
+    assert adjusted_rand_index(*halves[:2]) == pytest.approx(adjusted_rand_score(*halves[:2]))

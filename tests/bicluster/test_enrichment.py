@@ -78,3 +78,20 @@ def test_numbers_match_as_text_and_no_bicluster_has_no_tests():
     table = shifted().set_axis(range(60), axis=1)
     assert lt.fit_biclusters(table, **QUIET).enrichment({"a": ["1", "2"]})["overlap"].max() == 2
     assert lt.fit_biclusters(table[60:], **QUIET).enrichment({"a": [1, 2]}).empty
+
+
+def test_a_gmt_file_without_descriptions_keeps_each_first_gene(found, tmp_path):
+    path = tmp_path / "sets.gmt"
+    for description in [], ["na"], ["http://example.org"]:
+        path.write_text("\n".join("\t".join([name, *description, *own]) for name, own in SETS.items()))
+        pd.testing.assert_frame_equal(found.enrichment(path), found.enrichment(SETS))
+    path.write_text("g1\tg1\tg2\tg3")
+    assert found.enrichment(path)["set_size"].tolist() == [2, 2]
+
+
+def test_names_that_hardly_match_do_not_pass_in_silence(found):
+    with pytest.raises(ValueError, match="only in letter case, as 'g1' does from 'G1', and 1 match"):
+        found.enrichment({"human": ["g0", "G1", "G2"]})
+    with pytest.warns(UserWarning, match="only 1 of the table's 60 columns.*species") as caught:
+        found.enrichment({"other": ["g0", *(f"Y{number}" for number in range(100))]})
+    assert caught[0].filename == __file__

@@ -112,3 +112,13 @@ def test_a_row_on_another_scale_moves_no_effect():
 def test_no_bicluster_has_no_markers():
     markers = lt.fit_biclusters(shifted()[60:], **QUIET).markers()
     assert markers.empty and {"bicluster", "column", "effect", "low", "high"} <= set(markers)
+
+
+def test_another_table_than_the_fitted_one_is_refused_but_a_rounded_one_is_not():
+    result = lt.fit_biclusters(table := shifted() - 1e6, **QUIET)
+    swapped = table.rename(index={"s0": "s99", "s99": "s0"})
+    for other in swapped, 2 * table, table.fillna(0):
+        for method in result.markers, result.plot:
+            with pytest.raises(ValueError, match="not the table that was fitted"):
+                method(table=other)
+    pd.testing.assert_frame_equal(result.markers(table.astype("float32")), result.markers(), atol=1e-4)

@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import latentia as lt
 from tests.bicluster.test_markers import QUIET, shifted
+from tests.correlated_simulation import classes_under_gradients
 
 pytestmark = pytest.mark.filterwarnings("ignore:Chains that began apart")
 
@@ -36,6 +37,29 @@ def test_a_few_absent_columns_count_as_missing_and_are_reported(analysis, option
         result.predict(table.iloc[:, 30:])
 
 
+@pytest.mark.parametrize("background", ["independent", "correlated"])
+def test_a_row_on_another_scale_gets_no_group(background):
+    result = lt.fit_biclusters(logs := (shifted() - 1e6) / 5 + 8, background=background, **QUIET)
+    new = logs.iloc[[0, 40, 41]].copy()
+    new.loc["s40"] = 2 ** new.loc["s40"]
+    with pytest.warns(UserWarning, match="another scale.*: 's40'. Transform"):
+        called = result.predict(new)
+    assert called.tolist() == [result.labels["s0"], -1, result.labels["s41"]]
+
+
+def test_rows_that_lack_most_cells_are_right_as_often_as_they_say():
+    (table, truth), rng = classes_under_gradients(900, 7, 2), np.random.default_rng(0)
+    train = (
+        pd.Series(truth).groupby(truth).cumcount().to_numpy() < 50
+    )  # so that the groups' shares are the true ones
+    result = lt.fit_biclusters(table[train], 3, chains=2, **QUIET)
+    names = pd.crosstab(result.labels, truth[train]).idxmax(axis=1)
+    for share in 0.9, 0.95, 0.99:
+        chances = result.predict_proba(np.where(rng.random(table.shape) < share, np.nan, table)[~train])
+        right = chances.idxmax(axis=1).map(names) == truth[~train]
+        assert chances.max(axis=1).mean() == pytest.approx(right.mean(), abs=0.05)
+
+
 def test_an_array_cannot_lack_columns():
     table = shifted().to_numpy()
     with pytest.raises(ValueError, match="lacks columns"):
@@ -57,6 +81,8 @@ def test_held_out_cells_get_their_line_even_without_the_commonest_genes(cell_lin
     with pytest.warns(UserWarning, match="lacks 100 of 2,000"):
         called = result.predict(counts[held].drop(columns=counts.sum().nlargest(100).index))
     assert (called.map(names) == lines[held]).mean() >= 0.98
+    thinned = counts[held].apply(np.random.default_rng(0).binomial, p=0.3)
+    assert (result.predict(thinned).map(names) == lines[held]).mean() >= 0.98
 
 
 @pytest.mark.parametrize("line", ["A549", "H1975", "H2228", "H838", "HCC827"])

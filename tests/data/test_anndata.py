@@ -158,3 +158,13 @@ def test_sparse_dask_chunks_stay_sparse(table, layered, tmp_path):
         on_disk = anndata.experimental.read_lazy(file)
         np.testing.assert_array_equal(as_table(on_disk, "kept").values.toarray(), table)
         assert named_columns(on_disk)["batch"].tolist() == layered.obs["batch"].tolist()
+
+
+@pytest.mark.parametrize("form", [lambda adata: adata, lambda adata: adata.X], ids=["AnnData", "array"])
+@pytest.mark.parametrize("side", ["obs", "var"])
+def test_the_values_tell_the_sides_of_a_square_table_with_default_names(table, side, form):
+    adata = anndata.AnnData(table.to_numpy()[:20])
+    found = lt.find_biclusters(form(adata if side == "obs" else adata.T), background="totals", **QUIET)
+    found.annotate(adata)
+    assert getattr(adata, side)["latentia"].astype(int).tolist() == found.labels.tolist()
+    assert adata.obs.empty != adata.var.empty

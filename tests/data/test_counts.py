@@ -17,8 +17,8 @@ def test_rows_come_to_one_total_whether_dense_or_sparse(counts):
 
 
 def test_labels_and_missing_cells_stay_and_the_depth_is_the_median():
-    counts = pd.DataFrame({"a": [1, 10, 30], "b": [3, np.nan, 30]}, index=list("xyz"))
-    expected = pd.DataFrame({"a": [2.5, 10, 5], "b": [7.5, np.nan, 5]}, index=list("xyz"))
+    counts = pd.DataFrame({"a": [1, 10, 19], "b": [3, np.nan, 57]}, index=list("xyz"))
+    expected = pd.DataFrame({"a": [10.0] * 3, "b": [30, np.nan, 30]}, index=list("xyz"))
     pd.testing.assert_frame_equal(np.expm1(lt.normalize_counts(counts)), expected)
 
 

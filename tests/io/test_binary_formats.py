@@ -152,6 +152,7 @@ def test_what_is_wrong_with_a_10x_folder_is_named(tmp_path):
     [
         ("h5ad", "anndata", "anndata"),
         ("parquet", "pyarrow", "parquet"),
+        ("feather", "pyarrow", "parquet"),
         ("sav", "pyreadstat", "spss"),
         ("dta", "pyreadstat", "stata"),
     ],
@@ -171,3 +172,12 @@ def test_another_hdf5_file_is_not_blamed_on_its_encoding(tmp_path):
     anndata.AnnData(COUNTS).write_h5ad(tmp_path / "a.h5")
     with pytest.raises(ValueError, match="HDF5"):
         lt.read_table(tmp_path / "a.h5")
+
+
+def test_feather_is_read_and_a_program_s_own_format_is_named(tmp_path):
+    table = pd.DataFrame({"id": ["a", "b", "c"], "x": [1.5, 2.5, 0.5], "y": [3.0, 1.0, 2.5]})
+    table.to_feather(tmp_path / "a.feather")
+    assert_frame_equal(lt.read_table(tmp_path / "a.feather"), table.set_index("id"))
+    table.to_pickle(tmp_path / "a.pkl")
+    with pytest.raises(ValueError, match="Export the table from Python"):
+        lt.read_table(tmp_path / "a.pkl")

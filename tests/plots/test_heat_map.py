@@ -1,6 +1,7 @@
 from dataclasses import replace
 from itertools import pairwise
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,16 +64,24 @@ def test_it_draws_into_given_axes(found):
 
 
 def test_columns_in_unlike_units_are_standardised_and_a_result_without_values_shows_bins(found):
-    table = TABLE + 100 * np.arange(60)
-    assert "z-score in column" in texts(found.plot(table=table))
-    assert found.plot(table=table, standardize=False).axes[0].images[0].get_array().max() > 5000
+    apart = replace(found, measurements=TABLE.to_numpy() + 100 * np.arange(60))
+    assert "z-score in column" in texts(apart.plot())
+    assert apart.plot(standardize=False).axes[0].images[0].get_array().max() > 5000
     assert set(replace(found, measurements=None).plot().axes[0].images[0].get_array().flat) == {0, 1, 2}
 
 
 def test_like_rows_lie_together_within_a_group(found):
     table = TABLE.copy()
     table.iloc[:30:2, 40:] += 15
-    is_raised = found.plot(table=table).axes[0].images[0].get_array()[:60, -20:].mean(axis=1) > 7
+    is_raised = (
+        replace(found, measurements=table.to_numpy())
+        .plot()
+        .axes[0]
+        .images[0]
+        .get_array()[:60, -20:]
+        .mean(axis=1)
+        > 7
+    )
     assert is_raised.sum() == 15 == np.ptp(np.flatnonzero(is_raised)) + 1
 
 
@@ -96,3 +105,23 @@ def test_markers_are_named_only_as_far_as_wide_keys_leave_room(found):
     assert "2020.2" in texts(figure)
     boxes = [Text.get_window_extent(name) for name in figure.findobj(Annotation) if name.get_rotation()]
     assert len(boxes) > 4 and not any(left.overlaps(right) for left, right in pairwise(boxes))
+
+
+def test_annotations_are_looked_up_by_name_in_obs(found, tmp_path):
+    adata = anndata.AnnData(TABLE, pd.DataFrame({"site": ["north", "south"] * 75}, TABLE.index))
+    fit = lt.fit_biclusters(adata, **QUIET)
+    adata.obs["age"] = np.arange(150.0)
+    assert {"site", "north", "age"} <= texts(fit.plot(["site", "age"]))
+    with pytest.raises(ValueError, match=r"obs lacks: 'sex'\. It has 'site', 'age'"):
+        fit.plot("sex")
+    fit.save(tmp_path / "fit.nc")
+    assert b"north" not in (tmp_path / "fit.nc").read_bytes()
+    with pytest.raises(ValueError, match="pass the AnnData as table="):
+        (loaded := lt.load(tmp_path / "fit.nc")).plot("site")
+    assert "north" in texts(loaded.plot("site", table=adata))
+
+
+def test_no_two_categories_share_a_colour(found):
+    known = pd.DataFrame({count: np.arange(150) % count for count in (6, 7, 25)}, TABLE.index).astype(str)
+    strips = found.plot(known).axes[0].child_axes[:3]
+    assert len({tuple(colour) for strip in strips for colour in strip.images[0].get_array()[:, 0]}) == 38

@@ -1,6 +1,8 @@
 """Place new rows among the groups of a table with correlated columns."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,13 @@ from latentia.bicluster.correlated.chain import Partition, class_sums
 from latentia.bicluster.correlated.components import Components, Projection
 from latentia.bicluster.correlated.grouping import adjusted_scores
 from latentia.bicluster.correlated.spec import VARIANCE_WEIGHTS, VARIANCES, PartitionSpec
+from latentia.bicluster.wild_rows import without_wild_rows
+from latentia.data.counts import column_shares
 
 # The cloud of all rows stands for "none of these", with the prior weight of this many rows. More would disown members.
 STRANGERS = 1.0
+UNSEEN = 1e-9  # the precision of a score that a row's few cells do not fix
+DEPTH_STEPS = 4  # in each halving of the depth; within one, new rows of counts are judged alike
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +29,7 @@ class Classifier:
 
     `overall` is that of the cloud of all rows. A row that helped to fit a component scores higher on it than a new
     row would, by the factor `stretch`. `reported` holds the group behind each bicluster of a result.
+    `noises` holds each column's variance about the components and, for counts, `rates` each group's shares of them.
     """
 
     projection: Projection
@@ -34,11 +41,19 @@ class Classifier:
     overall: np.ndarray
     scale_shares: np.ndarray
     reported: np.ndarray
+    noises: np.ndarray | None = None
+    rates: np.ndarray | None = None
 
     @classmethod
     def of(
-        cls, components: Components, spec: PartitionSpec, groups: Partition, reported: np.ndarray
+        cls,
+        components: Components,
+        spec: PartitionSpec,
+        groups: Partition,
+        positions: np.ndarray,
+        reported: np.ndarray,
     ) -> "Classifier":
+        """`groups` is over the table's rows at `positions`."""
         (scores, slopes), weights = adjusted_scores(spec, groups), 1 / VARIANCES[groups.scales]
         (n, m), d, sizes = components.freedom, scores.shape[1], np.bincount(groups.classes)
         means = class_sums(groups.classes, weights, scores) / np.bincount(groups.classes, weights)[:, None]
@@ -52,23 +67,22 @@ class Classifier:
         stretch = variances / np.maximum(variances - components.noise(d) * m / n, variances / 2)
         counts = np.bincount(groups.scales, minlength=len(VARIANCES)) + VARIANCE_WEIGHTS
         shares = counts / counts.sum()
-        return cls(components.projection, slopes, stretch, means, sizes, within, overall, shares, reported)
+        raw, rates = components.numbers.counts, None
+        if raw is not None:
+            rates = np.array([column_shares(raw[positions[groups.classes == k]]) for k in range(len(sizes))])
+        parts = slopes, stretch, means, sizes, within, overall, shares, reported
+        return cls(components.projection, *parts, components.noises, rates)
 
     def log_ratios(self, table: Any, covariates: Any = None) -> pd.DataFrame:
         """Rows x groups: the log density in each group over that in the cloud of all rows; 0 for a row with no cell."""
-        rows, design, scores = self.projection.apply(table, covariates)
-        points = np.nan_to_num(scores) * self.stretch - design[:, 1:] @ self.slopes
-        centre = self.sizes @ self.means / self.sizes.sum()
-        ratios = self._log_density(points, self.means, self.within) - self._log_density(
-            points, centre[None], self.overall
-        )
-        return pd.DataFrame(np.where(np.isnan(scores[:, :1]), 0.0, ratios), rows)
+        return self._judged(table, covariates)[0]
 
     def probabilities(self, table: Any, covariates: Any = None) -> pd.DataFrame:
         """Rows x the reported groups. The rest of each row's probability is that of the others, and of none."""
-        ratios = self.log_ratios(table, covariates)
+        ratios, is_wild = self._judged(table, covariates)
         chances = softmax(np.pad(ratios, ((0, 0), (0, 1))) + np.log([*self.sizes, STRANGERS]), axis=1)
-        return pd.DataFrame(chances[:, self.reported], ratios.index).rename_axis(columns="bicluster")
+        frame = pd.DataFrame(chances[:, self.reported], ratios.index).rename_axis(columns="bicluster")
+        return without_wild_rows(frame, is_wild)
 
     def likeness(self, spec: PartitionSpec, group: int, count: int, rng: np.random.Generator) -> np.ndarray:
         """The rows' places on the discriminant of a group and the rest: in the data, then in `count` replicates."""
@@ -79,6 +93,62 @@ class Classifier:
         replicates = (self.means @ direction).repeat(self.sizes) + spreads * rng.normal(size=(count, n))
         return np.vstack([(spec.scores - spec.design[:, 1:] @ self.slopes) @ direction, replicates])
 
+    def _judged(self, table: Any, covariates: Any) -> tuple[pd.DataFrame, np.ndarray]:
+        """The log ratios, and which rows are wild. Rows with the same gaps and about the same depth go together."""
+        shares = None if self.rates is None else self.sizes @ self.rates / self.sizes.sum()
+        numbers, design = self.projection.read(table, covariates, shares)
+        ratios, is_wild = np.zeros((len(design), len(self.sizes))), np.zeros(len(design), bool)
+        steps, thinned = np.zeros(len(design), int), cache(self._thinned)
+        if self.rates is not None and numbers.totals is not None:
+            steps = (
+                (DEPTH_STEPS * np.log2(numbers.depth / numbers.totals.clip(1))).round().clip(0).astype(int)
+            )
+        for rows, block in numbers.blocks():
+            cells, is_wild[rows] = (
+                self.projection.standardised(block, design[rows]),
+                self.projection.is_wild(block),
+            )
+            seen, alike = ~np.isnan(cells), defaultdict[tuple[int, bytes], list[int]](list)
+            for row in np.flatnonzero(seen.any(axis=1)).tolist():
+                alike[steps[rows][row], seen[row].tobytes()].append(row)
+            for (step, _), own in alike.items():
+                explained = design[rows][own, 1:] @ self.slopes
+                ratios[rows][own] = self._log_ratios(cells[own], explained, *thinned(step))
+        return pd.DataFrame(ratios, numbers.rows), is_wild
+
+    def _thinned(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """How far each group's cells move at a lower depth, and how much each column's variance grows."""
+        width, depth = len(self.projection.mean), self.projection.depth
+        if not step or self.rates is None or depth is None:
+            return np.zeros((len(self.sizes), width)), np.zeros(width)
+        totals = depth, depth / 2 ** (step / DEPTH_STEPS)
+        shifts, variances = np.diff([self.projection.counted(self.rates, total) for total in totals], axis=0)[
+            0
+        ]
+        if self.projection.regresses_depth:
+            shifts -= (
+                np.diff(np.log1p(totals)) * (self.slopes[-1] / self.stretch) @ self.projection.loadings.T
+            )
+        return shifts, (self.sizes @ variances / self.sizes.sum()).clip(0)
+
+    def _log_ratios(
+        self, cells: np.ndarray, explained: np.ndarray, shifts: np.ndarray, growth: np.ndarray
+    ) -> np.ndarray:
+        """Of rows with the same gaps. Their scores come by least squares, whose error widens every group."""
+        loadings = self.projection.loadings.astype(float)
+        seen = loadings * ~np.isnan(cells[:1]).T
+        inverse = np.linalg.inv(seen.T @ seen + UNSEEN * np.eye(len(self.stretch))) * self.stretch
+        weights = seen @ inverse
+        errors, shares = weights - loadings * self.stretch, self.sizes / self.sizes.sum()
+        noises = self.projection.weights**2 if self.noises is None else self.noises
+        doubt = (errors.T * noises) @ errors + (weights.T * growth) @ weights + UNSEEN * inverse.T @ inverse
+        points, means = np.nan_to_num(cells) @ weights - explained, self.means + shifts @ weights
+        within, overall = self.within @ self.within.T, self.overall @ self.overall.T
+        if shifts.any():  # the groups draw together, and their cloud with them
+            overall = within + _scatter(means, shares)
+        inside = self._log_density(points, means, np.linalg.cholesky(within + doubt))
+        return inside - self._log_density(points, (shares @ means)[None], np.linalg.cholesky(overall + doubt))
+
     def _log_density(self, points: np.ndarray, means: np.ndarray, factor: np.ndarray) -> np.ndarray:
         points, means = (solve_triangular(factor, side.T, lower=True).T for side in (points, means))
         squares = (points**2).sum(axis=1)[:, None] - 2 * points @ means.T + (means**2).sum(axis=1)
@@ -86,3 +156,8 @@ class Classifier:
             np.log(self.scale_shares) - (len(factor) * np.log(VARIANCES) + squares[..., None] / VARIANCES) / 2
         )
         return logsumexp(by_scale, axis=2) - np.log(factor.diagonal()).sum()
+
+
+def _scatter(means: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    gaps = means - shares @ means
+    return (gaps.T * shares) @ gaps

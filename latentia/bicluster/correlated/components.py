@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.linalg import eigh, qr
+from scipy.special import gammaln, softmax, xlogy
 
 from latentia.bicluster.correlated.numbers import Numbers
 from latentia.data.encoding import Encoding
@@ -27,6 +28,7 @@ HIDDEN = (
 )
 FEWEST_CELLS = 0.1  # of a full row's: the scores of a row with fewer are mostly guesses
 ROWS_PER_FAINT_COMPONENT = 50  # with fewer, the covariance of further components costs more than they bring
+NODES = 16  # counts, about 0.6 standard deviations apart, that stand for a Poisson distribution
 REFILLS = 25  # of a row's missing cells; its scores converge as fast as its share of them shrinks by powers
 
 
@@ -72,20 +74,34 @@ class Projection:
             scores = observed + (gaps * (scores @ self.loadings.T)) @ self.loadings
         return scores
 
-    def apply(self, table: Any, covariates: Any) -> tuple[pd.Index, np.ndarray, np.ndarray]:
-        """New rows' labels, design and scores. A row with no cell has NaN for those."""
+    def read(self, table: Any, covariates: Any, shares: np.ndarray | None) -> tuple[Numbers, np.ndarray]:
+        """New rows, and their design. Counts need their columns' `shares` in the fit."""
         numbers = Numbers.read(table, self.encoding)
-        numbers = numbers if self.depth is None else numbers.at_depth(self.depth)
+        numbers = numbers if self.depth is None else numbers.at_depth(self.depth, shares)
         if self.covariates is not None and covariates is None:
             covariates = self.covariates.within(table)
-        design = self.design(
+        return numbers, self.design(
             numbers, self.covariates.apply(covariates, numbers.rows) if self.covariates else None
         )
-        scores = np.empty((len(design), self.loadings.shape[1]))
-        for rows, block in numbers.blocks():
-            own = self.scores(self.standardised(block, design[rows]))
-            scores[rows] = np.where(np.isnan(block).all(axis=1, keepdims=True), np.nan, own)
-        return numbers.rows, design, scores
+
+    def is_wild(self, block: np.ndarray) -> np.ndarray:
+        """Which new rows are on another scale than those that were fitted, whose mean square is 1."""
+        return _mean_squares((block - self.mean) / self.sd) > WILD_ROW
+
+    def counted(self, rates: np.ndarray, total: float) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the variance of the standardised cells, for Poisson counts with these shares of `total`."""
+        assert self.depth is not None
+        means = total * rates
+        step = np.ceil(0.6 * np.sqrt(means)).clip(1)
+        counts = (means.round() - NODES // 2 * step).clip(0) + step * np.arange(NODES)[:, None, None]
+        chances = softmax(xlogy(counts, means) - gammaln(counts + 1), axis=0)
+        cells = (np.log1p(counts * self.depth / total) - self.mean) / self.sd
+        usual = self.covariates.design.mean(axis=0, keepdims=True) if self.covariates else None
+        design = self.design(Numbers(None, pd.RangeIndex(1), totals=np.array([total])), usual)
+        cells = cells.clip(-GREATEST_DEVIATION, GREATEST_DEVIATION) * self.weights - design @ self.slopes
+        cells /= np.exp(design @ self.spreads)
+        mean = (chances * cells).sum(axis=0)
+        return mean, (chances * (cells - mean) ** 2).sum(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,9 +202,27 @@ class Components:
             self, projection=replace(self.projection, loadings=self.projection.loadings[:, :count])
         )
 
-    @cached_property
+    @property
     def scores(self) -> np.ndarray:
-        return np.concatenate([self.projection.scores(cells) for _, cells in self.blocks()], dtype=float)
+        return self._explained[0]
+
+    @property
+    def noises(self) -> np.ndarray:
+        """Each column's variance about what the scores explain."""
+        return self._explained[1]
+
+    @cached_property
+    def _explained(self) -> tuple[np.ndarray, np.ndarray]:
+        scores, squares, seen = [], 0.0, np.zeros(len(self.projection.mean))
+        for rows, cells in self.blocks():
+            scores.append(self.projection.scores(cells))
+            cells -= scores[-1].astype(np.float32) @ self.projection.loadings.T
+            cells[gaps := np.isnan(cells)] = 0
+            squares, seen = (
+                squares + np.einsum("nm,nm->m", cells, cells),
+                seen + self.usable[rows].sum() - gaps.sum(axis=0),
+            )
+        return np.concatenate(scores, dtype=float), squares / (seen - scores[0].shape[1]).clip(1)
 
     def _decomposed(self) -> "Components":
         """By subspace iteration (Halko, Martinsson and Tropp 2011), with one pass over the table for each step."""

@@ -6,6 +6,7 @@ A cloud that is skewed or flat takes several normal classes. They are one group,
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import pdist, squareform
 
 from latentia.bicluster.correlated.chain import Partition, by_first_appearance, class_sums
@@ -110,7 +111,8 @@ def numbered_alike(draws: Sequence[np.ndarray], count: int) -> np.ndarray:
     """Draws x rows: the draws' groups under the numbers of one consensus of `count` groups, the largest first.
 
     It starts as the draw that disagrees with the others on the fewest pairs of rows (Binder 1978). Each group of a
-    draw takes the number that most of its rows have there.
+    draw takes the number that most of its rows have there. If no draw has more groups than it, they are paired one to
+    one instead, so that a large group cannot swallow the others.
     """
 
     def spaced(some: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
@@ -120,12 +122,25 @@ def numbered_alike(draws: Sequence[np.ndarray], count: int) -> np.ndarray:
         shared = np.mean([(overlaps(other, candidate) ** 2).sum() for other in spaced(draws)])
         return float((np.bincount(candidate) ** 2.0).sum() - 2 * shared)
 
+    def numbers(draw: np.ndarray) -> np.ndarray:
+        table = overlaps(draw, consensus)
+        return linear_sum_assignment(-table)[1] if most <= table.shape[1] else table.argmax(axis=1)
+
     consensus = min(spaced([draw for draw in draws if draw.max() + 1 == count]), key=loss)
+    most = max(draw.max() + 1 for draw in draws)
     for _ in range(2):
         consensus = np.argsort(np.argsort(-np.bincount(consensus), kind="stable"))[consensus]
-        numbered = np.array([overlaps(draw, consensus).argmax(axis=1)[draw] for draw in draws], np.int16)
+        numbered = np.array([numbers(draw)[draw] for draw in draws], np.int16)
         consensus = by_first_appearance(shares(numbered).argmax(axis=0))
     return numbered
+
+
+def adjusted_rand_index(first: np.ndarray, second: np.ndarray) -> float:
+    """1 for the same groups, and about 0 for groups that agree only by chance (Hubert and Arabie 1985)."""
+    table = overlaps(first, second).astype(float)
+    both, one, other = ((part * (part - 1)).sum() for part in (table, table.sum(axis=1), table.sum(axis=0)))
+    chance = one * other / (len(first) * (len(first) - 1))
+    return float((both - chance) / max((one + other) / 2 - chance, 1e-9))
 
 
 def shares(numbered: np.ndarray) -> np.ndarray:

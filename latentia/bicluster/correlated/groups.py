@@ -9,7 +9,7 @@ import pandas as pd
 from latentia.bicluster.correlated.chain import Partition, PartitionChain
 from latentia.bicluster.correlated.classifier import Classifier
 from latentia.bicluster.correlated.columns import GroupFingerprint, column_probability, value_moments
-from latentia.bicluster.correlated.grouping import distinct_groups, shares
+from latentia.bicluster.correlated.grouping import adjusted_rand_index, distinct_groups, shares
 from latentia.bicluster.correlated.sampling import GroupDraws, GroupSampler
 from latentia.bicluster.correlated.trace import trace_of_groups
 from latentia.bicluster.found import FoundBicluster
@@ -21,6 +21,8 @@ from latentia.bicluster.table import RATE_PRIOR
 from latentia.core.wording import counted, some
 
 FEW_ROWS = 20
+# The draws' mean adjusted Rand index with the groups reported. Overlapping borders leave more; rival groupings, less.
+SETTLED = 2 / 3
 NO_ANSWER = f"No group of up to {LARGEST_ANSWER:.0%} of the rows holds most of the query."
 
 
@@ -62,7 +64,11 @@ class Groups:
 
     def classifier(self, reported: list[int]) -> Classifier:
         return Classifier.of(
-            self.sampler.components, self.sampler.spec, self._consensus[1], np.array(reported, int)
+            self.sampler.components,
+            self.sampler.spec,
+            self._consensus[1],
+            self.sampler.positions,
+            np.array(reported, int),
         )
 
     def findings(self, threshold: float) -> Findings:
@@ -76,7 +82,24 @@ class Groups:
             notes.insert(0, "This is the group around the query." if chosen else NO_ANSWER)
         classifier = self.classifier(list(chosen)) if chosen else None
         found = self._biclusters(chosen, classifier, threshold) if classifier else []
-        return Findings(found, notes, None if request.count else self.draws.number_probability, classifier)
+        number_probability = None if request.count else self.draws.number_probability
+        return Findings(
+            found, notes, number_probability, classifier, self.doubt() if request.query is None else None
+        )
+
+    def doubt(self) -> str | None:
+        """A warning, if other groupings are about as likely as this one. Modules are known to be only a cut."""
+        if not len(self) or self.draws.modules:
+            return None
+        draws = self.draws.groups.reshape(-1, len(self.sampler.positions))
+        agreement = np.mean([adjusted_rand_index(draw, self._consensus[1].classes) for draw in draws])
+        if agreement >= SETTLED:
+            return None
+        return (
+            f"The data do not settle these groups: the draws agree with them at an adjusted Rand index of only "
+            f"{agreement:.2f}, so another seed may give others. Fewer, more variable columns (lt.top_variable) or "
+            "covariates may help."
+        )
 
     def _around(self, query: np.ndarray) -> dict[int, np.ndarray]:
         """The group that holds most of the query, with the probabilities under the query's prior, if one does.

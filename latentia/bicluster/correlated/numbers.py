@@ -9,27 +9,24 @@ import pandas as pd
 from scipy import sparse
 
 from latentia.core.cancellation import check_interrupt
-from latentia.data.counts import log_at_depth, row_totals, stored, typical_depth
+from latentia.data.counts import column_shares, log_at_depth, typical_depth, whole_totals
+from latentia.data.depth import differ_in_depth, may_be_counts
 from latentia.data.encoding import Encoded, Encoding
 from latentia.data.table import as_table
 
 BLOCK_CELLS = 2_000_000  # small enough for the cache, and large enough for BLAS
-CLEAR_DEPTH = (
-    2.0  # times the variance of the totals of independent columns; below it, depth makes no bicluster
-)
 AVERAGINGS = 30  # enough to rank the levels wherever one axis leads
-LEAST_WHOLE, RARE_MAXIMUM = 0.25, 0.001  # shares of the positive cells
-LEAST_GENES = 50  # in fewer columns, a row's total is signal rather than its depth
 
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
-    """`values` is dense or CSR, with NaN for a missing cell. Counts have `totals`, and are logs at `depth`."""
+    """`values` is dense or CSR, with NaN for a missing cell. Counts are logs at `depth`, and keep their `counts`."""
 
     values: Any
     rows: pd.Index
     depth: float | None = None
     totals: np.ndarray | None = None
+    counts: Any = None
 
     @classmethod
     def read(cls, table: Any, encoding: Encoding) -> "Numbers":
@@ -51,38 +48,18 @@ class Numbers:
             values[:, ~holds_numbers] = np.where(codes < 0, np.nan, codes)
         return cls(values, source.rows)
 
-    @property
-    def are_counts(self) -> bool:
-        """Whether no cell is negative, and many are whole. Estimated counts have fractions too, but logs always do."""
-        cells = stored(self.values)
-        positive = cells[cells > 0]
-        return not (cells < 0).any() and (positive == np.floor(positive)).sum() >= LEAST_WHOLE * len(positive)
-
     def differ_in_depth(self, encoding: Encoding) -> bool:
-        """Whether the cells are counts, in rows whose totals vary far more than independent columns would make them.
+        return differ_in_depth(self.values, are_codes=not encoding.measured.all())
 
-        Counts take many columns, and thin out towards their maximum, as a survey's codes do not.
-        """
-        if len(encoding.columns) < LEAST_GENES or not self.are_counts:
-            return False
-        cells = stored(self.values)
-        is_common = (cells == np.nanmax(cells, initial=1)).sum() > RARE_MAXIMUM * (cells > 0).sum()
-        if is_common and not encoding.measured.all():
-            return False
-        sums = np.sum(
-            [(np.nansum(block, axis=0), np.nansum(block**2, axis=0)) for _, block in self.blocks()], axis=0
-        )
-        mean, square = sums / len(self.rows)
-        return bool(row_totals(self.values).var() > CLEAR_DEPTH * (square - mean**2).sum())
-
-    def at_depth(self, depth: float | None = None) -> "Numbers":
-        if not self.are_counts:
+    def at_depth(self, depth: float | None = None, shares: np.ndarray | None = None) -> "Numbers":
+        """Missing cells count towards the totals at their columns' `shares`, by default those in this table."""
+        if not may_be_counts(self.values):
             raise ValueError(
-                "The fit took raw counts, but these cells are negative or fractions. Pass counts again."
+                "The fit took raw counts, but these cells are negative, or look like logs. Pass counts again."
             )
-        totals = row_totals(self.values)
+        totals = whole_totals(self.values, column_shares(self.values) if shares is None else shares)
         depth = depth or typical_depth(totals)
-        return Numbers(log_at_depth(self.values, totals, depth), self.rows, depth, totals)
+        return Numbers(log_at_depth(self.values, totals, depth), self.rows, depth, totals, self.values)
 
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Each block's rows and its cells, which must not be changed."""

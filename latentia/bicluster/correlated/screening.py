@@ -67,8 +67,10 @@ def distinct_in_turn(
         notes.append(
             f"{counted(len(groups) - len(found), 'group')} stayed in the background; fit_biclusters reports all."
         )
+    if not found:
+        return Findings(found, notes, groups.draws.number_probability)
     return Findings(
-        found, notes, groups.draws.number_probability, groups.classifier(reported) if found else None
+        found, notes, groups.draws.number_probability, groups.classifier(reported), groups.doubt()
     )
 
 

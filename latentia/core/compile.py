@@ -1,14 +1,35 @@
 """The one way in which kernels are compiled."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core import event
 from numba.extending import overload
 
 # Sums may be reordered so that loops vectorise; infinities and NaN keep their meaning.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+
+
+class _CompilingNotice(event.Listener):
+    """Say why the first call is slow, once in a process. Loading a cached kernel is no such event."""
+
+    is_given = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.is_given and str(started.data["dispatcher"].py_func.__module__).startswith("latentia."):
+            self.is_given = True
+            logging.getLogger("latentia").warning(
+                "latentia is compiling. This happens once for each analysis."
+            )
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilingNotice())
 
 
 def _compiled(function: Callable[..., Any], **options: Any) -> Any:

@@ -39,3 +39,4 @@ def test_an_analysis_runs_where_no_cache_can_be_written(tmp_path):
     cache, log_likelihood = run.stdout.split()
     assert cache == "None"
     assert float(log_likelihood) == pytest.approx(-317.2568, abs=1e-3)
+    assert run.stderr.count("latentia is compiling") == 1

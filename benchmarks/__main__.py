@@ -9,6 +9,8 @@ for name in (
     "latent_em",
     "latent_profiles",
     "latent_sampling",
+    "latent_options",
+    "studies",
     "surveys",
     "structure_search",
     "diagnostics",

@@ -21,3 +21,10 @@ def timed(function, *args, **kwargs):
     start = time.perf_counter()
     value = function(*args, **kwargs)
     return value, time.perf_counter() - start
+
+
+def cpu_timed(function, *args, **kwargs):
+    """The function's value, and the CPU seconds that it took in all threads."""
+    start = time.process_time()
+    value = function(*args, **kwargs)
+    return value, time.process_time() - start

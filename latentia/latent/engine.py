@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentia.latent.flat_tables import FlatTables
 from latentia.latent.items import CATEGORICAL, ItemFamily, family_number
 from latentia.latent.items.component import ComponentItems
 from latentia.latent.items.ordered import ORDERED
-from latentia.latent.kernels.em import climb, make_proper, maximisation
+from latentia.latent.kernels.em import bound_leap, climb, make_proper, maximisation
 from latentia.latent.kernels.inference import expectation
-from latentia.latent.kernels.lanes import LANES
+from latentia.latent.kernels.lanes import STRIP
+from latentia.latent.kernels.measured import maximise_measured
 from latentia.latent.kernels.program import NO_EXPORTS, Exports, Rows, number_rows, pack_codes
 from latentia.latent.layout import Leaf, lay_out, table_shapes
 from latentia.latent.plan import Plan
@@ -102,12 +104,12 @@ class Engine:
     def _measurements(self, cells: np.ndarray) -> np.ndarray:
         if self.program.measured is None:
             return _NOTHING
-        own = np.ascontiguousarray(cells.T[self.program.measured.columns])
-        if own.dtype.kind == "f":
-            return own
-        if (own >= 0).any():
+        own = self.program.measured.columns
+        if cells.dtype.kind == "f":
+            return _lines(cells, own)
+        if (cells[:, own] >= 0).any():
             raise TypeError("Measured items need their values, as in `Encoded.cells`, and not their bins.")
-        return np.full(own.shape, np.nan)
+        return np.full((len(own), len(cells) + STRIP), np.nan)
 
     def on(self, codes: np.ndarray, weights: np.ndarray, design: np.ndarray | None = None) -> "Engine":
         """The same model, which has no soft evidence, on other rows."""
@@ -117,7 +119,7 @@ class Engine:
 
     def sampled(self, rows: np.ndarray, weights: np.ndarray) -> "Engine":
         """The same model, which has no soft evidence and no covariates, on some of its rows."""
-        other, cells = copy(self), np.ascontiguousarray(self.rows.cells[:, rows])
+        other, cells = copy(self), self.rows.cells.take(np.pad(rows, (0, STRIP), "edge"), axis=1)
         other.rows = self.rows._replace(packed=self.rows.packed[rows], weights=weights, cells=cells)
         return other
 
@@ -234,6 +236,31 @@ class Engine:
             maximisation(tables, logs, given, 1.0, logs)
         return Run.at(parameters)
 
+    def ascent(self, parameters: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The log likelihood, its gradient among tables that sum to one, and the step that EM would take."""
+        program, size, flat = self.program, len(parameters), self._flat
+        counts, after = np.empty(size * (1 + (program.measured is not None))), np.empty(size)
+        value = expectation(program, self.rows, parameters, counts, NO_EXPORTS)
+        gradient = counts[:size].copy()
+        expected = flat.spread(flat.sums(gradient[: flat.size])) * self.entries(parameters)
+        gradient[: flat.size] -= (
+            expected if program.measured is None else expected * (program.measured.steps == 0)
+        )
+        maximisation(program.tables, parameters, counts, self.rows.weights.sum(), after)
+        maximise_measured(program.measured, after, counts)
+        make_proper(program.tables, after)
+        return value, gradient, after - parameters
+
+    def leap(self, origin: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """The proper tables nearest to ``origin + step``, within the bounds of an extrapolation."""
+        target = origin + step
+        bound_leap(self.program.tables, self.program.measured, target, origin)
+        return target
+
+    @cached_property
+    def _flat(self) -> FlatTables:
+        return FlatTables(self.shapes)
+
     def advance(self, run: Run, tolerance: float, max_passes: int) -> Run:
         """Take `run` a fraction of a second further, towards `max_passes` in all."""
         passes = min(max_passes - run.passes, max(5, int(WORK_PER_CALL / self.work)))
@@ -249,13 +276,22 @@ class Engine:
 
 
 def _by_term(design: np.ndarray | None) -> np.ndarray:
-    return _NOTHING if design is None else np.array(design.T, float, order="C")
+    return _NOTHING if design is None else _stack([design.T])
+
+
+def _lines(cells: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Some columns as the lines of an array, with the last row repeated to fill a strip."""
+    lines = np.empty((len(columns), len(cells) + STRIP))
+    for line, column in zip(lines, columns.tolist(), strict=True):
+        line[:-STRIP] = cells[:, column]
+    lines[:, -STRIP:] = lines[:, -STRIP - 1, None] if len(cells) else 0.0
+    return lines
 
 
 def _stack(parts: Sequence[np.ndarray]) -> np.ndarray:
     """One array, with room at the end of each row for a vector load."""
-    stacked = np.zeros((sum(map(len, parts)), parts[0].shape[1] + LANES))
-    np.concatenate(parts, out=stacked[:, :-LANES])
+    stacked = np.zeros((sum(map(len, parts)), parts[0].shape[1] + STRIP))
+    np.concatenate(parts, out=stacked[:, :-STRIP])
     return stacked
 
 

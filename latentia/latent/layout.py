@@ -10,7 +10,7 @@ import numpy as np
 
 from latentia.latent.items import CATEGORICAL, ItemFamily, MeasuredFamily, family_number
 from latentia.latent.kernels.gibbs import Digit, Sweep, SweepGroup, SweepItem, SweepLatent, SweepStep
-from latentia.latent.kernels.lanes import LANES
+from latentia.latent.kernels.lanes import LANES, STRIP
 from latentia.latent.kernels.program import (
     BlockRecord,
     CliqueEntry,
@@ -29,6 +29,7 @@ from latentia.latent.plan import Plan, Step, StructureTooLargeError
 
 MAX_PARAMETERS = 5_000_000  # More admit larger structures, but every run of EM holds several copies.
 LARGEST_PACK = 256  # The values of a byte.
+MOST_MULTIPLIED = 8  # A group of more items adds logarithms, which is slower but cannot underflow.
 ROWS_PER_PACK_ENTRY = 12  # With fewer rows, building a joint table costs more than it saves.
 # The rows of a block, and its registers x rows. More spread the cost of each loop's start, but leave the cache.
 LARGEST_BLOCK, BLOCK_ENTRIES = 256, 1 << 15
@@ -90,7 +91,7 @@ def lay_out(
             inputs.append((root_prior, (0,)))
         varying = {latent for _, scope in inputs for latent in scope}
         scope = (step.latent, *[latent for latent in step.separator if latent in varying])
-        clique = (step.latent, *step.separator)
+        clique = (*scope, *[latent for latent in step.separator if latent not in varying])
         size, message_size = prod(plan.shape(scope)), prod(plan.shape(step.separator))
         first_entry, first_factor, message = len(cliques), len(factors), register + size
         for source, source_scope in inputs:
@@ -118,7 +119,7 @@ def lay_out(
         )
         register = message + message_size
 
-    block_rows = max(64 if register < BLOCK_ENTRIES else 8, BLOCK_ENTRIES // register // 32 * 32)
+    block_rows = max(64 if register < BLOCK_ENTRIES else STRIP, BLOCK_ENTRIES // register // 32 * 32)
     return Program(
         tables=records(TableRecord, tables),
         members=records(Member, members),
@@ -189,7 +190,7 @@ def _pack_items(
             rows *= radix
         packs.append(Pack(first_member, len(members), row, rows))
         size = prod(plan.shape(group.parents))
-        in_logs = len(packs) - first_pack > 1 or len(with_levels) < len(group.items)
+        in_logs = len(with_levels) > MOST_MULTIPLIED or len(with_levels) < len(group.items)
         groups.append(GroupRecord(register, size, first_pack, len(packs), joint, row + rows, in_logs))
         register += _padded(size)
         joint += _padded(size) * (row + rows)

@@ -34,9 +34,7 @@ def _own_items(network: Network, latent: Any) -> list[Any]:
         for child in structure.children[latent]
         for own in (child if child in structure.joints else [child])
     ]
-    return [
-        item for item in below if item not in structure.states and network.binned.tables[item].shape[-1] > 1
-    ]
+    return [item for item in below if item not in structure.states and network.tables[item].shape[-1] > 1]
 
 
 def _standard_means(network: Network, latent: Any, item: Any) -> np.ndarray:

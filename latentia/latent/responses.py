@@ -90,7 +90,7 @@ class Responses:
         if data.values is not None:
             kinds, edges = data.encoding.kinds, data.encoding.edges
             for column, values in zip(np.flatnonzero(data.encoding.is_unbinned), data.values.T, strict=True):
-                seen = ~np.isnan(values)
+                seen = ~gaps if (gaps := np.isnan(values)).any() else slice(None)
                 families[column] = BY_KIND[kinds[column]].of(
                     values[seen], self.row_frequencies[seen], edges[column]
                 )
@@ -133,6 +133,11 @@ class Responses:
     @cached_property
     def patterns(self) -> tuple[np.ndarray, np.ndarray]:
         """The first row of each pattern, and the pattern of each row."""
+        values = self.data.values
+        if (
+            values is not None and (np.diff(np.sort(values[:, 0])) > 0).all()
+        ):  # One measurement tells all apart.
+            return np.arange(len(values)), np.arange(len(values))
         return distinct_rows(self.data.cells, *([self.covariates.design] if self.covariates else []))
 
     @cached_property

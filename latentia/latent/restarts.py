@@ -11,9 +11,14 @@ from latentia.core.threads import thread_map
 from latentia.latent.degeneracy import is_degenerate
 from latentia.latent.engine import Engine, Run
 from latentia.latent.items import MeasuredFamily
+from latentia.latent.kernels.lanes import STRIP
 from latentia.latent.options import EMOptions
+from latentia.latent.quasi_newton import accelerate
 
 SAME_OPTIMUM = 0.01  # In log likelihood. Less would count one flat summit twice; more would merge two.
+LEVEL = (
+    SAME_OPTIMUM / 10
+)  # Less lets more runs climb to the summit that another has reached; more may stop a rival.
 FIRST_STAGE, MAX_PASSES = 15, 20_000  # Shorter stages drop poor runs sooner, on less evidence.
 # A run is dropped this far behind, if it could not catch up in so many stages. Less is faster, but loses late winners.
 HOPELESS_GAP, HOPELESS_STAGES = 10.0, 200
@@ -40,15 +45,23 @@ def run_restarts(engine: Engine, options: EMOptions, rng: np.random.Generator) -
     with progress_bar("EM restarts", show=options.progressbar, total=restarts + 1) as bar:
         converge(engine, runs, tolerance, on_end=bar.advance)
         runs = _ranked(engine, runs)
-        floor = runs[0].log_likelihood - SAME_OPTIMUM
-        if (
-            restarts > 1
-            and engine.plan.divided
-            and sum(run.log_likelihood >= floor for run in runs) <= max(1, restarts // 5)
-        ):
+        if rounds := _reseeding_rounds(engine, runs):
             bar.describe("Reseeding classes")
-            runs[0] = _improve(engine, runs[0], -(-restarts // 2), tolerance, rng)
+            runs[0] = _improve(engine, runs[0], rounds, -(-restarts // 2), tolerance, rng)
     return runs
+
+
+def _reseeding_rounds(engine: Engine, runs: Sequence[Run]) -> int:
+    """No round if the best of the ranked runs recurs often.
+
+    With measurements most runs must agree, since a small class of outlying rows is found from few starts.
+    """
+    recurrences = sum(run.log_likelihood >= runs[0].log_likelihood - SAME_OPTIMUM for run in runs)
+    if len(runs) == 1 or not engine.plan.divided:
+        return 0
+    if recurrences <= max(1, len(runs) // 5):
+        return RESEED_ROUNDS
+    return int(engine.program.measured is not None and recurrences < 3 * len(runs) // 4)
 
 
 def _ranked(engine: Engine, runs: Sequence[Run]) -> list[Run]:
@@ -95,9 +108,8 @@ def _seed_means(engine: Engine, run: Run, rng: np.random.Generator) -> None:
         if not families:
             continue
         centres, spreads = np.array([(own.centre, own.spread) for own in families.values()]).T[..., None]
-        points = np.nan_to_num(
-            (engine.rows.cells[[line[leaves[n].column] for n in families]] - centres) / spreads
-        )
+        points = (engine.rows.cells[[line[leaves[n].column] for n in families], :-STRIP] - centres) / spreads
+        points[np.isnan(points)] = 0.0
         shape, distances, chosen = engine.plan.shape(group.parents), np.ones(points.shape[1]), []
         for number in range(prod(shape)):
             chances = (engine.rows.weights * (distances + 1e-12)).cumsum()
@@ -115,23 +127,39 @@ def converge(
 ) -> None:
     """Take the runs to their ends, in stages of doubling length.
 
-    A run that has settled far below the leader is given up: it would spend most of the time, fitting noise.
+    A run that has settled far below the leader is given up: it would spend most of the time, fitting noise. A run
+    that has drawn level with the leader waits, and goes on only if the leader leaves it behind.
     """
-    active, limit = list(runs), FIRST_STAGE
+    active, waiting, limit = list(runs), list[Run](), FIRST_STAGE
     while active:
         before = [run.log_likelihood for run in active]
+        if len(engine.rows.design) and limit > FIRST_STAGE:
+            thread_map(partial(_accelerated, engine, tolerance, limit), active)
         # The rounds are short, so that Ctrl-C is heard between them.
         while due := [run for run in active if run.passes < limit and not run.converged]:
             thread_map(partial(engine.advance, tolerance=tolerance, max_passes=limit), due)
-        leader = max((run.log_likelihood for run in runs if not is_degenerate(engine, run)), default=-np.inf)
-        going = []
+        sound = [run for run in runs if not is_degenerate(engine, run)]
+        leader = max(sound, key=lambda run: run.log_likelihood, default=None)
+        best = leader.log_likelihood if leader else -np.inf
+        going, waiting = waiting, []
         for run, start in zip(active, before, strict=True):
-            gap, gain = leader - run.log_likelihood, run.log_likelihood - start
+            gap, gain = best - run.log_likelihood, run.log_likelihood - start
             if run.converged or limit == MAX_PASSES or gap > max(HOPELESS_GAP, HOPELESS_STAGES * gain):
                 on_end()
             else:
                 going.append(run)
-        active, limit = going, min(2 * limit, MAX_PASSES)
+        active, limit = [], min(2 * limit, MAX_PASSES)
+        for run in going:
+            is_level = run is not leader and 0 <= best - run.log_likelihood < LEVEL
+            (waiting if is_level else active).append(run)
+    for _ in waiting:
+        on_end()
+
+
+def _accelerated(engine: Engine, tolerance: float, limit: int, run: Run) -> None:
+    """One cycle of EM follows, which brings the run's counts up to date and says whether it has converged."""
+    accelerate(engine, run, tolerance, limit)
+    engine.advance(run, tolerance, run.passes + 2)
 
 
 def _independent_parameters(engine: Engine) -> np.ndarray:
@@ -157,11 +185,15 @@ def _noise(engine: Engine, spread: float, rng: np.random.Generator) -> np.ndarra
     for group in plan.groups:
         spreads[len(plan.states) + np.array(group.items)] = spread * min(1.0, 3 / np.sqrt(len(group.items)))
     scale = np.repeat(spreads, tables["configurations"] * tables["levels"]) * engine.noise_units
-    return np.pad(scale * rng.standard_normal(len(scale)), (0, len(engine.rows.design) * plan.states[0]))
+    return np.append(
+        scale * rng.standard_normal(len(scale)), np.zeros(len(engine.rows.design) * plan.states[0])
+    )
 
 
-def _improve(engine: Engine, best: Run, trials: int, tolerance: float, rng: np.random.Generator) -> Run:
-    for _ in range(RESEED_ROUNDS):
+def _improve(
+    engine: Engine, best: Run, rounds: int, trials: int, tolerance: float, rng: np.random.Generator
+) -> Run:
+    for _ in range(rounds):
         runs = [_reseed(engine, best, rng) for _ in range(trials)]
         converge(engine, runs, max(tolerance, RESEED_TOLERANCE))
         leader = max(runs, key=lambda run: (not is_degenerate(engine, run), run.log_likelihood))

@@ -81,12 +81,37 @@ def test_likelihood_equals_brute_force(fit):
 def test_gradient_equals_finite_differences(fit):
     engine, parameters = fit.network.bind(fit.data.cells)
     steps = engine.program.measured.steps
-    parameters = parameters + 0.1 * steps * np.random.default_rng(0).normal(size=len(steps))
+    sources = np.arange(len(steps))  # A tied covariance moves in all configurations at once.
+    for leaf, own in zip(engine.leaves, engine.split(sources)[len(engine.plan.states) :], strict=True):
+        if getattr(leaf.family, "is_tied", False):
+            own[..., 1:] = own.reshape(-1, own.shape[-1])[0, 1:]
+    parameters = parameters + 0.1 * steps * np.random.default_rng(0).normal(size=len(steps))[sources]
     gradient = engine.expected_counts(parameters)[1]
-    for entry in np.flatnonzero(steps):
-        h = 1e-5 * steps[entry] * (np.arange(len(steps)) == entry)
+    for entry in np.unique(sources[steps > 0]):
+        h = 1e-5 * steps * (sources == entry)
         slope = (engine.expected_counts(parameters + h)[0] - engine.expected_counts(parameters - h)[0]) / 2e-5
-        assert slope == pytest.approx(gradient[entry] * steps[entry], abs=1e-3, rel=1e-5)
+        assert slope == pytest.approx(gradient @ h / 1e-5, abs=1e-3, rel=1e-5)
+
+
+@pytest.mark.parametrize("items", [1, 4, 5])
+def test_a_tied_covariance_on_complete_rows_climbs_as_the_textbook_step_does(items):
+    rng = np.random.default_rng(items)
+    values = rng.normal(size=(700, items)) @ rng.normal(size=(items, items)) + 4 * rng.integers(
+        3, size=(700, 1)
+    )
+    fit = lt.fit_latent_class(values, 3, covariance="tied", restarts=2, random_seed=0)
+    engine, parameters = fit.network.bind(fit.data.cells)
+    parameters = parameters + engine.noise_units * rng.normal(size=len(parameters)) * (
+        engine.program.measured.steps > 0
+    )
+    shares = engine.infer(parameters, [0]).latents[0]
+    means = shares @ values / shares.sum(axis=1, keepdims=True)
+    pooled = (
+        sum((values - mean).T * own @ (values - mean) for mean, own in zip(means, shares, strict=True)) / 700
+    )
+    tables = engine.tables(parameters + engine.ascent(parameters)[2])[1:]
+    for j, (table, line) in enumerate(zip(tables, np.linalg.cholesky(pooled), strict=True)):
+        np.testing.assert_allclose(table, [[mean[j], line[j], *line[:j]] for mean in means], atol=1e-8)
 
 
 def test_em_ends_where_the_gradient_vanishes(fit):

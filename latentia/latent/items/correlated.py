@@ -6,6 +6,9 @@ which is its sd given the items before it, and then the rest of its row of L, it
 A missing cell is summed out exactly: it is filled with its mean given the row's other cells, and its variance given
 them corrects the density and the sums of squares.
 
+With a tied covariance, complete rows are whitened and squared once for all configurations. Only the sum of the
+configurations' gradients in L is then defined, and it is shared out by their masses.
+
 References
 ----------
 Little, R. J. A. and Rubin, D. B. (2019). Statistical Analysis with Missing Data, third edition, section 11.2.
@@ -18,9 +21,19 @@ from typing import Any
 
 import numpy as np
 
-from latentia.core.compile import kernel
+from latentia.core.compile import inline_kernel, kernel, lean_kernel
 from latentia.latent.items.normal import LEAST_RESPONDENTS, LOG_ROOT_TWO_PI, NormalItems, rows_of
-from latentia.latent.kernels.program import Batch, Measured
+from latentia.latent.kernels.lanes import (
+    STRIP,
+    add,
+    lane_sum,
+    load_strip,
+    multiply,
+    spread_strip,
+    store,
+    subtract,
+)
+from latentia.latent.kernels.program import Batch, Measured, index
 from latentia.latent.priors import FreeVector, Gaussian, Parameter
 
 MEAN_SCALE = (
@@ -29,7 +42,7 @@ MEAN_SCALE = (
 INVERSE, PRECISION, SQUARES, SUMS = range(4)  # a configuration's matrices in the workspace
 
 
-@kernel
+@inline_kernel
 def _entry(block: Any, measured: Measured, item: int, s: int) -> int:
     """Where the mean of the block's `item` lies, in configuration `s`."""
     return measured.starts[block.first_item + item] + s * (2 + item)
@@ -71,21 +84,29 @@ def _prepare(block: Any, measured: Measured, parameters: np.ndarray, batch: Batc
         np.dot(inverse.T, inverse, work[PRECISION][:d])
 
 
+@lean_kernel
+def _subtract_means(
+    block: Any, measured: Measured, parameters: np.ndarray, batch: Batch, s: int, residuals: np.ndarray
+) -> bool:
+    """Write items x rows of `residuals`, and return whether any cell is missing."""
+    cells, total = batch.cells, spread_strip(0.0)
+    for j in range(block.end_item - block.first_item):
+        line = (block.first_item + j) * cells.shape[1] + batch.start
+        mean = spread_strip(parameters[_entry(block, measured, j, s)])
+        for row in range(0, batch.n, STRIP):
+            residual = subtract(load_strip(cells, line + row), mean)
+            store(residuals, j * residuals.shape[1] + row, residual)
+            total = add(total, residual)
+    return math.isnan(lane_sum(total))
+
+
 @kernel
-def _residuals(
-    block: Any, measured: Measured, parameters: np.ndarray, batch: Batch, s: int, gathering: bool | np.bool_
-) -> np.ndarray:
-    """Items x rows, with the gaps filled. Their corrections go to the sums of squares, or else to the densities."""
+def _fill_gaps(block: Any, batch: Batch, s: int, residuals: np.ndarray, gathering: bool | np.bool_) -> None:
+    """The gaps' corrections go to the sums of squares, or else to the densities."""
     d, work = block.end_item - block.first_item, _workspace(block, batch, s)
-    residuals, n_gaps = np.empty((d, batch.n)), 0
     for j in range(d):
-        cells = batch.cells[block.first_item + j, batch.start : batch.start + batch.n]
-        mean, line = parameters[_entry(block, measured, j, s)], residuals[j]
-        for row in range(len(cells)):
-            line[row] = cells[row] - mean
-            n_gaps += cells[row] != cells[row]
-    if not n_gaps:
-        return residuals
+        for row in range(batch.n, residuals.shape[1]):
+            residuals[j, row] = 0.0
     precision, register = work[PRECISION], batch.registers[block.register + s]
     gaps, system = np.empty(d, np.int64), np.empty((d, d + 1))
     for row in range(batch.n):
@@ -115,54 +136,129 @@ def _residuals(
             residuals[gaps[a], row] = system[a, q]
             for b in range(q if gathering else 0):
                 work[SQUARES, gaps[a], gaps[b]] += register[row] * system[a, b]
-    return residuals
+
+
+@lean_kernel
+def _whiten(inverse: np.ndarray, residuals: np.ndarray, n: int) -> None:
+    """Multiply by a triangle in place, from the last line up, two at a time. Its last line is a spare one of zeros."""
+    d, width = inverse.shape[1], residuals.shape[1]
+    for row in range(0, n, STRIP):
+        for j in range((d - 1) // 2 * 2, -1, -2):
+            upper = lower = spread_strip(0.0)
+            for k in range(min(j + 2, d)):
+                residual = load_strip(residuals, k * width + row)
+                upper = add(upper, multiply(spread_strip(inverse[index(j), k]), residual))
+                lower = add(lower, multiply(spread_strip(inverse[index(j + 1), k]), residual))
+            store(residuals, j * width + row, upper)
+            store(residuals, (j + 1) * width + row, lower)
+
+
+@lean_kernel
+def _add_squares(residuals: np.ndarray, n: int, squares: np.ndarray) -> None:
+    """Add to the lower triangle. The last two lines of `residuals` are the rows' masses, and scratch."""
+    d, width = squares.shape[1], residuals.shape[1]
+    masses, weighted = d * width, (d + 1) * width
+    for j in range(d):
+        for row in range(0, n, STRIP):
+            store(
+                residuals,
+                weighted + row,
+                multiply(load_strip(residuals, j * width + row), load_strip(residuals, masses + row)),
+            )
+        for k in range(0, j + 1, 2):
+            left = right = spread_strip(0.0)
+            for row in range(0, n, STRIP):
+                own = load_strip(residuals, weighted + row)
+                left = add(left, multiply(own, load_strip(residuals, k * width + row)))
+                right = add(right, multiply(own, load_strip(residuals, (k + 1) * width + row)))
+            squares[j, k] += lane_sum(left)
+            if k < j:
+                squares[j, k + 1] += lane_sum(right)
 
 
 @kernel
 def _add_densities(block: Any, measured: Measured, parameters: np.ndarray, batch: Batch) -> None:
-    d = block.end_item - block.first_item
+    d, logs, width = block.end_item - block.first_item, batch.registers, batch.registers.shape[1]
+    residuals, centre, is_shared = np.empty((d + 1, width)), np.zeros(d), False
     for s in range(block.configurations):
-        residuals = _residuals(block, measured, parameters, batch, s, np.bool_(False))
-        whitened, logs = (
-            np.dot(_workspace(block, batch, s)[INVERSE][:d], residuals),
-            batch.registers[block.register + s],
-        )
+        inverse, peak = _workspace(block, batch, s)[INVERSE], 0.0
+        if not is_shared:
+            has_gaps = _subtract_means(block, measured, parameters, batch, s, residuals)
+            if has_gaps:
+                _fill_gaps(block, batch, s, residuals, np.bool_(False))
+            _whiten(inverse, residuals, batch.n)
+            is_shared = block.is_tied != 0 and not has_gaps
         for j in range(d):
-            peak, line = -parameters[_entry(block, measured, j, s) + 1] - LOG_ROOT_TWO_PI, whitened[j]
-            for row in range(len(line)):
-                logs[row] += peak - line[row] * line[row] / 2
+            peak -= parameters[_entry(block, measured, j, s) + 1] + LOG_ROOT_TWO_PI
+            centre[j] = 0.0
+        for k in range(d if is_shared else 0):
+            shift = parameters[_entry(block, measured, k, s)] - parameters[_entry(block, measured, k, 0)]
+            for j in range(k, d):
+                centre[j] += inverse[j, k] * shift
+        for row in range(0, batch.n, STRIP):
+            at, squares = (block.register + s) * width + row, spread_strip(0.0)
+            for j in range(d):
+                gap = subtract(load_strip(residuals, j * width + row), spread_strip(centre[j]))
+                squares = add(squares, multiply(gap, gap))
+            density = subtract(spread_strip(peak), multiply(spread_strip(0.5), squares))
+            store(logs, at, add(load_strip(logs, at), density))
 
 
 @kernel
 def _gather(block: Any, measured: Measured, parameters: np.ndarray, batch: Batch) -> None:
-    d = block.end_item - block.first_item
-    weighted = np.empty((d, batch.n))
+    d, masses, width = block.end_item - block.first_item, batch.registers, batch.registers.shape[1]
+    residuals, sums, shifts, is_shared = np.empty((d + 2, width)), np.zeros(d), np.zeros(d), False
     for s in range(block.configurations):
-        residuals = _residuals(block, measured, parameters, batch, s, np.bool_(True))
-        work, masses = _workspace(block, batch, s), batch.registers[block.register + s]
+        work, own, n = _workspace(block, batch, s), block.register + s, 0.0
+        if not is_shared:
+            has_gaps = _subtract_means(block, measured, parameters, batch, s, residuals)
+            if has_gaps:
+                _fill_gaps(block, batch, s, residuals, np.bool_(True))
+            for row in range(width):
+                residuals[d, row] = 0.0
+            is_shared = block.is_tied != 0 and not has_gaps
         for row in range(batch.n):
-            work[SUMS, 1, 0] += masses[row]
+            mass = masses[index(own), row]
+            n += mass
+            residuals[index(d), row] += mass if abs(mass) > 1e-100 else 0.0  # Subnormals are slow.
+        work[SUMS, 1, 0] += n
         for j in range(d):
-            total, line, out = 0.0, residuals[j], weighted[j]
-            for row in range(len(line)):
-                out[row] = line[row] * (
-                    masses[row] if abs(masses[row]) > 1e-100 else 0.0
-                )  # Subnormals are slow.
-                total += out[row]
-            work[SUMS, 0, j] += total
-        squares = np.dot(weighted, residuals.T)
-        for j in range(d):
-            for k in range(d):
-                work[SQUARES, j, k] += squares[j, k]
+            total = spread_strip(0.0)
+            for row in range(0, batch.n, STRIP):
+                total = add(
+                    total,
+                    multiply(load_strip(residuals, j * width + row), load_strip(masses, own * width + row)),
+                )
+            sums[j] = lane_sum(total)
+            if is_shared:  # The residuals are those from the first configuration's means.
+                shifts[j] = (
+                    parameters[_entry(block, measured, j, s)] - parameters[_entry(block, measured, j, 0)]
+                )
+                for k in range(j + 1):
+                    work[SQUARES, j, k] -= (sums[j] - n * shifts[j]) * shifts[k] + shifts[j] * sums[k]
+            work[SUMS, 0, j] += sums[j] - n * shifts[j]
+        if not is_shared or s == block.configurations - 1:
+            _add_squares(residuals, batch.n, work[SQUARES])
 
 
 @kernel
 def _score(block: Any, measured: Measured, parameters: np.ndarray, batch: Batch) -> None:
     """With W the inverse of L and S the sums of squares, the gradient in L is W' (W S W' - n I)."""
     d = block.end_item - block.first_item
+    pooled, pooled_n = np.zeros((d, d)), 0.0
+    for s in range(block.configurations):
+        work = _workspace(block, batch, s)
+        pooled_n += abs(work[SUMS, 1, 0]) + 1e-100
+        for j in range(d):
+            for k in range(j + 1):
+                pooled[j, k] += work[SQUARES, j, k]
     for s in range(block.configurations):
         work = _workspace(block, batch, s)
         inverse, precision, n = work[INVERSE][:d], work[PRECISION][:d], work[SUMS, 1, 0]
+        for j in range(d):
+            for k in range(j + 1):
+                own = pooled[j, k] * (abs(n) + 1e-100) / pooled_n if block.is_tied else work[SQUARES, j, k]
+                work[SQUARES, j, k] = work[SQUARES, k, j] = own
         slopes = np.dot(np.dot(precision, work[SQUARES][:d]), inverse.T)
         for j in range(d):
             at = _entry(block, measured, j, s)

@@ -45,10 +45,14 @@ class MeasuredFamily(ItemFamily):
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray, edges: np.ndarray) -> Self:
         """The family of an item with these observed values."""
-        centre = np.average(values, weights=weights) if weights.any() else 0.0
-        variance = np.average((values - centre) ** 2, weights=weights) if weights.any() else 0.0
-        cuts = tuple(edges[np.isfinite(edges)].tolist())
-        return cls(float(centre), float(np.sqrt(variance)) or 1.0, cuts, **cls.describe(values[weights > 0]))
+        total = weights.sum() or 1.0
+        centre = (weights * values).sum() / total
+        variance = (weights * (values - centre) ** 2).sum() / total
+        cuts, counted = (
+            tuple(edges[np.isfinite(edges)].tolist()),
+            values if weights.all() else values[weights > 0],
+        )
+        return cls(float(centre), float(np.sqrt(variance)) or 1.0, cuts, **cls.describe(counted))
 
     @staticmethod
     @abstractmethod

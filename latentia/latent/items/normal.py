@@ -14,8 +14,22 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from latentia.core.compile import lean_kernel
+from latentia.core.compile import inline_kernel, lean_kernel
 from latentia.latent.items.measured import MeasuredFamily
+from latentia.latent.kernels.lanes import (
+    LANES,
+    STRIP,
+    add,
+    lane_sum,
+    load,
+    load_strip,
+    multiply,
+    spread,
+    spread_strip,
+    store,
+    subtract,
+    where_seen,
+)
 from latentia.latent.kernels.program import Batch, Measured
 from latentia.latent.priors import FreeVector, Gaussian, InverseGamma, Parameter
 
@@ -32,36 +46,45 @@ def nothing(block: Any, measured: Measured, parameters: np.ndarray, batch: Batch
 
 
 @lean_kernel
+def _prepare(block: Any, measured: Measured, parameters: np.ndarray, batch: Batch) -> None:
+    """The inverse of each sd."""
+    for s in range(block.configurations):
+        batch.work[block.work + s] = math.exp(-parameters[measured.starts[block.first_item] + 2 * s + 1])
+
+
+@inline_kernel
 def _add_densities(block: Any, measured: Measured, parameters: np.ndarray, batch: Batch) -> None:
-    cells = batch.cells[block.first_item, batch.start : batch.start + batch.n]
+    cells, logs, line = batch.cells, batch.registers, block.first_item * batch.cells.shape[1] + batch.start
     for s in range(block.configurations):
-        at, logs = measured.starts[block.first_item] + 2 * s, batch.registers[block.register + s]
-        mean, inverse, peak = (
-            parameters[at],
-            math.exp(-parameters[at + 1]),
-            -parameters[at + 1] - LOG_ROOT_TWO_PI,
-        )
-        for row in range(len(cells)):
-            z = (cells[row] - mean) * inverse
-            logs[row] += peak - z * z / 2 if z == z else 0.0
+        at, out = measured.starts[block.first_item] + 2 * s, (block.register + s) * logs.shape[1]
+        mean, bend = spread_strip(parameters[at]), spread_strip(batch.work[block.work + s] ** 2 / 2)
+        peak = spread_strip(-parameters[at + 1] - LOG_ROOT_TWO_PI)
+        for row in range(0, batch.n, STRIP):
+            gap = subtract(load_strip(cells, line + row), mean)
+            term = subtract(peak, multiply(multiply(bend, gap), gap))
+            store(logs, out + row, add(load_strip(logs, out + row), where_seen(term, term)))
 
 
-@lean_kernel
+@inline_kernel
 def _gather(block: Any, measured: Measured, parameters: np.ndarray, batch: Batch) -> None:
-    cells = batch.cells[block.first_item, batch.start : batch.start + batch.n]
+    cells, masses, line = batch.cells, batch.registers, block.first_item * batch.cells.shape[1] + batch.start
     for s in range(block.configurations):
-        at, masses = measured.starts[block.first_item] + 2 * s, batch.registers[block.register + s]
-        mean, inverse = parameters[at], math.exp(-parameters[at + 1])
-        n = first = second = 0.0
-        for row in range(len(cells)):
-            z, mass = (cells[row] - mean) * inverse, masses[row]
-            mass, z = (mass if z == z else 0.0), (z if z == z else 0.0)
-            n += mass
-            first += mass * z
-            second += mass * z * z
-        batch.gradient[at] += first * inverse
-        batch.gradient[at + 1] += second - n
-        batch.information[at] += n * inverse * inverse
+        at, own = measured.starts[block.first_item] + 2 * s, (block.register + s) * masses.shape[1]
+        mean, precision = spread(parameters[at]), batch.work[block.work + s] ** 2
+        total = first = second = spread(0.0)
+        for row in range(0, batch.n, LANES):
+            gap, mass = subtract(load(cells, line + row), mean), load(masses, own + row)
+            gap, mass = where_seen(gap, gap), where_seen(gap, mass)
+            weighted = multiply(mass, gap)
+            total, first, second = (
+                add(total, mass),
+                add(first, weighted),
+                add(second, multiply(weighted, gap)),
+            )
+        n = lane_sum(total)
+        batch.gradient[at] += lane_sum(first) * precision
+        batch.gradient[at + 1] += lane_sum(second) * precision - n
+        batch.information[at] += n * precision
         batch.information[at + 1] += 2 * n
 
 
@@ -86,7 +109,7 @@ class NormalItems(MeasuredFamily):
     least_sd: float = 1e-100
 
     is_conjugate = True
-    prepare = score = staticmethod(nothing)
+    prepare, score = staticmethod(_prepare), staticmethod(nothing)
     add_densities, gather, climb = staticmethod(_add_densities), staticmethod(_gather), staticmethod(_climb)
 
     @staticmethod
@@ -95,18 +118,24 @@ class NormalItems(MeasuredFamily):
 
         With no ties, that is about the error of rounding to the typical gap between values.
         """
-        distinct, ties = np.unique(values, return_counts=True)
-        if len(distinct) < 2:
+        gaps = np.diff(ranked := np.sort(values))
+        if not (n_gaps := np.count_nonzero(gaps)):
             return {"least_sd": 1.0}
-        width, mode = np.median(np.diff(distinct)), distinct[ties.argmax()]
-        if ties.max() > 1:
-            distances = np.abs(values[values != mode] - mode)
-            rank = min(int(ties.max()), (len(distances) + 1) // 2) - 1
-            width = max(width, np.partition(distances, rank)[rank])
+        width = _median(gaps if n_gaps == len(gaps) else gaps[gaps > 0])
+        if n_gaps < len(gaps):
+            ends = np.append(np.flatnonzero(gaps) + 1, len(ranked))
+            ties = np.diff(ends, prepend=0)
+            end, most = int(ends[ties.argmax()]), int(ties.max())
+            rank = min(most, (len(ranked) - most + 1) // 2)
+            nearest = np.r_[ranked[: end - most][-rank:], ranked[end : end + rank]]
+            width = max(width, np.sort(np.abs(nearest - ranked[end - 1]))[rank - 1])
         return {"least_sd": float(width / np.sqrt(12))}
 
     def scales(self) -> list[tuple[bool, float, float]]:
         return [(False, self.spread, -np.inf), (True, 1.0, math.log(self.least_sd))]
+
+    def workspace(self, items: int) -> int:
+        return 1
 
     def variance(self, table: np.ndarray) -> np.ndarray:
         return (table[..., 1:] ** 2).sum(axis=-1)
@@ -156,6 +185,12 @@ class NormalItems(MeasuredFamily):
 
     def read(self, log_tables: np.ndarray) -> dict[str, np.ndarray]:
         return {"mean": log_tables[..., 0].copy(), "variance": np.exp(2 * log_tables[..., 1])}
+
+
+def _median(values: np.ndarray) -> float:
+    """In place. With one rank to find and no search for NaN, it is several times as fast as `np.median`."""
+    values.partition(half := len(values) // 2)
+    return values[half] if len(values) % 2 else (values[:half].max() + values[half]) / 2
 
 
 def rows_of(table: np.ndarray, parents: Sequence[np.ndarray], n: int) -> np.ndarray:

@@ -16,7 +16,7 @@ from latentia.core.compile import inline_kernel, kernel
 from latentia.latent.items import FAMILIES
 from latentia.latent.kernels.inference import expectation
 from latentia.latent.kernels.measured import maximise_measured, shorten_measured
-from latentia.latent.kernels.program import Exports, Program, Rows
+from latentia.latent.kernels.program import Exports, Measured, Program, Rows
 
 ROUNDING = 4e-15  # Relative changes of the log likelihood below this are noise.
 
@@ -90,6 +90,15 @@ def maximisation(
 
 
 @kernel
+def bound_leap(tables: np.ndarray, measured: Measured | None, leap: np.ndarray, origin: np.ndarray) -> None:
+    """Shorten an extrapolation away from `origin`, and make its tables proper."""
+    for table in tables:
+        _shorten(table, leap, origin)
+    shorten_measured(measured, leap, origin)
+    make_proper(tables, leap)
+
+
+@kernel
 def climb(
     program: Program,
     rows: Rows,
@@ -133,10 +142,7 @@ def climb(
             leap[entry] = (
                 parameters[entry] + 2 * step * change + step * step * (twice[entry] - once[entry] - change)
             )
-        for table in tables:
-            _shorten(table, leap, twice)
-        shorten_measured(program.measured, leap, twice)
-        make_proper(tables, leap)
+        bound_leap(tables, program.measured, leap, twice)
         leaped = expectation(program, rows, leap, leap_counts, no_exports)
         used += 2
         if leaped < reached and step > 1:

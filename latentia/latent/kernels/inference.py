@@ -17,7 +17,21 @@ import numpy as np
 from latentia.core.compile import inline_kernel, kernel, lean_kernel
 from latentia.core.vector_math import binary_scale, exp, log
 from latentia.latent.kernels.items import LOG_FLOOR, join_tables, look_up, split_counts, tally
-from latentia.latent.kernels.lanes import LANES, add, divide, lane, larger, load, multiply, spread, store
+from latentia.latent.kernels.lanes import (
+    LANES,
+    STRIP,
+    add,
+    divide,
+    fold,
+    lane_sum,
+    larger,
+    load,
+    load_strip,
+    multiply,
+    spread_strip,
+    store,
+    subtract,
+)
 from latentia.latent.kernels.measured import ADD_DENSITIES, GATHER, PREPARE, SCORE, run_stage
 from latentia.latent.kernels.program import Batch, Exports, Program, Rows, index
 
@@ -26,7 +40,7 @@ PRODUCTS_BETWEEN_RESCALINGS = 4  # More save time, but may underflow.
 
 
 class RowBlock(NamedTuple):
-    """The `n` rows from `start` on. Loops may run past them, to where values are at most one and masses zero."""
+    """The `n` rows from `start` on. Loops run on to a whole strip, where values are finite and masses zero."""
 
     start: int
     n: int
@@ -39,49 +53,48 @@ class RowBlock(NamedTuple):
 @inline_kernel
 def _fill(registers: np.ndarray, first: int, size: int, n: int, value: float) -> None:
     for register in range(first, first + size):
-        for row in range(0, n, LANES):
-            store(registers, register * registers.shape[1] + row, spread(value))
+        for row in range(0, n, STRIP):
+            store(registers, register * registers.shape[1] + row, spread_strip(value))
 
 
 @inline_kernel
 def _copy(source: np.ndarray, read: int, target: np.ndarray, write: int, n: int) -> None:
-    for row in range(0, n, LANES):
-        store(target, write + row, load(source, read + row))
+    for row in range(0, n, STRIP):
+        store(target, write + row, load_strip(source, read + row))
 
 
 @inline_kernel
 def _multiply(source: np.ndarray, read: int, target: np.ndarray, write: int, n: int) -> None:
-    for row in range(0, n, LANES):
-        store(target, write + row, multiply(load(target, write + row), load(source, read + row)))
+    for row in range(0, n, STRIP):
+        store(target, write + row, multiply(load_strip(target, write + row), load_strip(source, read + row)))
 
 
 @inline_kernel
-def _add(times: float, source: np.ndarray, read: int, target: np.ndarray, write: int, n: int) -> None:
-    for row in range(0, n, LANES):
-        term = multiply(spread(times), load(source, read + row))
-        store(target, write + row, add(load(target, write + row), term))
+def _add(source: np.ndarray, read: int, target: np.ndarray, write: int, n: int) -> None:
+    for row in range(0, n, STRIP):
+        store(target, write + row, add(load_strip(target, write + row), load_strip(source, read + row)))
 
 
-@lean_kernel
+@inline_kernel
 def _largest(block: RowBlock, first: int, size: int) -> None:
     """Write each row's largest value among some registers to the scratch."""
-    values, scratch, width = block.values, block.scratch, block.values.shape[1]
-    _copy(values, first * width, scratch, 0, block.n)
-    for register in range(first + 1, first + size):
-        for row in range(0, block.n, LANES):
-            store(scratch, row, larger(load(values, register * width + row), load(scratch, row)))
+    values, width = block.values, block.values.shape[1]
+    for row in range(0, block.n, STRIP):
+        largest = load_strip(values, first * width + row)
+        for register in range(first + 1, first + size):
+            largest = larger(load_strip(values, register * width + row), largest)
+        store(block.scratch, row, largest)
 
 
 @lean_kernel
 def _exponentiate(block: RowBlock, first: int, size: int) -> None:
     """Turn logarithms into values of at most one."""
-    values, n = block.values, block.n
+    values, largest = block.values, block.scratch
     _largest(block, first, size)
     for register in range(first, first + size):
-        _add(-1.0, block.scratch, 0, values, register * values.shape[1], n)
-        for row in range(n):
-            values[index(register), row] = exp(values[index(register), row])
-    _add(1.0, block.scratch, 0, block.log_scale, 0, n)
+        for row in range(-(-block.n // STRIP) * STRIP):
+            values[index(register), row] = exp(values[index(register), row] - largest[row])
+    _add(largest, 0, block.log_scale, 0, block.n)
 
 
 @lean_kernel
@@ -99,38 +112,53 @@ def _rescale(block: RowBlock, first: int, size: int) -> None:
 def _root_prior(program: Program, parameters: np.ndarray, design: np.ndarray, block: RowBlock) -> None:
     """The multinomial logit of the root on the covariates."""
     first, states, values, n = program.root_prior, program.root_states, block.values, block.n
-    _fill(values, first, states, n, 0.0)
-    for state in range(states):
-        for covariate in range(len(design)):
-            coefficient = parameters[program.first_coefficient + covariate * states + state]
-            for row in range(n):
-                values[index(first + state), row] += coefficient * design[covariate, index(block.start + row)]
+    width = values.shape[1]
+    for row in range(0, n, STRIP):
+        for state in range(states):
+            logit = spread_strip(0.0)
+            for term in range(len(design)):
+                coefficient = spread_strip(
+                    parameters[index(program.first_coefficient + term * states + state)]
+                )
+                logit = add(
+                    logit,
+                    multiply(coefficient, load_strip(design, term * design.shape[1] + block.start + row)),
+                )
+            store(values, (first + state) * width + row, logit)
     _exponentiate(block, first, states)
-    for row in range(n):
-        total = block.log_scale[row] = 0.0
+    for row in range(0, n, STRIP):
+        total = spread_strip(0.0)
+        store(block.log_scale, row, total)
         for register in range(first, first + states):
-            total += values[index(register), row]
-        for register in range(first, first + states):
-            values[index(register), row] /= total
+            total = add(total, load_strip(values, register * width + row))
+        store(block.scratch, row, divide(spread_strip(1.0), total))
+    for register in range(first, first + states):
+        _multiply(block.scratch, 0, values, register * width, n)
 
 
 @lean_kernel
-def _root_gradient(program: Program, rows: Rows, block: RowBlock, gradient: np.ndarray) -> None:
-    """Add the coefficients' gradient: each covariate times the root's posterior less its prior."""
-    for covariate in range(len(rows.design)):
-        for state in range(program.root_states):
-            register, total = index(program.root_prior + state), 0.0
-            for row in range(block.n):
-                at = index(block.start + row)
-                residual = block.masses[register, row] - rows.weights[at] * block.values[register, row]
-                total += rows.design[covariate, at] * residual
-            gradient[program.first_coefficient + covariate * program.root_states + state] += total
+def _root_gradient(program: Program, design: np.ndarray, block: RowBlock, gradient: np.ndarray) -> None:
+    """Add the coefficients' gradient: each covariate times the root's posterior less its prior.
+
+    The scratch holds the rows' weights.
+    """
+    masses, states = block.masses, program.root_states
+    for state in range(states):
+        at = (program.root_prior + state) * masses.shape[1]
+        for row in range(0, block.n, STRIP):
+            expected = multiply(load_strip(block.scratch, row), load_strip(block.values, at + row))
+            store(masses, at + row, subtract(load_strip(masses, at + row), expected))
+        for term in range(len(design)):
+            line, total = term * design.shape[1] + block.start, spread_strip(0.0)
+            for row in range(0, block.n, STRIP):
+                total = add(total, multiply(load_strip(design, line + row), load_strip(masses, at + row)))
+            gradient[index(program.first_coefficient + term * states + state)] += lane_sum(total)
 
 
 @lean_kernel
 def _collect(program: Program, constants: np.ndarray, soft: np.ndarray, block: RowBlock) -> None:
     """The way up. `constants` holds each clique entry's product of the latents' tables."""
-    values, n, width = block.values, block.n, block.values.shape[1]
+    values, n, width, cliques = block.values, block.n, block.values.shape[1], program.cliques
     for step in program.steps:
         evidence, size, first, end = step.evidence, step.evidence_size, step.first_factor, step.end_factor
         has_soft = step.soft_row >= 0
@@ -150,31 +178,44 @@ def _collect(program: Program, constants: np.ndarray, soft: np.ndarray, block: R
                     _multiply(values, source, values, (evidence + entry) * width, n)
             if position == end - 1 or (position - first + 1) % PRODUCTS_BETWEEN_RESCALINGS == 0:
                 _rescale(block, evidence, size)
-        _fill(values, step.message, step.message_size, n, 0.0)
-        for entry in range(step.first_entry, step.end_entry):
-            clique = program.cliques[entry]
-            _add(constants[entry], values, clique.evidence * width, values, clique.message * width, n)
+        # The latent is the first digit of a clique entry, so a message's terms lie evenly spaced.
+        spacing, states = (step.end_entry - step.first_entry) // step.states, step.states
+        for lowest in range(step.first_entry, step.first_entry + spacing):
+            target = cliques[index(lowest)].message * width
+            for row in range(0, n, STRIP):
+                total = spread_strip(0.0)
+                for state in range(states):
+                    entry = index(lowest + state * spacing)
+                    term = load_strip(values, cliques[entry].evidence * width + row)
+                    total = add(total, multiply(spread_strip(constants[entry]), term))
+                store(values, target + row, total)
 
 
 @lean_kernel
 def _distribute(program: Program, constants: np.ndarray, block: RowBlock, gradient: np.ndarray) -> None:
-    """The way down, which adds to the `gradient` of the log likelihood in the `constants`."""
+    """The way down, which adds to the `gradient` of the log likelihood in the `constants`: `LANES` sums for each."""
     values, masses, n, width = block.values, block.masses, block.n, block.values.shape[1]
+    cliques = program.cliques
     for number in range(len(program.steps) - 1, -1, -1):
         step = program.steps[number]
         evidence, size = step.evidence, step.evidence_size
         for at in range(step.message * width, (step.message + step.message_size) * width, width):
-            for row in range(at, at + n, LANES):
-                store(masses, row, divide(load(masses, row), add(load(values, row), spread(TINY))))
-        _fill(masses, evidence, size, n, 0.0)
-        for entry in range(step.first_entry, step.end_entry):
-            target, source = program.cliques[entry].evidence * width, program.cliques[entry].message * width
-            constant, total = spread(constants[entry]), spread(0.0)
-            for row in range(0, n, LANES):
-                share = multiply(load(masses, source + row), load(values, target + row))
-                total = add(total, share)
-                store(masses, target + row, add(load(masses, target + row), multiply(constant, share)))
-            gradient[entry] += lane(total, 0) + lane(total, 1) + lane(total, 2) + lane(total, 3)
+            for row in range(at, at + n, STRIP):
+                store(
+                    masses,
+                    row,
+                    divide(load_strip(masses, row), add(load_strip(values, row), spread_strip(TINY))),
+                )
+        readers = (step.end_entry - step.first_entry) // size
+        for place in range(size):
+            first, target = step.first_entry + place * readers, (evidence + place) * width
+            for row in range(0, n, STRIP):
+                value, total = load_strip(values, target + row), spread_strip(0.0)
+                for entry in range(first, first + readers):
+                    share = multiply(load_strip(masses, cliques[index(entry)].message * width + row), value)
+                    total = add(total, multiply(spread_strip(constants[index(entry)]), share))
+                    store(gradient, entry * LANES, add(load(gradient, entry * LANES), fold(share)))
+                store(masses, target + row, total)
         for position in range(step.first_factor, step.end_factor):
             factor = program.factors[position]
             is_whole = factor.n_entries == size
@@ -185,7 +226,7 @@ def _distribute(program: Program, constants: np.ndarray, block: RowBlock, gradie
                 if is_whole:
                     _copy(masses, (evidence + entry) * width, masses, target, n)
                 else:
-                    _add(1.0, masses, (evidence + entry) * width, masses, target, n)
+                    _add(masses, (evidence + entry) * width, masses, target, n)
 
 
 @kernel
@@ -202,7 +243,7 @@ def expectation(
     values, masses = np.zeros((program.n_registers, width)), np.zeros((program.n_registers, width))
     scratch, log_scale = np.zeros(width), np.zeros(width)
     joint, joint_counts = np.zeros(program.joint_size), np.zeros(program.joint_size)
-    constants, gradient = np.zeros(len(program.cliques)), np.zeros(len(program.cliques))
+    constants, gradient = np.zeros(len(program.cliques)), np.zeros(LANES * len(program.cliques))
     join_tables(groups, packs, members, parameters, joint)
     for term in program.terms:
         constants[term.entry] += max(parameters[term.parameter], LOG_FLOOR)
@@ -219,8 +260,6 @@ def expectation(
     log_likelihood = 0.0
     for start in range(0, len(weights), program.block_rows):
         n = min(program.block_rows, len(weights) - start)
-        if n < program.block_rows and start:
-            values = np.zeros((program.n_registers, width))
         block, packed = RowBlock(start, n, values, masses, log_scale, scratch), rows.packed[start : start + n]
         for row in range(width):
             log_scale[row] = 0.0
@@ -240,20 +279,22 @@ def expectation(
         log_likelihood += total
 
         for row in range(n):
-            masses[last, row] = weights[index(start + row)]
-        for row in range(n, n + LANES):
-            masses[last, row] = 0.0
+            scratch[row] = weights[index(start + row)]
+        for row in range(n, width):
+            scratch[row] = 0.0
+        _copy(scratch, 0, masses, program.steps[-1].message * width, n)
         _distribute(program, constants, block, gradient)
         tally(groups, packs, packed, masses, joint_counts)
         run_stage(measured, GATHER, parameters, Batch(start, n, rows.cells, masses, work, *outputs))
-        _root_gradient(program, rows, block, counts)
+        if len(rows.design):
+            _root_gradient(program, rows.design, block, counts)
         if len(exports.log_prob):
             _export(block, exports)
 
     run_stage(measured, SCORE, parameters, no_rows)
     split_counts(groups, packs, members, joint_counts, counts)
     for term in program.terms:
-        counts[term.parameter] += gradient[term.entry] * constants[term.entry]
+        counts[term.parameter] += lane_sum(load(gradient, term.entry * LANES)) * constants[term.entry]
     return log_likelihood
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from latentia.core.compile import kernel
 from latentia.core.vector_math import exp
-from latentia.latent.kernels.lanes import LANES, add, lane, lanes, load, spread, store
+from latentia.latent.kernels.lanes import LANES, add, lane, lanes, load, multiply, spread, store
 from latentia.latent.kernels.program import index
 
 LOG_FLOOR = -34.5  # No probability counts as less than 1e-15, so no row is ever impossible.
@@ -75,9 +75,9 @@ def split_counts(
 def look_up(
     groups: np.ndarray, packs: np.ndarray, packed: np.ndarray, joint: np.ndarray, values: np.ndarray
 ) -> None:
-    """Add up the joint table entries of each row of a block, into the groups' registers."""
+    """Combine the joint table entries of each row of a block, into the groups' registers."""
     for group in groups:
-        first, end = group.first_pack, group.end_pack
+        first, end, in_logs = group.first_pack, group.end_pack, group.in_logs
         plane = group.joint_rows * LANES
         for state in range(0, group.configurations, LANES):
             register = group.register + state
@@ -86,7 +86,8 @@ def look_up(
                 total = load(joint, base + packed[row, index(first)] * LANES)
                 for pack in range(index(first + 1), index(end)):
                     entry = packs[pack].first_row + packed[row, pack]
-                    total = add(total, load(joint, base + entry * LANES))
+                    term = load(joint, base + entry * LANES)
+                    total = add(total, term) if in_logs else multiply(total, term)
                 for k in range(LANES):
                     values[index(register + k), row] = lane(total, k)
 

@@ -61,7 +61,7 @@ class GroupRecord(NamedTuple):
     end_pack: int
     joint: int  # where its joint table starts
     joint_rows: int
-    in_logs: int  # whether its likelihood is a sum of logarithms: of several packs, or with measured items
+    in_logs: int  # whether its likelihood is a sum of logarithms: of many items, or with measured items
 
 
 class BlockRecord(NamedTuple):
@@ -109,7 +109,10 @@ class FactorRecord(NamedTuple):
 
 
 class CliqueEntry(NamedTuple):
-    """One joint state of a step's latents: the evidence register that it reads, and the message's that it adds to."""
+    """One joint state of a step's latents: the evidence register that it reads, and the message's that it adds to.
+
+    A step's entries are in the order of their evidence registers.
+    """
 
     evidence: int
     message: int
@@ -160,6 +163,8 @@ class Program(NamedTuple):
 
 
 class Rows(NamedTuple):
+    """The last three run on past the last row, so that a whole strip can be loaded."""
+
     packed: np.ndarray  # uint8, rows x packs
     weights: np.ndarray
     soft: np.ndarray  # states x rows: likelihoods of latent states from evidence outside the model

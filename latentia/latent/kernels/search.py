@@ -5,6 +5,7 @@ import numpy as np
 from latentia.core.compile import kernel
 from latentia.core.vector_math import exp, log
 from latentia.latent.kernels.em import maximisation
+from latentia.latent.kernels.program import index
 
 TABLE_TOLERANCE = 0.02  # In nats. Less ranks close candidates more truly, and takes longer.
 
@@ -13,6 +14,7 @@ TABLE_TOLERANCE = 0.02  # In nats. Less ranks close candidates more truly, and t
 def fit_table(
     belief: np.ndarray,
     likelihood: np.ndarray,
+    spans: np.ndarray,
     weights: np.ndarray,
     layout: np.ndarray,
     table: np.ndarray,
@@ -21,6 +23,7 @@ def fit_table(
     """Raise sum_r weights[r] log sum_sl belief[s, r] P(l | s) likelihood[l, r] by EM, and return it.
 
     `table` holds log P(l | s), flat, and is improved in place. `layout` describes it as in `Program.tables`.
+    Level l has a likelihood only in the rows from ``spans[l, 0]`` to ``spans[l, 1]``.
     """
     configurations, n = belief.shape
     levels = len(likelihood)
@@ -30,8 +33,8 @@ def fit_table(
             ratio[row] = 1e-290
         for entry in range(configurations * levels):
             s, level, probability = entry // levels, entry % levels, exp(table[entry])
-            for row in range(n):
-                ratio[row] += probability * belief[np.uint64(s), row] * likelihood[np.uint64(level), row]
+            for row in range(index(spans[level, 0]), index(spans[level, 1])):
+                ratio[row] += probability * belief[index(s), row] * likelihood[index(level), row]
         value = 0.0
         for row in range(n):
             value += weights[row] * log(ratio[row])
@@ -41,8 +44,8 @@ def fit_table(
         before = value
         for entry in range(configurations * levels):
             s, level, total = entry // levels, entry % levels, 0.0
-            for row in range(n):
-                total += ratio[row] * belief[np.uint64(s), row] * likelihood[np.uint64(level), row]
+            for row in range(index(spans[level, 0]), index(spans[level, 1])):
+                total += ratio[row] * belief[index(s), row] * likelihood[index(level), row]
             counts[entry] = total * exp(table[entry])
         maximisation(layout, table, counts, 1.0, table)
     return before

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import product
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
@@ -27,6 +28,15 @@ TARGETS = 4  # New parents that pass each screen and get a refit. More miss fewe
 TABLE_ITERATIONS = 8  # Of EM on one table. More come closer to a rewiring's true gain, at more cost.
 # What loops may add to the entries of a pass. More allows more shared items, and slows every later fit.
 SPARE_ENTRIES, ENTRIES_PER_TREE_ENTRY = 2000, 30
+
+
+class SortedRows(NamedTuple):
+    """The rows that say something of a node. An item's are sorted by level, so that each level has a short span."""
+
+    order: np.ndarray | None
+    likelihood: np.ndarray
+    spans: np.ndarray
+    weights: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -125,10 +135,12 @@ class Rewirer:
                     self._family(node), self.model.tables[node.number][..., 0] * self.sample.size
                 )
             with_targets = ((target, paired[target] * factor[:, None]) for target in targets[node])
-            options = []
+            options, seen_by_level = [], None if is_measured else self._by_level(node, seen)
             for new, belief in self._candidates(parents, node, cavity, with_targets):
                 joint, score = (
-                    self._refit_measured(node, belief) if is_measured else self._refit(node, belief, seen)
+                    self._refit(node, belief, seen_by_level)
+                    if seen_by_level
+                    else self._refit_measured(node, belief)
                 )
                 options.append(Rewiring(node, parents, new, joint, score - present))
             found += sorted(options, key=lambda option: -option.gain)[:1]
@@ -191,14 +203,28 @@ class Rewirer:
             if node.is_item and len(parents) < self.max_parents and prod(shape) > 1:
                 yield (*parents, target), belief
 
-    def _refit(self, node: Node, belief: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, float]:
+    def _by_level(self, node: Node, seen: np.ndarray) -> SortedRows:
+        weights = self.sample.frequencies
+        if not node.is_item:
+            return SortedRows(
+                None, np.ascontiguousarray(seen), np.tile([0, len(weights)], (len(seen), 1)), weights
+            )
+        codes = self.sample.codes[:, node.number]
+        sizes = np.bincount(codes + np.intp(1), minlength=len(seen) + 1)
+        order, ends = np.argsort(codes, kind="stable")[sizes[0] :], sizes.cumsum() - sizes[0]
+        return SortedRows(
+            order, seen.take(order, axis=1), np.column_stack([ends[:-1], ends[1:]]), weights[order]
+        )
+
+    def _refit(self, node: Node, belief: np.ndarray, rows: SortedRows) -> tuple[np.ndarray, float]:
         """The node's best joint table with parents of which this is the `belief`, and its score."""
-        shape, weights = belief.shape[:-1], self.sample.frequencies
+        shape, weights, seen = belief.shape[:-1], self.sample.frequencies, rows.likelihood
         belief = np.ascontiguousarray(belief.reshape(-1, len(weights)))
         layout = records(TableRecord, [table_record(0, len(belief), len(seen), self._family(node))])
         table = np.full(len(belief) * len(seen), -np.log(len(seen)))
-        value = fit_table(belief, np.ascontiguousarray(seen), weights, layout, table, TABLE_ITERATIONS)
-        sizes = (belief * weights).sum(axis=1, keepdims=True) / weights.sum() + 1e-12
+        in_order = belief if rows.order is None else belief.take(rows.order, axis=1)
+        value = fit_table(in_order, seen, rows.spans, rows.weights, layout, table, TABLE_ITERATIONS)
+        sizes = (belief @ weights)[:, None] / weights.sum() + 1e-12
         joint = (np.exp(table).reshape(len(belief), -1) * sizes).reshape(*shape, -1)
         return joint, value - self._cost(node, len(belief), len(seen))
 

@@ -1,6 +1,6 @@
 """Hill climbing: score moves by local refits, make those that do not clash, and confirm them by EM."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -28,6 +28,12 @@ class Climber:
     rng: Rng
     on_step: Callable[[str, int, UnrootedModel], None] = lambda name, changes, model: None
     max_parents: int = 1
+    exhausted: set[Hashable] = field(
+        default_factory=set
+    )  # the `_place`s at which no move gained, in any climb
+    outer_items: Mapping[int, list[int]] = field(
+        default_factory=dict
+    )  # in a region, those of the whole model
     unsettled: set[int] = field(default_factory=set)  # latents whose moves are to be scored again
     unwired: set[int] = field(default_factory=set)  # and those whose dependents' arrows are
 
@@ -62,7 +68,9 @@ class Climber:
                     groups.append(group)
                     taken.update(group)
             waiting -= taken
-            self._replace(self._map(partial(_rebuilt, messages), groups))
+            outcomes = self._map(partial(_rebuilt, messages, self.exhausted), groups)
+            self.exhausted.update(*(exhausted for _, exhausted in outcomes))
+            self._replace(change for change, _ in outcomes)
             self.climb(())
 
     def _rewire(self) -> None:
@@ -82,10 +90,27 @@ class Climber:
         messages, editable = Messages(self.fitter, self.model), set(self.model.editable)
         latents, self.unsettled = sorted(self.unsettled), set()
         pairs = {tuple(sorted((a, b))) for a in latents for b in self.model.links[a] if b in editable}
-        found = self._map(partial(proposals.best_move, messages), [*zip(latents), *sorted(pairs)])
+        places = {own: self._place(messages, own) for own in [*zip(latents), *sorted(pairs)]}
+        fresh = [own for own, place in places.items() if place not in self.exhausted]
+        found = self._map(partial(proposals.best_move, messages), fresh)
+        self.exhausted.update(places[own] for own, change in zip(fresh, found, strict=True) if not change)
         if self.max_parents > 1:
             found += thread_map(partial(proposals.dissolution, messages), latents)
         self._replace(found)
+
+    def _place(self, messages: Messages, latents: tuple[int, ...]) -> Hashable:
+        """The states and items of some latents and of their neighbours, whatever their numbers.
+
+        Climbs from different starts soon come to the same places, where they would only repeat each other's failures.
+        """
+        model = self.model
+
+        def described(latent: int) -> tuple[int, tuple[int, ...]]:
+            items = self.outer_items.get(latent, ()) if latent in model.soft else messages.items[latent]
+            return model.states(latent), tuple(sorted(items))
+
+        shared = frozenset(item for z in latents for item in messages.items[z] if item in messages.shared)
+        return shared, frozenset((described(z), *sorted(map(described, model.links[z]))) for z in latents)
 
     def _replace(self, found: Iterable[Replacement | None]) -> None:
         """Make the best replacements whose regions do not touch, and put off the others."""
@@ -131,11 +156,14 @@ class Climber:
         return thread_map(lambda pair: function(*pair), pairs)
 
 
-def _rebuilt(messages: Messages, group: list[int], rng: Rng) -> Replacement | None:
-    """Fuse a group of latents into one, and climb from there within their region."""
+def _rebuilt(
+    messages: Messages, exhausted: set[Hashable], group: list[int], rng: Rng
+) -> tuple[Replacement | None, set[Hashable]]:
+    """Fuse a group of latents into one, and climb from there within their region. Other threads read `exhausted`."""
     fitter, region, kept = messages.fitter, messages.widen(group), group[0]
     fused = messages.local(region)
     for latent in group[1:]:
         fused = moves.fuse(fused, latent, kept, max(fused.states(latent), fused.states(kept)) + SPARE_STATES)
-    climber = Climber(fitter, fitter.fit([fused] * 3, Perturbation([kept], 0.5, rng)), rng)
-    return proposals.if_better(messages, "rebuild", region, climber.climb([kept]), group)
+    fitted = fitter.fit([fused] * 3, Perturbation([kept], 0.5, rng))
+    climber = Climber(fitter, fitted, rng, exhausted=set(exhausted), outer_items=messages.items)
+    return proposals.if_better(messages, "rebuild", region, climber.climb([kept]), group), climber.exhausted

@@ -74,7 +74,7 @@ class Fitter:
     ) -> UnrootedModel:
         """The best fit from starts of one structure, by a knockout that keeps a third of them in each round.
 
-        A fit stops early if four more stages like its last would leave its score short of `target`.
+        A fit stops early if its score is unlikely to reach `target`.
 
         References
         ----------
@@ -90,14 +90,18 @@ class Fitter:
             for run in runs:
                 self.advance(bound.engine, run, ROUND_PASSES)
             runs = sorted(runs, key=lambda run: -run.log_likelihood)[: -(-len(runs) // 3)]
-        run, stage = runs[0], ROUND_PASSES if target > -np.inf else passes
+        self.pursue(bound.engine, runs[0], passes, target + bound.cost)
+        return bound.fitted(runs[0])
+
+    def pursue(self, engine: Engine, run: Run, passes: int, target: float) -> None:
+        """Take EM further, unless four more stages like the last would leave the log likelihood short of `target`."""
+        stage = ROUND_PASSES if target > -np.inf else passes
         while passes > 0 and not run.converged:
             before = run.log_likelihood
-            self.advance(bound.engine, run, min(stage, passes))
-            if run.log_likelihood + 4 * (run.log_likelihood - before) - bound.cost < target:
+            self.advance(engine, run, min(stage, passes))
+            if run.log_likelihood + 4 * (run.log_likelihood - before) < target:
                 break
             passes, stage = passes - stage, stage + ROUND_PASSES // 2
-        return bound.fitted(run)
 
 
 class BoundModel:

@@ -17,13 +17,13 @@ from latentia.core.progress import progress_bar
 from latentia.core.threads import using_cores
 from latentia.data.encoding import EncodingOptions
 from latentia.data.table import in_layer
+from latentia.latent.covariance import candidates
 from latentia.latent.em import as_fit
 from latentia.latent.engine import Run
-from latentia.latent.network import mutual_information
 from latentia.latent.responses import Responses
 from latentia.latent.result import LatentFit
 from latentia.latent.search.fitter import Fitter
-from latentia.latent.search.model import UnrootedModel, conditional
+from latentia.latent.search.naming import named, one_latent
 from latentia.latent.search.schedule import StructureSearch, StructureSearchOptions
 from latentia.latent.spec import LatentSpec
 from latentia.latent.structure import Structure
@@ -42,6 +42,7 @@ def learn_structure(
     clusters: Any = None,
     ordered: bool | Collection[Any] = False,
     tol: float = 1e-8,
+    covariance: str | None = None,
     levels: int | None = None,
     kind: Any = None,
     missing: Any = None,
@@ -53,8 +54,8 @@ def learn_structure(
     """Search for the latent structure with the best BIC.
 
     The first part searches latent trees and their numbers of states. The second gives items further parents,
-    takes away those that stop paying, and revisits the states. Normal items are uncorrelated given their parents,
-    since the latents are there to explain their dependence.
+    takes away those that stop paying, and revisits the states. With normal items, a last part tries
+    covariance matrices in the place of states and latents.
 
     Parameters
     ----------
@@ -73,6 +74,9 @@ def learn_structure(
         Seconds. When they are up, as on Ctrl-C, the best model so far comes back with ``finished=False``.
     tol : float
         The tolerance of the final EM run.
+    covariance : {"diagonal", "tied", "full"}, optional
+        Of the normal items that have the same parents; by default, the one with the best BIC. With "diagonal",
+        latents must explain all dependence, as `item_groups` needs.
     cores : int, optional
         The most cores to use; by default all. The result does not depend on it.
     weights, sampling_weights, strata, clusters, ordered, levels, kind, missing, random_seed, progressbar
@@ -97,7 +101,7 @@ def learn_structure(
     """
     table = in_layer(table, layer)
     began = time.monotonic()
-    options = StructureSearchOptions(max_parents, start, effort, tol)
+    options = StructureSearchOptions(max_parents, start, effort, tol, covariance)
     if time_limit is not None:
         check_positive("time_limit", time_limit)
     beside = {
@@ -112,6 +116,9 @@ def learn_structure(
     check_search_levels(int(sample.data.encoding.n_levels.sum()))
     if isinstance(start, Structure):
         start.plan(sample.data.columns.tolist())  # which checks its items against the columns
+    columns = sample.data.columns
+    if covariance is not None:  # The simplest structure needs the fewest rows.
+        candidates(LatentSpec(sample, one_latent(columns, 1)), covariance)
 
     fitter = Fitter(sample, began + (time_limit or np.inf))
     # The search shares out the cores itself, and BLAS on one thread always rounds the same way.
@@ -120,29 +127,13 @@ def learn_structure(
         with suppress(KeyboardInterrupt):
             run_cancellable(search.run)
 
-    structure, tables = _named(search.best.calibrated(), sample.data.columns)
-    spec = LatentSpec(sample, structure)
-    engine = sample.engine(spec.plan)
-    run = engine.advance(Run.at(engine.flatten(tables)), tol, max_passes=1)
+    if search.correlated:
+        spec, engine, run, *_ = search.correlated
+    else:
+        structure, tables = named(search.best.calibrated(), columns)
+        spec = LatentSpec(sample, structure)
+        engine = sample.engine(spec.plan)
+        run = engine.advance(Run.at(engine.flatten(tables)), tol, max_passes=1)
     run.converged = search.converged
     path = pd.DataFrame(search.path).rename_axis("step")
     return replace(as_fit(spec, engine, [run]), search_path=path, finished=search.finished)
-
-
-def _named(model: UnrootedModel, columns: pd.Index) -> tuple[Structure, list[np.ndarray]]:
-    """A calibrated model as a rooted structure, and the tables of its latents and then of its items."""
-    information = {
-        z: sum(mutual_information(joint / joint.sum()) for joint in model.joints(z)) for z in model.sizes
-    }
-    above = model.rooted(max(information, key=lambda latent: (model.states(latent) > 1, information[latent])))
-    prefix = "X"
-    while any(f"{prefix}{number + 1}" in columns for number in range(len(above))):
-        prefix += "X"
-    name = {latent: f"{prefix}{number + 1}" for number, latent in enumerate(above)}
-    parents = {name[latent]: [name[parent]] for latent, parent in above.items() if parent != latent}
-    tables = list(map(conditional, model.latent_tables(above)))
-    for item, label in enumerate(columns.tolist()):
-        order = np.argsort([list(above).index(parent) for parent in model.parents[item]]).tolist()
-        parents[label] = [name[model.parents[item][axis]] for axis in order]
-        tables.append(model.table(item).transpose(*order, -1))
-    return Structure({name[z]: model.states(z) for z in above}, parents), tables

@@ -55,10 +55,10 @@ def remove_state(
     fitter: Fitter, model: UnrootedModel, latent: int, rng: Rng, target: float
 ) -> UnrootedModel | None:
     """Join two states."""
-    return fitter.fit(_cheapest_merges(model, latent), target=target) if model.states(latent) > 1 else None
+    return fitter.fit(cheapest_merges(model, latent), target=target) if model.states(latent) > 1 else None
 
 
-def _cheapest_merges(model: UnrootedModel, latent: int) -> list[UnrootedModel]:
+def cheapest_merges(model: UnrootedModel, latent: int) -> list[UnrootedModel]:
     """The models with two states joined in which the latent loses least information on its neighbours."""
     joints = list(model.joints(latent))
     cells, sizes = np.hstack(joints), np.column_stack([joint.sum(axis=1) for joint in joints])
@@ -131,22 +131,37 @@ def introduce_latent(
     items, latents = ([node.number for node in group if node.is_item == kind] for kind in (True, False))
     split.hand_over(latent, new, items, latents)
     while split.states(new) > max(2, state_limit(split, new)):
-        split = _cheapest_merges(split, new)[0]
+        split = cheapest_merges(split, new)[0]
     if split.states(new) == 1:
         return restart(fitter, split, new, 2, rng, -np.inf), new
     fresh = split.with_blank_states(new, split.states(new))
     return fitter.fit([split, split, fresh, fresh, fresh], Perturbation([new], 0.8, rng)), new
 
 
-def adjust_states(fitter: Fitter, model: UnrootedModel, latents: list[int], rng: Rng) -> UnrootedModel:
-    """Remove or add states, one latent after another, while that pays."""
+def adjust_states(
+    fitter: Fitter,
+    model: UnrootedModel,
+    latents: list[int],
+    rng: Rng,
+    target: float,
+    *,
+    may_grow: bool = True,
+) -> UnrootedModel:
+    """Remove or add states, one latent after another, while that pays. Only the first latent may grow.
+
+    Each added state gains less than the last, so growth stops where two more such gains would not reach `target`.
+    """
     for latent in latents:
         start = model
-        for move in (remove_state, add_state):
-            while (moved := move(fitter, model, latent, rng, model.score)) and moved.score > model.score:
-                model = moved
-            if model is not start:
-                break
+        while (moved := remove_state(fitter, model, latent, rng, model.score)) and moved.score > model.score:
+            model = moved
+        may_grow &= model is start and latent == latents[0]
+        while (
+            may_grow
+            and (moved := add_state(fitter, model, latent, rng, model.score))
+            and moved.score > model.score
+        ):
+            model, may_grow = moved, moved.score + 2 * (moved.score - model.score) > target
     return model
 
 

@@ -64,7 +64,7 @@ def _options(
     fitter, latent = messages.fitter, latents[0]
     if len(latents) == 2:
         merged, kept = moves.delete_latent(fitter, base, latent, latents[1], bar)
-        yield "delete latent", moves.adjust_states(fitter, merged, [kept], rng)
+        yield "delete latent", moves.adjust_states(fitter, merged, [kept], rng, bar)
         return
     yield "remove state", moves.remove_state(fitter, base, latent, rng, bar)
     yield "add state", moves.add_state(fitter, base, latent, rng, bar)
@@ -72,7 +72,10 @@ def _options(
         yield "restart", moves.restart(fitter, base, latent, base.states(latent), rng, base.score)
     for group in islice(moves.dependent_groups(messages, latent, rng), GROUPS_TRIED):
         split, new = moves.introduce_latent(fitter, base, latent, group, rng)
-        yield "introduce latent", moves.adjust_states(fitter, split, [new, latent], rng)
+        yield (
+            "introduce latent",
+            moves.adjust_states(fitter, split, [new, latent], rng, bar, may_grow=split.score > bar),
+        )
 
 
 def dissolution(messages: Messages, latent: int) -> Replacement | None:

@@ -1,6 +1,6 @@
 """The course of a search: its starts, its two parts, and the best model so far."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,9 +9,11 @@ import numpy as np
 
 from latentia.core.checks import check_count, check_positive
 from latentia.core.threads import available_cores, using_cores
+from latentia.core.wording import Argument, input_error
 from latentia.latent.engine import Run
 from latentia.latent.search import start as starts
 from latentia.latent.search.climb import Climber
+from latentia.latent.search.correlations import Correlated, CorrelationSearch
 from latentia.latent.search.fitter import BoundModel, Fitter
 from latentia.latent.search.model import UnrootedModel
 from latentia.latent.structure import Structure
@@ -32,6 +34,7 @@ class StructureSearchOptions:
     start: str | Structure | None
     effort: int | None
     tol: float
+    covariance: str | None = None
 
     def __post_init__(self) -> None:
         check_count("max_parents", self.max_parents)
@@ -75,12 +78,13 @@ class StructureSearch:
         report: Callable[[str], None],
     ) -> None:
         self.fitter, self.options, self.rng, self.report = fitter, options, rng, report
-        self.stage = "Starting"
+        self.stage, self.exhausted = "Starting", set[Hashable]()
         self.finished = self.converged = False
         self.items = list(range(len(fitter.sample.leaves)))
         untimed = Fitter(fitter.sample)
         self.best = untimed.fit([starts.independent(fitter, self.items)])
         self.path = [SearchStep.to(self.best, "no latent")]
+        self.correlated: Correlated | None = None  # takes the place of `best`, if there is one
 
     def run(self) -> None:
         """Climb among trees from each start, rebuild the best, share items, and finish by EM."""
@@ -108,6 +112,8 @@ class StructureSearch:
                 for name, model in begun[: effort - 1]:
                     self._climber(name, model, shared=True).climb()
             self._final_em()
+            if self.fitter.measured and self.options.covariance != "diagonal":
+                self._correlate()
             self.finished = True
 
     def _starts(self, effort: int) -> list[tuple[str, UnrootedModel]]:
@@ -139,7 +145,34 @@ class StructureSearch:
 
         record(name, 0, start)
         max_parents = self.options.max_parents if shared or not start.is_tree else 1
-        return Climber(self.fitter, start, self.rng, record, max_parents)
+        return Climber(self.fitter, start, self.rng, record, max_parents, self.exhausted)
+
+    def _correlate(self) -> None:
+        """Covariances that are asked for replace the uncorrelated model, and otherwise they must beat it."""
+        least = -np.inf if self.options.covariance else self.best.score
+
+        def record(move: str, found: Correlated) -> None:
+            if found.score > (self.correlated.score if self.correlated else least):
+                self.correlated, latents = found, len(found.spec.structure.states)
+                self.path.append(SearchStep(move, 1, found.score, latents, found.dimension))
+
+        self.report("Covariances")
+        search = CorrelationSearch(self.fitter, self.options.covariance, record)
+        search.simplify(self.best)
+        if self.options.start in (None, "latent class") or (self.options.covariance and not self.correlated):
+            search.grow_classes(self.rng)
+        if self.options.covariance and not self.correlated:
+            raise input_error(
+                f"No structure leaves its classes enough rows for a {self.options.covariance} covariance. Pass ",
+                Argument("covariance", "diagonal"),
+                ".",
+            )
+        if found := self.correlated:
+            run, before = found.run, found.run.log_likelihood
+            run.converged = self.converged = False
+            self.fitter.advance(found.engine, run, FINAL_PASSES, self.options.tol)
+            score, self.converged = found.score + run.log_likelihood - before, run.converged
+            self.path.append(self.path[-1]._replace(move="final EM", changes=0, score=score))
 
     def _final_em(self) -> None:
         self.report("Final EM")

@@ -64,3 +64,32 @@ def test_a_shared_item_far_from_most_states_sends_finite_messages():
     fitter = Fitter(Responses.read(table, EncodingOptions(None, kind)))
     model = given(fitter, lt.Structure({"A": 2, "B": 2}, parents), np.random.default_rng(0))
     assert all(message.min() > 1e-60 for message in Messages(fitter, model).shared[0].values())
+
+
+def correlated_rows(distance):
+    rng = np.random.default_rng(0)
+    state = rng.integers(2, size=300)
+    noise = rng.normal(size=(300, 4)) + 2 * rng.normal(size=(300, 1))
+    return pd.DataFrame(noise + distance * np.outer(state, [1, -1, 1, -1]))
+
+
+@pytest.mark.parametrize(("distance", "classes"), [(0, 1), (3, 2)])
+def test_a_covariance_takes_the_place_of_states_that_only_mimic_it(distance, classes):
+    table, settings = correlated_rows(distance), {"random_seed": 0, "progressbar": False}
+    fit = lt.learn_structure(table, effort=1, **settings)
+    assert (fit.structure.states, fit.covariance) == ({"X1": classes}, "tied")
+    assert fit.bic == pytest.approx(lt.fit_latent_class(table, classes, restarts=3, **settings).bic)
+    assert fit.search_path["score"].iloc[-1] == pytest.approx(-fit.bic / 2)
+
+
+@pytest.mark.parametrize("covariance", ["diagonal", "full"])
+def test_the_search_keeps_to_the_covariance_that_is_named(covariance):
+    fit = lt.learn_structure(
+        correlated_rows(3), effort=1, covariance=covariance, random_seed=0, progressbar=False
+    )
+    assert fit.covariance == covariance
+
+
+def test_a_covariance_that_the_rows_cannot_support_is_refused():
+    with pytest.raises(ValueError, match="needs at least 5 respondents"):
+        lt.learn_structure(correlated_rows(0)[:4], covariance="full")

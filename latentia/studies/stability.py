@@ -16,6 +16,7 @@ from latentia.core.result import Result, Summary
 from latentia.core.wording import counted, some
 from latentia.data.respondents import by_row
 from latentia.data.table import Table
+from latentia.data.weights import Units, check_units
 from latentia.studies.analyses import Analysis, bind
 from latentia.studies.running import Runner, draw_seeds
 from latentia.studies.sensitivities import adjusted_rand_index
@@ -127,6 +128,7 @@ def stability(
     fraction : float
         The share of the respondents in each, drawn without replacement, since a repeated row would look like a
         group. Halves vary as much as new samples of the whole size would; larger parts flatter the groups.
+        With `strata`, that share of each stratum is drawn, and with `clusters`, whole clusters are.
     item_groups : int, optional
         Count a structure's items as together if ``fit.item_groups(n)`` joins them. By default, if one latent does.
     executor, cores
@@ -155,7 +157,8 @@ def stability(
         if bound.options.get(name) is not None:
             bound.options[name] = by_row(bound.options[name], rows, name)
     (baseline,) = runner.run("Baseline", [partial(_whole, bound, parts)], [first])
-    task = partial(_resample, bound, parts, baseline.counts, fraction)
+    units = check_units(bound.options.get("strata"), bound.options.get("clusters"), rows, baseline.counts > 0)
+    task = partial(_resample, bound, parts, baseline.counts, units, fraction)
     return _measure(rows, baseline, runner.run("Resamples", [task] * resamples, seeds))
 
 
@@ -170,10 +173,9 @@ def _whole(analysis: Analysis, parts: int | None, seed: int) -> FoundGroups:
 
 
 def _resample(
-    analysis: Analysis, parts: int | None, counts: np.ndarray, fraction: float, seed: int
+    analysis: Analysis, parts: int | None, counts: np.ndarray, units: Units | None, fraction: float, seed: int
 ) -> FoundGroups:
-    size = max(1, round(fraction * counts.sum()))
-    drawn = np.random.default_rng(seed).multivariate_hypergeometric(counts, size)
+    drawn = _draw(counts, units, fraction, np.random.default_rng(seed))
     if (query := analysis.options.get("query")) is not None:
         drawn[analysis.table.rows.isin(query if pd.api.types.is_list_like(query) else [query])] = 1
     kept, options = np.arange(len(drawn)).repeat(drawn), analysis.options
@@ -183,12 +185,43 @@ def _resample(
         counts.max() > 1
     ):  # Thinned, a frequency table may no longer look like one, so each respondent gets a row.
         table, changes = _renumbered(table), {"weights": None}
+    if units is not None:
+        changes |= _design_of(units, kept)
     beside = {
         name: options[name].iloc[kept].set_axis(table.rows)
         for name in BY_ROW
         if options.get(name) is not None
     }
     return _grouping(analysis(table, seed, **beside | changes), parts, kept, drawn)
+
+
+def _draw(counts: np.ndarray, units: Units | None, fraction: float, rng: np.random.Generator) -> np.ndarray:
+    """How many of each row's respondents are in a resample, which is drawn as the survey's sample was."""
+    if units is None:
+        return rng.multivariate_hypergeometric(counts, max(1, round(fraction * counts.sum())))
+    rows = np.flatnonzero(counts)
+    strata, sizes = units.strata[rows], counts[rows]
+    if units.clusters is not None:
+        _, firsts, cluster_of_row = np.unique(units.clusters[rows], return_index=True, return_inverse=True)
+        strata, sizes = strata[firsts], np.ones(len(firsts), np.int64)
+    # Rounding the running total from a random start gives every unit the same chance, even in a stratum of one.
+    ends = np.cumsum(np.bincount(strata, sizes)) * max(fraction, 1 / sizes.sum()) + rng.random()
+    taken, drawn = np.zeros_like(sizes), np.zeros_like(counts)
+    for stratum, size in enumerate(np.diff(ends.astype(int), prepend=0).tolist()):
+        if size:
+            taken[strata == stratum] = rng.multivariate_hypergeometric(sizes[strata == stratum], size)
+    drawn[rows] = taken if units.clusters is None else counts[rows] * taken[cluster_of_row]
+    return drawn
+
+
+def _design_of(units: Units, kept: np.ndarray) -> dict[str, Any]:
+    """A resample's strata and clusters. Where it has only one unit in each stratum, the strata are merged."""
+    strata, clusters = units.strata[kept], None if units.clusters is None else units.clusters[kept]
+    n_units = len(kept if clusters is None else np.unique(clusters))
+    return {
+        "strata": strata if n_units > len(np.unique(strata)) else None,
+        "clusters": clusters if n_units > 1 else None,
+    }
 
 
 def _renumbered(table: Table) -> Table:

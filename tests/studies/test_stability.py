@@ -94,3 +94,19 @@ def test_measurements_and_counts_keep_their_kinds():
     )
     sweep = lt.compare_classes(table, 3, ["bic"], **options)
     assert sweep["probability"].idxmax() == 2 and sweep["covariance"][2] == sweep.fits[2].covariance
+
+
+@pytest.mark.parametrize("clusters_per_stratum", [2, 6])
+def test_a_survey_is_resampled_by_whole_clusters_within_strata(clusters_per_stratum):
+    table = answers(360).assign(stratum=np.arange(360) % 5, psu=np.arange(360) // 5 % clusters_per_stratum)
+    study = lt.stability(table, lt.fit_latent_class, classes=2, strata="stratum", clusters="psu", **QUICK)
+    drawn = (study.labels != -2).groupby([table["stratum"], table["psu"]]).mean()
+    assert drawn.isin([0, 1]).all(axis=None)
+    assert (drawn.groupby("stratum").sum() == clusters_per_stratum / 2).all(axis=None)
+    assert study.groups["jaccard"].min() > 0.9
+
+
+def test_each_stratum_gives_its_share_of_the_respondents():
+    strata = np.repeat(range(3), [10, 40, 150])
+    study = lt.stability(answers(200), lt.fit_latent_class, classes=2, strata=strata, **QUICK)
+    assert ((study.labels != -2).groupby(strata).mean() == 0.5).all(axis=None)

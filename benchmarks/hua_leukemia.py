@@ -6,7 +6,6 @@ from functools import partial
 import pandas as pd
 
 import latentia as lt
-from benchmarks.common import SHARED_DATA, has_shared_data
 
 PER_SAMPLE = "the paper, per sample"
 # Each route's limit on the genes' correlation, and its arguments to learn_structure.
@@ -60,7 +59,7 @@ def held_out_per_sample(table, select, diagnoses, folds):
 
 
 def main():
-    table, subtypes = lt.datasets.fetch_golub(cache=SHARED_DATA / "upstream")
+    table, subtypes = lt.datasets.fetch_golub()
     diagnoses = subtypes.str[:3]
     folds = None  # The route per sample takes those of the route before it.
     for name in sys.argv[1:] or ROUTES:
@@ -89,5 +88,5 @@ def main():
         print(f"  held out: {round(72 * study.accuracy)}. {study.notes[1]}", flush=True)
 
 
-if __name__ == "__main__" and has_shared_data():
+if __name__ == "__main__":
     main()

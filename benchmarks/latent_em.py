@@ -1,8 +1,8 @@
 """Latent class EM against StepMix and polca: whole calls, 10 restarts each, to the same tolerance.
 
-    python -m benchmarks.latent_em [election coil_42 news_100 simulated published memory]
+    python -m benchmarks.latent_em [election coil_42 news_100 simulated covariates published memory]
 
-A peer is stopped after five minutes. All four cases take about twenty.
+A peer is stopped after five minutes. All the cases take about twenty-five.
 """
 
 import resource
@@ -16,12 +16,14 @@ import pandas as pd
 
 import latentia as lt
 from benchmarks.common import SHARED_DATA, has_shared_data, timed
+from benchmarks.surveys import ITEMS
 from latentia.core.threads import available_cores
 from tests.latent_published import PUBLISHED, PUBLISHED_WITH_COVARIATE, categorical, with_covariate
 from tests.latent_simulation import simulate
 
 RESTARTS, TOLERANCE, MOST_ITERATIONS = 10, 1e-8, 20_000
 PATIENCE = 300
+COVARIATES = ["Sex", "Age", "Race1", "Education"]
 
 
 CASES = {
@@ -32,8 +34,8 @@ CASES = {
 }
 
 
-def ours(codes, classes, restarts=RESTARTS):
-    settings = {"restarts": restarts, "tol": TOLERANCE, "random_seed": 1, "progressbar": False}
+def ours(codes, classes, restarts=RESTARTS, **options):
+    settings = {"restarts": restarts, "tol": TOLERANCE, "random_seed": 1, "progressbar": False, **options}
     return lt.fit_latent_class(codes, classes, **settings).log_likelihood
 
 
@@ -66,16 +68,47 @@ def polca(codes, classes):
 def race(name):
     table, classes = CASES[name]()
     codes = pd.DataFrame({f"y{j}": pd.factorize(table[item], sort=True)[0] for j, item in enumerate(table)})
-    value, seconds, cpu = clocked(ours, codes, classes)
+    print(f"{name}, {classes} classes")
+    against(ours, (stepmix, polca), codes, classes)
+
+
+def covariates():
+    """The eight items of nhanes, with their missing cells, on four covariates that make ten terms."""
+    people = lt.read_table(SHARED_DATA / "surveys" / "nhanes.csv.gz").dropna(subset=COVARIATES)
+    codes = pd.DataFrame({item: pd.factorize(people[item], sort=True)[0] for item in ITEMS.split()})
+    terms = pd.get_dummies(people[COVARIATES], drop_first=True, dtype=float).reset_index(drop=True)
+    table = codes.where(codes >= 0).join(terms)
+    ours_with_covariates(table, 2, restarts=1)
+    value, _, cpu = clocked(ours_with_covariates, table, 4, 20)
     print(
-        f"{name}, {classes} classes\n  latentia {seconds:8.3f} s, {cpu:8.3f} of CPU, log L {value:.2f}",
-        flush=True,
+        f"nhanes with covariates, 4 classes; the default 20 restarts: {cpu:.2f} s of CPU, log L {value:.2f}"
     )
-    for peer in (stepmix, polca):
+    against(ours_with_covariates, [stepmix_with_covariates], table, 4)
+
+
+def ours_with_covariates(table, classes, restarts=RESTARTS):
+    return ours(table, classes, restarts, covariates=list(table.columns[len(ITEMS.split()) :]))
+
+
+def stepmix_with_covariates(table, classes):
+    """To its own default tolerance and limit of iterations, at which it stops short of the maximum."""
+    from stepmix import StepMix
+
+    items, terms = table[ITEMS.split()], table.drop(columns=ITEMS.split())
+    settings = {"n_init": RESTARTS, "random_state": 1, "progress_bar": 0}
+    model = StepMix(classes, measurement="categorical_nan", structural="covariate", **settings)
+    with warnings.catch_warnings(action="ignore"):
+        return model.fit(items, terms).score(items, terms) * len(table)
+
+
+def against(own, peers, table, classes):
+    value, seconds, cpu = clocked(own, table, classes)
+    print(f"  latentia {seconds:8.3f} s, {cpu:8.3f} of CPU, log L {value:.2f}", flush=True)
+    for peer in peers:
         with get_context("spawn").Pool(1) as pool:
-            pool.apply(peer, (codes.iloc[:, :4], 1))
+            pool.apply(peer, (table[:200], 1))
             try:
-                value, peer_seconds, peer_cpu = pool.apply_async(clocked, (peer, codes, classes)).get(
+                value, peer_seconds, peer_cpu = pool.apply_async(clocked, (peer, table, classes)).get(
                     PATIENCE
                 )
             except TimeoutError:
@@ -128,8 +161,10 @@ def _million():
     print(f"1,000,000 x 50 as int64, 5 classes: {seconds:.1f} s, peak {peak:.2f} GiB with the table")
 
 
-if __name__ == "__main__" and has_shared_data():
+if __name__ == "__main__" and has_shared_data("categorical", "structure", "surveys"):
     print(f"{available_cores()} cores")
     ours(simulate(100), 2, restarts=1)
-    for part in sys.argv[1:] or ["published", "memory", *CASES]:
-        {"published": published, "memory": memory}.get(part, lambda name=part: race(name))()
+    for part in sys.argv[1:] or ["published", "memory", *CASES, "covariates"]:
+        {"published": published, "memory": memory, "covariates": covariates}.get(
+            part, lambda name=part: race(name)
+        )()

@@ -126,5 +126,5 @@ if __name__ == "__main__":
             race(case)
         elif case == "recovery":
             recovery()
-        elif has_shared_data():
+        elif has_shared_data("surveys"):
             published()

@@ -1,15 +1,17 @@
 """The structure search against published results, on known structures, and at scale.
 
-python -m benchmarks.structure_search [recovery scale hiv_test house_building vote alarm coil_42 ...]
+python -m benchmarks.structure_search [recovery scale bfi hiv_test house_building vote alarm coil_42 ...]
 """
 
 import resource
 import sys
 import time
+from itertools import product
 from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import linear_sum_assignment
 
 import latentia as lt
 from benchmarks.common import SHARED_DATA, has_shared_data, timed
@@ -51,6 +53,24 @@ def against_published(name):
         )
 
 
+def bfi():
+    """The 25 Likert items, as categories and as ordered items, with how many are astray from the five traits."""
+    table = lt.read_table(SHARED_DATA / "surveys" / "bfi.csv.gz").filter(regex=r"^[ACENO]\d$")
+    for ordered, seed in product([False, list(table)], range(1, 4)):
+        cpu = time.process_time()
+        fit = lt.learn_structure(table, ordered=ordered, cores=1, random_seed=seed, progressbar=False)
+        cpu, counts = (
+            time.process_time() - cpu,
+            pd.crosstab(table.columns.str[0], fit.item_groups(5).to_numpy()),
+        )
+        astray = 25 - counts.to_numpy()[linear_sum_assignment(-counts)].sum()
+        print(
+            f"bfi, {'ordered' if ordered else 'categories'}, seed {seed}: {cpu:.1f} s of CPU, "
+            f"score {-fit.bic / 2:.1f}, {len(fit.structure.states)} latents, {astray} items astray",
+            flush=True,
+        )
+
+
 def _measure(n_rows, n_items, max_parents):
     rng = np.random.default_rng(0)
     truth = random_tree(n_items, rng)
@@ -76,8 +96,10 @@ def warm_up():
     lt.learn_structure(draw(three_latents(False), 200, np.random.default_rng(0)), effort=1, random_seed=1)
 
 
-if __name__ == "__main__" and has_shared_data():
+if __name__ == "__main__" and has_shared_data("structure", "surveys"):
     print(f"{available_cores()} cores")
     warm_up()
-    for part in sys.argv[1:] or ["recovery", *SETS, "scale"]:
-        {"recovery": recovery, "scale": scale}.get(part, lambda name=part: against_published(name))()
+    for part in sys.argv[1:] or ["recovery", *SETS, "bfi", "scale"]:
+        {"recovery": recovery, "scale": scale, "bfi": bfi}.get(
+            part, lambda name=part: against_published(name)
+        )()

@@ -17,19 +17,28 @@ from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 from latentia.core.checks import check_count
 from latentia.diagnostics.roles import Roles
 from latentia.latent.flat_tables import FlatTables, draw_levels
+from latentia.latent.items import ItemFamily
 from latentia.latent.plan import Plan
 from latentia.latent.structure import Structure, check_structure
 from latentia.latent.ties import with_copies
 from latentia.models.inputs import check_keywords, is_random, known_value, original, warn_of_stock_step
+from latentia.models.latent_conjugate import (
+    as_codes,
+    declare_dispersions,
+    flat_parameters,
+    measured_log_density,
+    scaled_families,
+    table_widths,
+    with_measured_draws,
+)
 from latentia.models.latent_inputs import (
     PlannedRV,
     call_planned_op,
-    check_item_codes,
     check_states,
     flat_prior,
-    item_levels,
     item_order,
 )
+from latentia.models.latent_measured import check_item_cells
 
 
 class LatentStatesRV(PlannedRV):
@@ -55,10 +64,20 @@ class LatentStatesRV(PlannedRV):
 class LatentItemsRV(PlannedRV):
     """Its parameters: the states, a template that marks the missing cells, and the flat pseudocounts."""
 
+    __props__ = (*PlannedRV.__props__, "families")
+    __str__ = PlannedRV.__str__  # PyTensor would write one that prints the whole plan.
     name = "latent_items"
     signature = "(n,z),(n,m),(p)->(n,m)"
     dtype = "int8"
     _print_name = ("LatentItems", "\\operatorname{LatentItems}")
+
+    def __init__(
+        self, plan: Plan, levels: Sequence[int], families: Sequence[ItemFamily], **settings: Any
+    ) -> None:
+        self.families = tuple(families)
+        if any(family.is_measured for family in families):
+            settings["dtype"] = "float64"
+        super().__init__(plan, levels, **settings)
 
     def make_node(self, rng: Any, size: Any, *parameters: Any) -> Apply:
         """Mark the states for our step method. Marked here, they stay so when PyMC rebuilds the model."""
@@ -70,6 +89,9 @@ class LatentItemsRV(PlannedRV):
         return self.shapes[len(self.plan.states) :]
 
     def draw(self, rng: np.random.Generator, *parameters: np.ndarray) -> np.ndarray:
+        return with_measured_draws(self, self._draw_codes(rng, *parameters), rng, parameters, None)
+
+    def _draw_codes(self, rng: np.random.Generator, *parameters: np.ndarray) -> np.ndarray:
         states, template, prior = parameters
         flat = FlatTables(self.item_shapes)
         tables = flat.split(np.exp(flat.log_dirichlet(prior, rng))[self.sources(len(self.plan.states))])
@@ -83,13 +105,14 @@ class LatentItemsRV(PlannedRV):
         self, rng: np.random.Generator, observed: np.ndarray, *parameters: np.ndarray
     ) -> np.ndarray:
         """A draw given the data, whose counts join the pseudocounts."""
-        states, _, prior = parameters
+        (states, _, prior), codes = parameters, as_codes(self, observed)
         strides, first_rows = _row_numbers(self.plan, self.plan.item_parents)
         entries = FlatTables(self.item_shapes).starts[states.astype(np.int64) @ strides + first_rows]
         counts = np.bincount(
-            self.sources(len(self.plan.states))[(entries + observed)[observed >= 0]], minlength=len(prior)
+            self.sources(len(self.plan.states))[(entries + codes)[codes >= 0]], minlength=len(prior)
         )
-        return self.draw(rng, states, observed, prior + counts)
+        drawn = self._draw_codes(rng, states, codes, prior + counts)
+        return with_measured_draws(self, drawn, rng, (states, observed, prior), observed)
 
 
 STATE_OPS = (LatentStatesRV, CategoricalRV, BernoulliRV)
@@ -167,7 +190,8 @@ class LatentItems(Discrete):
     .. math:: p(y \mid \text{states}) = \prod_j \prod_s \mathrm{DM}(n_{j \mid s}; \alpha_{j \mid s})
 
     Here :math:`n_{j \mid s}` counts the levels of item :math:`j` among the rows whose parents are in the
-    configuration :math:`s`. A missing cell counts nowhere.
+    configuration :math:`s`. A missing cell counts nowhere. The means and variances of normal items, and the means
+    of counts, are summed out likewise. Normal items are uncorrelated given their parents.
 
     Parameters
     ----------
@@ -181,7 +205,13 @@ class LatentItems(Discrete):
         The number of levels of the items. By default, each item's greatest code plus one.
     prior : float, scalar tensor or mapping
         The pseudocount of every entry, or for some items an array or tensor that broadcasts to the table,
-        [parent states..., level]. An item that is not named gets 1.
+        [parent states..., level]. An item that is not named gets 1. For a normal or count item, its overall
+        (mean, sd), which scale its priors; by default, those of its observed cells.
+    kind : {"codes", "measurements", "counts"} or dict, optional
+        By default, codes. In a `pm.Data`, and in draws, a missing measurement or count is -inf.
+    dispersion : float, scalar tensor or mapping, optional
+        Each count's dispersion a, the same in all states: its variance is m + a m^2. By default the model gains a
+        variable ``<name>_dispersion`` with a log-normal prior.
     """
 
     rv_op = staticmethod(call_planned_op)
@@ -198,10 +228,12 @@ class LatentItems(Discrete):
     ) -> Any:
         items = item_order(structure, observed)
         structure.plan(items)
-        levels = item_levels(levels, items, observed, structure.tied)
+        families = scaled_families(structure, items, kwargs.get("kind"), kwargs.get("prior"), observed)
+        levels = table_widths(levels, items, families, observed, structure.tied)
         if observed is not None:
-            codes = check_item_codes(observed, items, levels)
-            observed = observed if isinstance(observed, Variable) else codes
+            cells = check_item_cells(observed, items, families, levels)
+            observed = observed if isinstance(observed, Variable) else cells
+        kwargs["dispersion"] = declare_dispersions(name, items, families, kwargs.get("dispersion"))
         given = {"levels": levels, "items": items, "template": observed, "observed": observed}
         return super().__new__(cls, name, states, structure, **given, **kwargs)
 
@@ -213,13 +245,17 @@ class LatentItems(Discrete):
         *,
         levels: Any = None,
         prior: Any = 1.0,
+        kind: Any = None,
+        dispersion: Any = None,
         items: Sequence[Any] | None = None,
         template: Any = None,
         **kwargs: Any,
     ) -> TensorVariable:
         check_keywords(cls, kwargs)
         items = item_order(structure) if items is None else items
-        op = LatentItemsRV(structure.plan(items), item_levels(levels, items, template, structure.tied))
+        families = scaled_families(structure, items, kind, prior, template)
+        levels = table_widths(levels, items, families, template, structure.tied)
+        op = LatentItemsRV(structure.plan(items), levels, families)
         states = states if isinstance(states, Variable) else pt.as_tensor(np.asarray(states))
         shape = known_value(states.shape).tolist()
         if template is None:
@@ -236,7 +272,11 @@ class LatentItems(Discrete):
         if isinstance(source, LatentStatesRV) and source.plan != op.plan.internal:
             raise ValueError("states was declared with other latents than those of this structure.")
         return super().dist(
-            [states, template, flat_prior(with_copies(structure, prior, "prior"), items, op.item_shapes)],
+            [
+                states,
+                template,
+                flat_parameters(op, items, with_copies(structure, prior, "prior"), dispersion),
+            ],
             op=op,
             **kwargs,
         )
@@ -262,13 +302,13 @@ def _states_logp(
 
 @_logprob.register(LatentItemsRV)
 def _items_logp(op: LatentItemsRV, values: list[Any], rng: Any, size: Any, *parameters: Any, **_: Any) -> Any:
-    return _log_dm(
+    return measured_log_density(op, parameters[0], values[0], parameters[2]) + _log_dm(
         op.plan,
         op.plan.item_parents,
         op.item_shapes,
         op.sources(len(op.plan.states)),
         parameters[0],
-        values[0],
+        as_codes(op, values[0], pt),
         parameters[2],
     )
 

@@ -105,7 +105,7 @@ def check_item_codes(observed: Any, items: Sequence[Any], levels: Sequence[int] 
         raise ValueError(
             f"observed holds {values[row, column]:g} in row {row}, item {items[column]!r}: its codes are "
             f"whole numbers from 0 to {bounds[column] - 1}, or -1 for a missing cell. For measurements or "
-            "counts, give lt.LatentStructure kind=."
+            "counts, give kind=."
         )
     return values.astype(np.int8)
 

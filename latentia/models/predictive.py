@@ -14,7 +14,6 @@ from latentia.models.bicluster_variable import BiclusterRV
 from latentia.models.graph import Expressions
 from latentia.models.inputs import known_value
 from latentia.models.latent_inputs import PlannedRV
-from latentia.models.latent_marginal import LatentStructureRV
 from latentia.models.partition import CorrelatedRowsRV
 
 LABEL_DRAWS = (
@@ -113,7 +112,7 @@ def _parts(rv: Any, table: xr.DataArray, model: pm.Model, posterior: xr.Dataset)
 
 def _are_whole(rv: Any, table: xr.DataArray) -> np.ndarray:
     """Which columns hold codes or counts. ArviZ asks them to be integers, even beside measurements."""
-    if isinstance(rv.owner.op, LatentStructureRV):
+    if hasattr(rv.owner.op, "families"):
         return np.array([not isinstance(family, NormalItems) for family in rv.owner.op.families])
     return np.full(table.shape[1], table.dtype.kind != "f")
 

@@ -24,12 +24,14 @@ from latentia.latent.posterior.collapsed import (
     STATE_DTYPE,
     Collapsed,
 )
+from latentia.latent.posterior.normal_collapsed import NormalCollapsed
 from latentia.latent.posterior.tied import TiedCollapsed
 from latentia.latent.symmetry import Symmetry, renumber
 from latentia.models.graph import Expressions, uses
 from latentia.models.inputs import is_random, known_value
 from latentia.models.latent_collapsed import STATE_OPS, LatentItemsRV, LatentStatesRV, states_source
-from latentia.models.latent_inputs import check_item_codes, check_states
+from latentia.models.latent_inputs import check_states
+from latentia.models.latent_measured import check_item_cells
 from latentia.samplers.blockwise import BlockwiseStep, Point
 from latentia.samplers.other_terms import Densities, RowTerms
 
@@ -129,9 +131,11 @@ class StatesBlock:
         n = int(known_value(states.shape[0]))
         codes, shapes = [np.empty((n, 0), np.int8)], table_shapes(latents, [])
         item_parents, tied = latents.item_parents, list(latents.tied)
+        families: tuple[Any, ...] = ()
         for table in tables:
             items = table.owner.op
-            codes.append(check_item_codes(model.rvs_to_values[table], range(len(items.levels)), items.levels))
+            columns, families = range(len(items.levels)), families + items.families
+            codes.append(check_item_cells(model.rvs_to_values[table], columns, items.families, items.levels))
             if len(codes[-1]) != n:
                 raise ValueError(
                     f"{table.name!r} has {len(codes[-1]):,} rows, but {states.name!r} has {n:,}. For the states "
@@ -142,7 +146,13 @@ class StatesBlock:
             shapes, item_parents = shapes + items.item_shapes, item_parents + items.plan.item_parents
         plan = make_plan(latents.states, latents.latent_parents, item_parents)._replace(tied=tuple(tied))
         self.name, self.starts = model.rvs_to_values[states].name, starts
-        self.collapsed = (TiedCollapsed if tied else Collapsed)(plan, shapes, np.hstack(codes))
+        self.collapsed: Collapsed
+        if not any(family.is_measured for family in families):
+            self.collapsed = (TiedCollapsed if tied else Collapsed)(plan, shapes, np.hstack(codes))
+        elif tied:
+            raise ValueError(f"The items of {states.name!r} join measurements or counts with tied tables.")
+        else:
+            self.collapsed = NormalCollapsed(plan, shapes, np.hstack(codes), 1.0, families)
         # Every chain numbers its states as this search does, so it must not depend on the chain.
         self.reference = self._search(new_stream(np.random.default_rng(0))) if starts else None
         # States with a prior of their own are proposed under a uniform one, which then leaves the density.

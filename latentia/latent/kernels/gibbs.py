@@ -76,11 +76,12 @@ class SweepNormal(NamedTuple):
 
 
 class Normals(NamedTuple):
-    """The normal items, group by group, as the columns of the measurements are."""
+    """The normal and count items, group by group, as the columns of the measurements are."""
 
     items: np.ndarray  # of SweepNormal
     log_units: np.ndarray  # of what each was divided by
     extra_freedom: float  # the degrees of freedom of the predictive distribution, less the sum of 1
+    shapes: np.ndarray  # for a count, the inverse of its dispersion; 0 for a normal item
 
 
 class Sweep(NamedTuple):
@@ -184,6 +185,15 @@ def _log_student(z: float, weight: float, first: float, second: float, freedom: 
 
 
 @inline_kernel
+def _log_beta_negative_binomial(y: float, weight: float, first: float, shape: float) -> float:
+    """The predictive probability of a count, given these sums of 1 and y."""
+    a = 1 + weight * shape
+    ways = math.lgamma(y + shape) - math.lgamma(shape) - math.lgamma(y + 1)
+    rises = math.lgamma(a + shape) - math.lgamma(a) + math.lgamma(first + y) - math.lgamma(first)
+    return ways + rises + math.lgamma(a + first) - math.lgamma(a + first + shape + y)
+
+
+@inline_kernel
 def _predict_normals(
     normals: Normals | None, sweep: Sweep, chain: SweepState, row: int, is_counted: bool
 ) -> float:
@@ -200,11 +210,14 @@ def _predict_normals(
             for s in range(size):
                 values[logs + s] = math.log(values[group.register + s])
             while column < len(items) and items[column].group == number:
-                z = chain.measurements[row, column]
+                z, shape = chain.measurements[row, column], normals.shapes[column]
                 for s in range(size if z == z else 0):
                     at, itself = items[column].counts + 3 * s, 1.0 * (s == own)
                     weight = counts[at] - itself
                     first, second = counts[at + 1] - itself * z, counts[at + 2] - itself * z * z
+                    if shape > 0:
+                        values[logs + s] += _log_beta_negative_binomial(z, weight, first, shape)
+                        continue
                     values[logs + s] += _log_student(z, weight, first, second, weight + normals.extra_freedom)
                     values[logs + s] -= normals.log_units[column]
                 column += 1

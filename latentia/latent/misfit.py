@@ -112,6 +112,11 @@ def _dependent_pairs(fit: LatentEstimate, items: np.ndarray) -> str | None:
 
 def _remedy(fit: LatentEstimate, *pair: Any) -> str:
     """How to let the worst pair depend on each other, where the model can."""
+    if fit.groups and (held := [item for item in pair if item not in fit.groups.free]):
+        return (
+            f"The groups may answer {some(held)} differently: compare a fit with fewer items in invariant=. Or try "
+            "more classes."
+        )
     others = [own for own in fit.dependent if set(own).isdisjoint(pair)]
     items = tuple(
         dict.fromkeys([*(item for own in fit.dependent if own not in others for item in own), *pair])

@@ -112,13 +112,12 @@ class Responses:
 
     def whole_counts(self, purpose: str) -> np.ndarray:
         """The respondents in each row, for a `purpose` that treats them as a simple random sample."""
-        if self.sampling_weights is not None:
+        if self.is_survey:
+            design = "strata or clusters" if self.sampling_weights is None else "sampling weights"
             raise ValueError(
-                f"{purpose} cannot allow for sampling weights, and would overstate what the sample shows. It needs "
-                "a fit without them, or with weights that are whole counts of respondents."
+                f"{purpose} cannot allow for {design}, because it takes the rows as a simple random sample. These "
+                "follow the design: estimates(), sample(), diagnose(), the information criteria and lt.cross_validate."
             )
-        if self.units is not None:
-            raise ValueError(f"{purpose} cannot allow for strata or clusters. It needs a fit without them.")
         if not are_whole(self.row_frequencies):
             raise ValueError(f"{purpose} needs weights that are whole counts of respondents, not fractions.")
         return self.row_frequencies.round().astype(np.int64)

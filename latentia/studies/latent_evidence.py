@@ -48,6 +48,7 @@ def latent_evidence(
     """
     if not isinstance(fit, LatentFit):
         raise TypeError(f"fit must be a LatentFit; got {type(fit).__name__}.")
+    fit.spec.responses.whole_counts("The evidence")
     effort, spec = check_count("effort", effort), replace(fit.spec, prior=prior).check_posterior()
     rng = np.random.default_rng(random_seed)
     with using_cores(cores):

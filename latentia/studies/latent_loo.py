@@ -33,6 +33,7 @@ class Loo(NamedTuple):
 
 def latent_loo(fit: LatentFit, rows: pd.Index, prior: float, seed: int) -> Loo:
     """The respondents come in the order of `rows`."""
+    fit.spec.responses.whole_counts("LOO over respondents")
     spec, rng = replace(fit.spec, prior=prior).check_posterior(), np.random.default_rng(seed)
     responses = spec.responses
     _, firsts, kinds = np.unique(responses.pattern_of_respondent, return_index=True, return_inverse=True)

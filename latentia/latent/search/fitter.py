@@ -14,6 +14,7 @@ from latentia.latent.items import FAMILIES, MeasuredFamily
 from latentia.latent.plan import StructureTooLargeError
 from latentia.latent.responses import Responses
 from latentia.latent.search.model import UnrootedModel
+from latentia.latent.survey.design import dependence_design_effect
 
 # EM stops at a gain of so many nats. Less ranks close candidates more truly, and takes longer.
 SEARCH_TOLERANCE, TOLERANCE_PER_RESPONDENT = 0.02, 2e-7
@@ -38,7 +39,8 @@ class Fitter:
 
     def __init__(self, sample: Responses, deadline: float = np.inf) -> None:
         self.sample, self.deadline, self.size = sample, deadline, sample.size
-        self.penalty = float(np.log(self.size)) / 2  # for each parameter
+        effect = dependence_design_effect(sample)
+        self.penalty = effect * float(np.log(max(self.size / effect, 2))) / 2  # for each parameter
         self.tolerance = max(SEARCH_TOLERANCE, TOLERANCE_PER_RESPONDENT * self.size)
         self.least_gain = 10 * self.tolerance  # A smaller one may be only EM creeping on.
         self.measured = {n: own for n, own in enumerate(sample.families) if isinstance(own, MeasuredFamily)}

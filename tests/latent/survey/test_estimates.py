@@ -312,6 +312,12 @@ def test_the_design_effect_of_dependence_needs_no_model(survey):
     assert dependence_design_effect(Responses.read(copies, clusters="who")) == pytest.approx(3, abs=0.01)
 
 
+def test_a_search_finds_no_structure_in_copies_of_noise():
+    noise = pd.DataFrame(np.random.default_rng(0).integers(2, size=(200, 5)), columns=list("abcde"))
+    copies = noise.loc[noise.index.repeat(20)].rename_axis("who").reset_index()
+    assert max(lt.learn_structure(copies, clusters="who", **SEEDED).structure.states.values()) == 1
+
+
 def test_what_needs_a_simple_sample_is_refused_by_name(survey):
     fit = lt.fit_latent_class(survey[ITEMS], 2, sampling_weights=survey["weight"], **SEEDED)
     for call, name in (

@@ -135,7 +135,8 @@ class LatentFit(LatentPredictions, LatentFigures, Result):
     ) -> "xr.DataTree":
         """Draw from the posterior by collapsed Gibbs, or by NUTS where the priors are not conjugate.
 
-        NUTS takes covariates, ordered leaves, tied tables, counts, and normal items that are correlated.
+        NUTS takes covariates, ordered leaves, tied tables, counts, and normal items that are correlated. It also takes
+        many respondents who share few distinct rows, unless `sweeps` or `init` asks for Gibbs sampling.
 
         With sampling weights, strata or clusters, the draws are widened to follow the design. The log likelihood
         is then that of each sampling unit, so `az.loo` leaves out whole clusters.

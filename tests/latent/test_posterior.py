@@ -290,3 +290,14 @@ def test_a_row_with_no_answer_has_no_posterior_class():
         0
     ]
     assert lt.diagnose(idata).ok
+
+
+def test_repeated_rows_go_to_nuts_which_agrees_with_gibbs():
+    fit = lt.fit_latent_class(lt.datasets.gss82(), 2, **SEEDED)
+    traces = [fit.sample(chains=2, sweeps=sweeps, **SEEDED)["posterior"] for sweeps in (None, 10)]
+    assert [trace.attrs["sampler"] for trace in traces] == ["nuts", "gibbs"]
+    for name in traces[0].data_vars:
+        first, second = (trace[name] for trace in traces)
+        spread = second.std(["chain", "draw"])
+        assert (abs(first.mean(["chain", "draw"]) - second.mean(["chain", "draw"])) < 0.25 * spread).all()
+        np.testing.assert_allclose(first.std(["chain", "draw"]), spread, rtol=0.2)

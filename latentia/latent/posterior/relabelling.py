@@ -59,7 +59,9 @@ class Relabeller:
                 beliefs, agreements = self.compare(vector)
                 totals[chain, draw] = np.einsum("i,i", beliefs.log_prob, self.engine.rows.weights)
                 if pointwise is not None:
-                    pointwise[chain, draw] = beliefs.log_prob[responses.pattern_of_respondent]
+                    beliefs.log_prob.take(
+                        responses.pattern_of_respondent, out=pointwise[chain, draw], mode="clip"
+                    )
                 orders = self.spec.symmetry.match(agreements)
                 for order, posterior, total in zip(orders, beliefs.latents, sums, strict=True):
                     total[chain] += posterior[order]

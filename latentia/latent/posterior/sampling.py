@@ -19,6 +19,8 @@ from latentia.latent.spec import LatentSpec
 
 # What a second attempt uses. More would rescue more posteriors, but keep users waiting on hopeless ones.
 MORE_SWEEPS, CAREFUL_ACCEPT = 6, 0.95
+# Where NUTS stands in for Gibbs sampling. Longer steps save a tenth of the time, but diverge at probabilities near 0.
+STAND_IN_ACCEPT = 0.9
 
 
 def sample_checked(
@@ -67,6 +69,8 @@ def sample_posterior(
     else:
         from latentia.latent.posterior.nuts import sample_nuts
 
+        if spec.is_conjugate:
+            options = replace(options, target_accept=max(options.target_accept, STAND_IN_ACCEPT))
         parameters, statistics = sample_nuts(spec, fitted, options, rng)
     return build_trace(spec, fitted, options, parameters, statistics)
 

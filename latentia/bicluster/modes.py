@@ -113,6 +113,7 @@ def best_mode(
 
     None if its Bayes factor, averaged over the purities, falls short.
     """
+    thread_map(attrgetter("form"), purities)  # or each chain would build the tables for itself
     team = [SingleChain(purities[0], child, SUM_OUT_PERIOD // 2) for child in rng.spawn(options.chains)]
 
     def explore(chain: SingleChain) -> None:

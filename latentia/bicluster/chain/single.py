@@ -137,7 +137,10 @@ class SingleChain(Chain):
 
     def _rated(self, sweeps: int, sum_out_period: int) -> tuple[float, Assignment]:
         """Sweep, then rate the place reached. Without the rows' entropy, the empty bicluster would be favoured."""
-        self._draw(sweeps, sum_out_period)
+        for _ in range(sweeps):
+            check_interrupt()
+            self.sweeps += 1
+            self._sweep(bool(sum_out_period) and self._can_sum_out and self.sweeps % sum_out_period == 0)
         rating = self.rows_log_ratio() + entropy(self.state.row_probability)
         return rating if self.spec.answers_query(self.state.rows) else -np.inf, self.labels
 

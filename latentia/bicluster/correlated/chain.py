@@ -3,16 +3,17 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.cluster.vq import vq
 from scipy.special import gammaln
 
 from latentia.bicluster.correlated.spec import PartitionSpec
+from latentia.bicluster.kernels.class_totals import add_by_class, renumber
 from latentia.bicluster.kernels.partition_sweep import PartitionState, advance
 from latentia.core.cancellation import check_interrupt
 from latentia.core.random import new_stream
 
 PROPOSALS = 2  # splits or merges before each sweep; a split costs up to five sweeps of its class
+RECOUNT_ROWS = 1000  # drawn between two fresh counts, each of which costs as much as drawing a hundred
 START_SWEEPS, K_MEANS_STEPS = 10, 6  # enough to rank the starts
 
 
@@ -79,9 +80,11 @@ class PartitionChain:
 
     def sweep(self, count: int = 1) -> float:
         """Returns the log density after `count` sweeps."""
-        for _ in range(count):
+        per_recount = max(1, RECOUNT_ROWS // len(self.state.classes))
+        for first in range(0, count, per_recount):
             check_interrupt()
-            advance(self.spec.form, self.state, PROPOSALS)
+            for _ in range(min(per_recount, count - first)):
+                advance(self.spec.form, self.state, PROPOSALS)
             self.place(Partition(self.state.classes, self.state.scales))
         return self.log_density
 
@@ -104,19 +107,22 @@ class PartitionChain:
             if together is not None:
                 classes[together] = centres
             self.place(Partition(classes, np.zeros_like(self.state.scales)))
-            densities = [self.sweep() for _ in range(START_SWEEPS)]
-            ends.append((np.mean(densities[START_SWEEPS // 2 :]), self.partition))
+            self.sweep(START_SWEEPS // 2)
+            ends.append((np.mean([self.sweep() for _ in range(START_SWEEPS // 2)]), self.partition))
         self.place(max(ends, key=lambda end: end[0])[1])
 
 
 def by_first_appearance(classes: np.ndarray) -> np.ndarray:
-    _, firsts, places = np.unique(classes, return_index=True, return_inverse=True)
-    return firsts.argsort().argsort()[places]
+    numbers = np.subtract(classes, np.min(classes), dtype=np.int64)
+    renumber(numbers, np.full(numbers.max() + 1, -1))
+    return numbers
 
 
 def class_sums(classes: np.ndarray, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Classes x columns weighted sums."""
-    return sparse.csc_array((weights, classes, np.arange(len(classes) + 1))) @ values
+    sums = np.zeros((int(classes.max()) + 1, values.shape[1]))
+    add_by_class(classes.astype(np.int64), weights.astype(float), np.require(values, float, "CW"), sums)
+    return sums
 
 
 def _k_means(points: np.ndarray, centres: int, rng: np.random.Generator) -> np.ndarray:

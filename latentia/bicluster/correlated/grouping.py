@@ -3,7 +3,7 @@
 A cloud that is skewed or flat takes several normal classes. They are one group, as nothing separates them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -11,7 +11,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from latentia.bicluster.correlated.chain import Partition, by_first_appearance, class_sums
 from latentia.bicluster.correlated.spec import VARIANCES, PartitionSpec
-from latentia.bicluster.kernels.class_spreads import scatter_along
+from latentia.bicluster.kernels.merging import Classes, merge_all
 
 # Two neighbouring parts of a density with one peak are never much further apart, over the sum of their standard
 # deviations, than the halves of a uniform one are.
@@ -19,10 +19,6 @@ ONE_PEAK = np.sqrt(3)
 # Where there are groups, a pair stays apart if its separation is this share of the widest, or plain by itself. Less
 # would count the lumps of every real group; more would merge subtypes beside a distant type.
 COMPARABLE, PLAIN_VALLEY = 2 / 3, 2.3
-PRIOR_ROWS = (
-    3  # the weight of the pooled spread in a class's own, so that a few rows cannot look tight by chance
-)
-NEIGHBOURS = 4  # of each class, among which the least separated pair is sought
 CANDIDATES = 40  # draws that are tried as the one that the others are numbered by
 
 
@@ -41,57 +37,32 @@ def adjusted_scores(spec: PartitionSpec, partition: Partition) -> tuple[np.ndarr
 
 def distinct_groups(spec: PartitionSpec, partition: Partition, plain: float = PLAIN_VALLEY) -> np.ndarray:
     """Each row's group. The table is one cloud unless some pair of classes is further apart than one peak allows."""
-    steps = list(_merges(spec, partition))
-    strongest = max((separation for separation, _ in steps), default=0.0)
-    if strongest <= ONE_PEAK:
+    separations, pairs = _merges(spec, partition)
+    if (strongest := separations.max(initial=0.0)) <= ONE_PEAK:
         return np.zeros_like(partition.classes)
-    needed = min(COMPARABLE * strongest, plain)
-    return next(group_of for separation, group_of in steps if separation >= needed)[partition.classes]
+    group_of = np.arange(len(pairs) + 1)
+    for kept, lost in pairs[: np.argmax(separations >= min(COMPARABLE * strongest, plain))].tolist():
+        group_of[group_of == lost] = kept
+    return by_first_appearance(group_of)[partition.classes]
 
 
-def _merges(spec: PartitionSpec, partition: Partition) -> Iterator[tuple[float, np.ndarray]]:
-    """Merge the least separated pair of classes, again and again. Yields its separation and each class's group.
-
-    The separation is the distance between the two along their linear discriminant, over the sum of their standard
-    deviations there. It is taken one standard error lower than it seems.
-    """
+def _merges(spec: PartitionSpec, partition: Partition) -> tuple[np.ndarray, np.ndarray]:
+    """The separation of each pair of classes as it is merged, the least separated first, and the pairs."""
     classes, weights = partition.classes, 1 / VARIANCES[partition.scales]
-    scores, sizes = adjusted_scores(spec, partition)[0], np.bincount(classes).astype(float)
-    (n, d), masses, group_of = scores.shape, np.bincount(classes, weights), np.arange(len(sizes))
-    means = class_sums(classes, weights, scores) / masses[:, None]
+    scores, sizes, masses = (
+        adjusted_scores(spec, partition)[0],
+        np.bincount(classes),
+        np.bincount(classes, weights),
+    )
+    (n, d), count = scores.shape, len(sizes)
+    means, freedom = class_sums(classes, weights, scores) / masses[:, None], n - spec.design.shape[1]
     residuals = ((scores - means[classes]) * np.sqrt(weights)[:, None])[np.argsort(classes, kind="stable")]
-    scatters = np.array([part.T @ part for part in np.split(residuals, sizes.cumsum()[:-1].astype(int))])
-    pooled, slots = scatters.sum(axis=0), np.arange(len(sizes))
-    ridge = 1e-9 * np.diag(scores.var(axis=0))
-    while (count := len(sizes)) > 1:
-        freedom = max(n - count - spec.design.shape[1] + 1, 1)
-        solved = means @ np.linalg.inv(pooled / freedom + ridge)
-        products = solved @ means.T
-        squares = (
-            np.add.outer(products.diagonal(), products.diagonal()) - 2 * products + np.diag([np.inf] * count)
-        )
-        unbiased = squares * max(freedom - d - 1, 0.01) / freedom - d * np.add.outer(1 / masses, 1 / masses)
-        firsts = np.arange(count).repeat(min(NEIGHBOURS, count - 1))
-        seconds = unbiased.argsort(axis=1)[:, : min(NEIGHBOURS, count - 1)].ravel()
-        directions, spread = solved[firsts] - solved[seconds], 0.0
-        for side in (firsts, seconds):
-            own = scatter_along(scatters, slots[side], directions)
-            variance = (own / squares[firsts, seconds].clip(1e-12) + PRIOR_ROWS) / (
-                sizes[side] - 1 + PRIOR_ROWS
-            )
-            spread = spread + np.sqrt(variance * sizes[side] / masses[side])
-        error = np.sqrt(1 / sizes[firsts] + 1 / sizes[seconds])
-        separation = np.sqrt(unbiased[firsts, seconds].clip(0.01)) / spread * np.exp(-error)
-        yield separation.min(), group_of
-        kept, lost = sorted((firsts[separation.argmin()], seconds[separation.argmin()]))
-        gap, mass = means[lost] - means[kept], masses[kept] + masses[lost]
-        between = np.outer(gap, gap) * masses[kept] * masses[lost] / mass
-        scatters[slots[kept]] += scatters[slots[lost]] + between
-        pooled += between
-        means[kept] += gap * masses[lost] / mass
-        masses[kept], sizes[kept], others = mass, sizes[kept] + sizes[lost], np.arange(count) != lost
-        sizes, masses, means, slots = sizes[others], masses[others], means[others], slots[others]
-        group_of = np.where(group_of == lost, kept, group_of - (group_of > lost))
+    scatters = np.array([part.T @ part for part in np.split(residuals, sizes.cumsum()[:-1])])
+    solved = means @ np.linalg.inv(scatters.sum(axis=0) + 1e-9 * freedom * np.diag(scores.var(axis=0)))
+    separations, pairs = np.empty(count - 1), np.empty((count - 1, 2), np.int64)
+    room = np.empty(count), np.empty(d), np.empty(d)
+    merge_all(Classes(sizes, masses, means, scatters, solved, *room), freedom, separations, pairs)
+    return separations, pairs
 
 
 def ward_groups(spec: PartitionSpec, partition: Partition, count: int) -> np.ndarray:

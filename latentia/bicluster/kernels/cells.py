@@ -12,6 +12,8 @@ import numpy as np
 from latentia.core.compile import inline_kernel, lean_kernel, method_kernel
 from latentia.core.vector_math import exp, log
 
+LARGEST_GAIN = 170.0  # far beyond any cell's, and four such factors stay within a float's range
+
 
 class Cells(Protocol):
     """A NamedTuple of arrays. All its methods but `empty_sums` are compiled into the kernels that call them."""
@@ -103,5 +105,12 @@ def summed_out_row_gain(
     for column in range(len(chances)):
         scratch[column] = sign * cell_gain(cells, gains, row, column, member)
     for column in range(len(chances)):
-        total += log(1.0 - chances[column] + chances[column] * exp(min(scratch[column], 700.0)))
+        gain = max(min(scratch[column], LARGEST_GAIN), -LARGEST_GAIN)
+        scratch[column] = 1.0 - chances[column] + chances[column] * exp(gain)
+    quarter = len(chances) // 4  # one log serves four columns
+    first, second, third, fourth = scratch, scratch[quarter:], scratch[2 * quarter :], scratch[3 * quarter :]
+    for j in range(quarter):
+        total += log(first[j] * second[j] * third[j] * fourth[j])
+    for column in range(4 * quarter, len(chances)):
+        total += log(scratch[column])
     return sign * total

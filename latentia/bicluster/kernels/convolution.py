@@ -23,7 +23,10 @@ def log_convolve(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _extend_into_tail(first: np.ndarray, second: np.ndarray, result: np.ndarray) -> None:
-    """Tilting both sequences moves the peak, and with it the trusted stretch, towards the right end."""
+    """Tilting both sequences moves the peak, and with it the trusted stretch, towards the right end.
+
+    The last few sums take only as many terms from the end of each sequence.
+    """
     reached = -1
     while True:
         known = np.flatnonzero(~np.isnan(result))
@@ -31,18 +34,21 @@ def _extend_into_tail(first: np.ndarray, second: np.ndarray, result: np.ndarray)
         if last == reached or len(known) < 2 or len(result) - last < 64:
             return
         slope = (result[last] - result[known[-2]]) / (last - known[-2])
-        _fill_by_fft(first, second, result, tilt=-2.0 * slope)
+        count = len(result) - last - 1
+        _fill_by_fft(first[-count:], second[-count:], result[-count:], tilt=-2.0 * slope)
         reached = last
 
 
 def _fill_by_fft(first: np.ndarray, second: np.ndarray, result: np.ndarray, tilt: float) -> None:
-    length = fft.next_fast_len(len(result), real=True)
-    line = tilt * np.arange(len(result))
+    """Fill in the last sums, as many as `result` holds, where the FFT gives them accurately."""
+    count = len(first) + len(second) - 1
+    length, line = fft.next_fast_len(count, real=True), tilt * np.arange(count)
     tilted = [terms + line[: len(terms)] for terms in (first, second)]
     left, right = (fft.rfft(np.exp(np.maximum(terms - terms.max(), -100.0)), length) for terms in tilted)
-    sums = fft.irfft(left * right, length)[: len(result)]
-    fresh = np.isnan(result) & (sums > TRUSTED_SHARE * sums.max())
-    result[fresh] = np.log(sums[fresh]) + (tilted[0].max() + tilted[1].max()) - line[fresh]
+    sums = fft.irfft(left * right, length)[:count]
+    least, sums, line = TRUSTED_SHARE * sums.max(), sums[-len(result) :], line[-len(result) :]
+    logs = np.log(sums.clip(least)) + (tilted[0].max() + tilted[1].max()) - line
+    np.copyto(result, logs, where=np.isnan(result) & (sums > least))
 
 
 @kernel

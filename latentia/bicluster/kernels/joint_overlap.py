@@ -5,7 +5,14 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from latentia.bicluster.kernels.cells import Cells, cell_gain, column_log_ratio, prepare_column, tally_cell
 from latentia.bicluster.kernels.joint_state import JointState
-from latentia.bicluster.kernels.label_prior import LabelPrior, count_sharing, prior_log_odds, sigmoid
+from latentia.bicluster.kernels.label_prior import (
+    LabelPrior,
+    chance_of_one,
+    count_sharing,
+    odds_against,
+    prior_log_odds,
+    sigmoid,
+)
 from latentia.core.compile import inline_kernel, lean_kernel
 from latentia.core.random import uniform
 
@@ -70,17 +77,20 @@ def draw_joint_columns(cells: Cells, prior: LabelPrior, state: JointState, k: in
             state.shared_rows[n_shared] = i
             n_shared, later = n_shared + 1, later | state.row_bits[i] >> (k + 1) << (k + 1)
     shared_rows, others = state.shared_rows[:n_shared], count_sharing(prior, state.columns[k])
-    for j in range(state.columns.shape[1]):
+    probability, log_ratios = state.column_probability[k], state.log_ratios[k]
+    for j in range(len(probability)):
+        probability[j] = odds_against(log_ratios[j] + prior.log_odds[j])
+    for j in range(len(probability)):
         member = np.int64(state.columns[k, j])
         others -= member * prior.shares_rate[j]
-        log_odds = prior_log_odds(prior, j, others) + state.log_ratios[k, j]
         flipped = later & state.column_bits[j] != 0
         if flipped:
             before = _log_ratio_of(cells, state, later, j)
             _flip_column(cells, state, shared_rows, k, j)
-            log_odds += (1 - 2 * member) * (_log_ratio_of(cells, state, later, j) - before)
-        state.column_probability[k, j] = sigmoid(log_odds)
-        label = np.int64(uniform(state.stream) < state.column_probability[k, j])
+            gain = (1 - 2 * member) * (_log_ratio_of(cells, state, later, j) - before)
+            probability[j] = odds_against(log_ratios[j] + prior.log_odds[j] + gain)
+        probability[j] = chance_of_one(prior, j, others, probability[j])
+        label = np.int64(uniform(state.stream) < probability[j])
         others += label * prior.shares_rate[j]
         if label != state.columns[k, j]:
             _flip_column(cells, state, shared_rows, k, j)

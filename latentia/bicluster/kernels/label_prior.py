@@ -10,6 +10,7 @@ from scipy.linalg import eigh_tridiagonal
 from scipy.special import betaln, expit, logit
 
 from latentia.core.compile import inline_kernel, kernel, lean_kernel
+from latentia.core.vector_math import exp, log
 
 
 class LabelPrior(NamedTuple):
@@ -96,9 +97,24 @@ def sigmoid(log_odds: float) -> float:
     return 0.0 if log_odds < -60.0 else 1.0 / (1.0 + math.exp(-log_odds))
 
 
-@lean_kernel
+@inline_kernel
+def odds_against(log_odds: float) -> float:
+    """In a form that vectorises. Where `sigmoid` gives 0, these are infinite."""
+    return np.inf if log_odds < -60.0 else exp(-log_odds)
+
+
+@inline_kernel
+def chance_of_one(prior: LabelPrior, label: int, others: int, against: float) -> float:
+    """Given the odds `against` from all but the shared rate, and `others` ones among the labels that share it."""
+    if not prior.shares_rate[label]:
+        return 1.0 / (1.0 + against)
+    ones, zeros = prior.a + others, prior.b + len(prior.size_terms) - 2 - others
+    return ones / (ones + against * zeros)
+
+
+@inline_kernel
 def softplus(value: float) -> float:
-    return max(value, 0.0) + math.log1p(math.exp(-abs(value)))
+    return max(value, 0.0) + log(1.0 + exp(-abs(value)))
 
 
 @lean_kernel
@@ -131,8 +147,8 @@ def log_prior(prior: LabelPrior, labels: np.ndarray) -> float:
     total = prior.size_terms[count_sharing(prior, labels)]
     if len(prior.size_terms) <= len(labels):
         for i in range(len(labels)):
-            if not prior.shares_rate[i]:
-                total -= softplus(-prior.log_odds[i] if labels[i] else prior.log_odds[i])
+            term = softplus(-prior.log_odds[i] if labels[i] else prior.log_odds[i])
+            total -= 0.0 if prior.shares_rate[i] else term
     return total
 
 
@@ -184,7 +200,7 @@ def log_evidence_by_rate(prior: LabelPrior, log_ratios: np.ndarray) -> np.ndarra
         # No factor is below 1e-9, so 32 of them cannot underflow.
         if j % 32 == 31 or j == len(log_ratios) - 1:
             for node in range(len(rates)):
-                parts[node] += math.log(products[node])
+                parts[node] += log(products[node])
                 products[node] = 1.0
     for node in range(len(rates)):
         parts[node] += common

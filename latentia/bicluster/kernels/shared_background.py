@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentia.core.compile import lean_kernel
+from latentia.core.compile import inline_kernel, lean_kernel
+
+MEMO_SLOTS = 4096  # wider than the range over which a bicluster's counts move in a sweep
 
 
 class SharedBackground(NamedTuple):
@@ -32,13 +34,31 @@ def coupling(shared: SharedBackground, inside: np.ndarray) -> float:
     return total - math.lgamma(left) + math.lgamma(whole)
 
 
-@lean_kernel
-def coupling_gain(shared: SharedBackground, inside: np.ndarray, part: np.ndarray, member: int) -> float:
-    """The coupling with a row's or column's counts `part`, minus that without. Takes `part` out of `inside`."""
-    add_counts(inside, part, 1 - member)
-    gain = coupling(shared, inside)
-    add_counts(inside, part, np.int64(-1))
-    return gain - coupling(shared, inside)
+def empty_memo(counts: int) -> np.ndarray:
+    """Room for the arguments and the values of recent log gammas: a line for each level, and one for their sum."""
+    return np.zeros((counts, MEMO_SLOTS, 2))
+
+
+@inline_kernel
+def _log_gamma(memo: np.ndarray, line: int, whole: float, taken: int) -> float:
+    """Of `whole` less `taken`. A sweep asks for the same few values thousands of times."""
+    slot, argument = np.uint64(taken & (MEMO_SLOTS - 1)), whole - taken
+    if memo[line, slot, 0] != argument:
+        memo[line, slot, 0], memo[line, slot, 1] = argument, math.lgamma(argument)
+    return memo[line, slot, 1]
+
+
+@inline_kernel
+def coupling_with(
+    shared: SharedBackground, inside: np.ndarray, part: np.ndarray, times: int, memo: np.ndarray
+) -> float:
+    """The coupling, less a constant, were a row's or a column's counts `part` added to `inside` so many times."""
+    total, whole, taken, levels = 0.0, 0.0, np.int64(0), len(shared.counts)
+    for level in range(levels):
+        count, own = shared.counts[level], np.int64(inside[level] + times * part[level])
+        total += _log_gamma(memo, np.uint64(level), count, own) + own * shared.log_shares[level]
+        whole, taken = whole + count, taken + own
+    return total - _log_gamma(memo, np.uint64(levels), whole, taken)
 
 
 @lean_kernel
@@ -51,4 +71,5 @@ def add_counts(inside: np.ndarray, part: np.ndarray, times: int) -> None:
 def count_inside(sums: np.ndarray, columns: np.ndarray, inside: np.ndarray) -> None:
     inside[:] = 0
     for j in range(len(columns)):
-        add_counts(inside, sums[j], np.int64(columns[j]))
+        if columns[j]:
+            add_counts(inside, sums[j], np.int64(1))

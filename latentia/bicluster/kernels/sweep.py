@@ -16,9 +16,11 @@ from latentia.bicluster.kernels.cells import (
 from latentia.bicluster.kernels.draws import Draws, record
 from latentia.bicluster.kernels.label_prior import (
     LabelPrior,
+    chance_of_one,
     count_ones,
     count_sharing,
     log_prior,
+    odds_against,
     prior_log_odds,
     sigmoid,
 )
@@ -27,7 +29,8 @@ from latentia.bicluster.kernels.shared_background import (
     add_counts,
     count_inside,
     coupling,
-    coupling_gain,
+    coupling_with,
+    empty_memo,
 )
 from latentia.core.compile import lean_kernel
 from latentia.core.random import log_gamma_draw, new_stream, uniform
@@ -51,6 +54,7 @@ class State(NamedTuple):
     gains: np.ndarray
     inside: np.ndarray
     part: np.ndarray
+    memo: np.ndarray
 
 
 def empty_state(cells: Cells, rng: np.random.Generator) -> State:
@@ -69,6 +73,7 @@ def empty_state(cells: Cells, rng: np.random.Generator) -> State:
         gains=np.zeros((2, m, n_sums)),
         inside=np.zeros(n_sums, dtype=np.int64),
         part=np.zeros(n_sums, dtype=np.int64),
+        memo=empty_memo(n_sums),
     )
 
 
@@ -148,7 +153,8 @@ def redraw_columns(
     probability: np.ndarray,
 ) -> None:
     for j in range(len(columns)):
-        probability[j] = sigmoid(log_ratios[j] + log_odds[j])
+        probability[j] = 1.0 / (1.0 + odds_against(log_ratios[j] + log_odds[j]))
+    for j in range(len(columns)):
         columns[j] = uniform(stream) < probability[j]
 
 
@@ -161,6 +167,7 @@ def _draw_rows(
     gains, inside, part, chances = state.gains, state.inside, state.part, state.column_probability
     if shared is not None:
         count_inside(sums, state.columns, inside)
+        present = coupling_with(shared, inside, inside, np.int64(0), state.memo)
     others, stale = count_sharing(prior, rows), True
     for i in range(len(rows)):
         member = np.int64(rows[i])
@@ -178,16 +185,18 @@ def _draw_rows(
             part[:] = 0
             for j in selected:
                 part[cells.values[i, j]] += 1
-            log_odds += coupling_gain(shared, inside, part, member)
+            flipped = coupling_with(shared, inside, part, 1 - 2 * member, state.memo)
+            log_odds += (1 - 2 * member) * (flipped - present)
         probability[i] = sigmoid(log_odds)
         label = np.int64(uniform(stream) < probability[i])
-        if shared is not None:
-            add_counts(inside, part, label)
         others += label * prior.shares_rate[i]
         stale = label != member
         if stale:
             tally(cells, sums, i, label - member)
             rows[i] = label
+            if shared is not None:
+                add_counts(inside, part, label - member)
+                present = flipped
 
 
 @lean_kernel
@@ -195,19 +204,26 @@ def _draw_columns(shared: SharedBackground | None, prior: LabelPrior, state: Sta
     columns, stream, probability, inside = state.columns, state.stream, state.column_probability, state.inside
     if shared is not None:
         count_inside(state.sums, columns, inside)
+        present = coupling_with(shared, inside, inside, np.int64(0), state.memo)
+    else:
+        for j in range(len(columns)):
+            probability[j] = odds_against(state.log_ratios[j] + prior.log_odds[j])
     others = count_sharing(prior, columns)
     for j in range(len(columns)):
         member = np.int64(columns[j])
         others -= member * prior.shares_rate[j]
-        log_odds = prior_log_odds(prior, j, others) + state.log_ratios[j]
         if shared is not None:
-            log_odds += coupling_gain(shared, inside, state.sums[j], member)
-        probability[j] = sigmoid(log_odds)
-        columns[j] = 0
-        if uniform(stream) < probability[j]:
-            columns[j], others = 1, others + prior.shares_rate[j]
+            flipped = coupling_with(shared, inside, state.sums[j], 1 - 2 * member, state.memo)
+            gain = (1 - 2 * member) * (flipped - present)
+            probability[j] = odds_against(state.log_ratios[j] + prior.log_odds[j] + gain)
+        probability[j] = chance_of_one(prior, j, others, probability[j])
+        label = np.int64(uniform(stream) < probability[j])
+        if label != member:
+            columns[j] = label
             if shared is not None:
-                add_counts(inside, state.sums[j], np.int64(1))
+                add_counts(inside, state.sums[j], label - member)
+                present = flipped
+        others += columns[j] * prior.shares_rate[j]
 
 
 @lean_kernel

@@ -71,10 +71,17 @@ class LevelCells(NamedTuple):
         return gains[member, column, self.values[row, column]]
 
     def add_outsider_gains(self, gains: np.ndarray, column: int, out: np.ndarray) -> None:
-        for level in range(gains.shape[2] - 1):
-            gain, code = np.float32(gains[0, column, level]), np.uint8(level)
+        """Three levels to a pass, as there are usually three. Any beyond the last take a missing cell's 0."""
+        last, zero = gains.shape[2] - 1, np.float32(0.0)
+        for level in range(0, last, 3):
+            first = np.float32(gains[0, column, level])
+            second = np.float32(gains[0, column, min(level + 1, last)])
+            third = np.float32(gains[0, column, min(level + 2, last)])
             for row in range(len(out)):
-                out[row] += gain if self.by_column[column, row] == code else np.float32(0.0)
+                step = np.uint8(self.by_column[column, row] - np.uint8(level))
+                gain = first if step == 0 else zero
+                gain = second if step == 1 else gain
+                out[row] += third if step == 2 else gain
 
 
 def level_totals(codes: np.ndarray, levels: int) -> np.ndarray:
@@ -111,7 +118,7 @@ def tabulate(table_of: Callable[..., np.ndarray], *arguments: np.ndarray) -> Tab
     keys = np.ascontiguousarray(np.column_stack(arguments), dtype=float)
     lines = keys.view(f"V{keys.strides[0]}").ravel()
     _, firsts, kinds = np.unique(lines, return_index=True, return_inverse=True)
-    tables = [table_of(*(argument[first] for argument in arguments)) for first in firsts]
+    tables = list(map(table_of, *(argument[firsts] for argument in arguments)))
     # One spare entry at each end lets the kernels look a step past any table without a check.
     starts = np.cumsum([1, *map(len, tables)], dtype=np.uint64)
     return np.concatenate([[0.0], *tables, [0.0]]), starts[kinds]

@@ -1,8 +1,7 @@
 """One bicluster in a table of codes, given each column's level totals."""
 
-import math
 from collections.abc import Mapping
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from latentia.bicluster.likelihoods.levels import (
 from latentia.core.cancellation import check_interrupt
 from latentia.core.compile import kernel
 from latentia.core.random import new_stream
+from latentia.core.vector_math import log
 
 DIRECT_ROWS = 6000  # past this, FFTs are quicker than summing every product
 LEAST_MASS = 1e-100  # so that no product of two loses digits
@@ -96,7 +96,7 @@ def _log_shufflings(totals: Any, gammaln: Any = gammaln) -> Any:
 def _log_mean_over_subsets(totals: np.ndarray, pattern: np.ndarray, background: np.ndarray) -> np.ndarray:
     """log Z(v) of one column for every v, up to a factor in v: a convolution of beta-binomials."""
     check_interrupt()
-    terms = np.empty(totals.sum() + 1)
+    terms = np.empty(sum(totals.tolist()) + 1)
     if len(terms) <= DIRECT_ROWS and _convolve_directly(totals, pattern, background, terms):
         return terms
     levels = zip(totals, pattern, background, strict=True)
@@ -125,15 +125,19 @@ def _convolve_directly(
                 total += earlier[k] * own[k]
             sums[size] = total
         length += n
-    log_ways = 0.0
     for size in range(length):
         if not 1e-300 < sums[size] < 1e300:
             return False
-        out[size] = math.log(sums[size]) - log_ways
-        log_ways += math.log(max(length - 1 - size, 1) / (size + 1))
+    for size in range(length):
+        out[size], masses[size] = log(sums[size]), log(max(length - 1.0 - size, 1.0) / (size + 1.0))
+    log_ways = 0.0
+    for size in range(length):
+        out[size] -= log_ways
+        log_ways += masses[size]
     return True
 
 
+@lru_cache(maxsize=8)  # the columns' total recurs, between the counts of their levels
 def _log_binomials(total: int) -> np.ndarray:
     factorials = gammaln(np.arange(1, total + 2))
     return factorials[-1] - factorials - factorials[::-1]

@@ -174,6 +174,12 @@ def test_every_seed_reaches_the_maxima_of_scikit_learn(shared_data, name):
         assert "degenerate class" not in fit.diagnose().problems
 
 
+def test_seeds_agree_where_few_starts_find_a_small_outlying_class(shared_data):
+    table = measurements(shared_data, "diabetes")[0]
+    fits = [lt.fit_latent_class(table, 3, covariance="tied", random_seed=seed) for seed in range(10)]
+    assert np.ptp([fit.log_likelihood for fit in fits]) < 0.01
+
+
 def test_the_default_finds_the_penguins_species(shared_data):
     table, whole = measurements(shared_data, "penguins")
     fit = lt.fit_latent_class(table, 3, **QUIET)

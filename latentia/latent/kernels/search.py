@@ -19,11 +19,13 @@ def fit_table(
     layout: np.ndarray,
     table: np.ndarray,
     iterations: int,
+    target: float,
 ) -> float:
     """Raise sum_r weights[r] log sum_sl belief[s, r] P(l | s) likelihood[l, r] by EM, and return it.
 
     `table` holds log P(l | s), flat, and is improved in place. `layout` describes it as in `Program.tables`.
-    Level l has a likelihood only in the rows from ``spans[l, 0]`` to ``spans[l, 1]``.
+    Level l has a likelihood only in the rows from ``spans[l, 0]`` to ``spans[l, 1]``. EM stops early if four more
+    gains like the last would not reach `target`.
     """
     configurations, n = belief.shape
     levels = len(likelihood)
@@ -39,7 +41,11 @@ def fit_table(
         for row in range(n):
             value += weights[row] * log(ratio[row])
             ratio[row] = weights[row] / ratio[row]
-        if iteration == iterations or value - before < TABLE_TOLERANCE:
+        if (
+            iteration == iterations
+            or value - before < TABLE_TOLERANCE
+            or value + 4 * (value - before) < target
+        ):
             return value
         before = value
         for entry in range(configurations * levels):

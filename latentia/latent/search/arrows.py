@@ -25,6 +25,7 @@ from latentia.latent.search.messages import Messages
 from latentia.latent.search.model import Node, UnrootedModel
 
 TARGETS = 4  # New parents that pass each screen and get a refit. More miss fewer gains, at more cost.
+NEAR_REWIRING = 12  # In parameters: a change of arrows that loses less than their penalty gets a refit.
 TABLE_ITERATIONS = 8  # Of EM on one table. More come closer to a rewiring's true gain, at more cost.
 # What loops may add to the entries of a pass. More allows more shared items, and slows every later fit.
 SPARE_ENTRIES, ENTRIES_PER_TREE_ENTRY = 2000, 30
@@ -99,7 +100,7 @@ class Rewirer:
 
     def __init__(self, messages: Messages, max_parents: int) -> None:
         self.messages, self.model, self.max_parents = messages, messages.model, max_parents
-        self.sample = messages.fitter.sample
+        self.sample, self.bar = messages.fitter.sample, -NEAR_REWIRING * messages.fitter.penalty
         self.dependents: dict[tuple[int, ...], list[Node]] = {}
         for item, parents in self.model.parents.items():
             self.dependents.setdefault(parents, []).append(Node(True, item))
@@ -138,7 +139,7 @@ class Rewirer:
             options, seen_by_level = [], None if is_measured else self._by_level(node, seen)
             for new, belief in self._candidates(parents, node, cavity, with_targets):
                 joint, score = (
-                    self._refit(node, belief, seen_by_level)
+                    self._refit(node, belief, seen_by_level, present + self.bar)
                     if seen_by_level
                     else self._refit_measured(node, belief)
                 )
@@ -216,17 +217,22 @@ class Rewirer:
             order, seen.take(order, axis=1), np.column_stack([ends[:-1], ends[1:]]), weights[order]
         )
 
-    def _refit(self, node: Node, belief: np.ndarray, rows: SortedRows) -> tuple[np.ndarray, float]:
+    def _refit(
+        self, node: Node, belief: np.ndarray, rows: SortedRows, target: float
+    ) -> tuple[np.ndarray, float]:
         """The node's best joint table with parents of which this is the `belief`, and its score."""
         shape, weights, seen = belief.shape[:-1], self.sample.frequencies, rows.likelihood
         belief = np.ascontiguousarray(belief.reshape(-1, len(weights)))
         layout = records(TableRecord, [table_record(0, len(belief), len(seen), self._family(node))])
         table = np.full(len(belief) * len(seen), -np.log(len(seen)))
         in_order = belief if rows.order is None else belief.take(rows.order, axis=1)
-        value = fit_table(in_order, seen, rows.spans, rows.weights, layout, table, TABLE_ITERATIONS)
+        cost = self._cost(node, len(belief), len(seen))
+        value = fit_table(
+            in_order, seen, rows.spans, rows.weights, layout, table, TABLE_ITERATIONS, target + cost
+        )
         sizes = (belief @ weights)[:, None] / weights.sum() + 1e-12
         joint = (np.exp(table).reshape(len(belief), -1) * sizes).reshape(*shape, -1)
-        return joint, value - self._cost(node, len(belief), len(seen))
+        return joint, value - cost
 
     def _refit_measured(self, node: Node, belief: np.ndarray) -> tuple[np.ndarray, float]:
         """As `_refit`, by an EM that matches each configuration's mean and variance."""

@@ -14,7 +14,7 @@ from latentia.latent.search.moves import Rng
 from latentia.latent.search.proposals import Replacement
 
 CONFIRMATIONS = 10  # Fits of the whole model for one round of moves. More rescue more moves, at more cost.
-NEAR_REWIRING = 12  # In parameters: a change of arrows that loses less than their penalty gets a refit.
+REWIRINGS_REFITTED = 4  # The nearest misses of a round. More find more gains, at a local fit each.
 # The latents fused in a rebuild, and the states added to hold them. More leave deeper optima, at more cost.
 MOST_FUSED, SPARE_STATES = 3, 2
 
@@ -78,12 +78,15 @@ class Climber:
         messages, before = Messages(self.fitter, self.model), self.model
         rewirer = Rewirer(messages, self.max_parents)
         groups = [parents for parents in rewirer.dependents if self.unwired.intersection(parents)]
-        self.unwired, bar = set(), -NEAR_REWIRING * self.fitter.penalty
+        places = {parents: (self.max_parents, self._place(messages, parents)) for parents in groups}
+        groups, self.unwired = [parents for parents in groups if places[parents] not in self.exhausted], set()
         found = [change for changes in thread_map(rewirer.propose, groups) for change in changes]
-        found = [change for change in found if change.gain > bar and change.is_affordable(before)]
+        found = [change for change in found if change.gain > rewirer.bar and change.is_affordable(before)]
         found.sort(key=lambda change: -change.gain)
         if not self._confirm([[change for change in found if change.gain > self.fitter.least_gain]]):
-            self._replace(thread_map(partial(proposals.refit_rewiring, messages), found))
+            self._replace(thread_map(partial(proposals.refit_rewiring, messages), found[:REWIRINGS_REFITTED]))
+        promising = set() if self.model is before else {change.old for change in found}
+        self.exhausted.update(places[parents] for parents in groups if parents not in promising)
 
     def _reshape(self) -> None:
         """One round of the moves that change latents."""

@@ -22,6 +22,7 @@ from latentia.latent.search.model import Node, UnrootedModel, conditional
 
 # Starts of EM for one move. More escape more local optima, at more cost.
 SPLITS, MERGES, FRESH_STARTS = 6, 3, 6
+TRIAL_SPLITS, TRIAL_MERGES = 3, 1  # within another move, whose latents get the full numbers once it is made
 MOST_STATES = 64  # A pass costs the square of the states of adjacent latents.
 MOST_COMPARED = 120  # More neighbours show more dependent pairs, at a cost that grows with their square.
 
@@ -36,7 +37,7 @@ def state_limit(model: UnrootedModel, latent: int) -> int:
 
 
 def add_state(
-    fitter: Fitter, model: UnrootedModel, latent: int, rng: Rng, target: float
+    fitter: Fitter, model: UnrootedModel, latent: int, rng: Rng, target: float, splits: int = SPLITS
 ) -> UnrootedModel | None:
     """Split one state in two. Large states are tried more often."""
     states = model.states(latent)
@@ -44,7 +45,7 @@ def add_state(
         return None
     starts = []
     chances = conditional(np.sqrt(model.sizes[latent]))
-    for state in np.resize(rng.choice(states, states, replace=False, p=chances), SPLITS):
+    for state in np.resize(rng.choice(states, states, replace=False, p=chances), splits):
         matrix = np.eye(states, states + 1)
         matrix[state, state] = matrix[state, states] = 0.5
         starts.append(model.with_states(latent, matrix))
@@ -52,13 +53,17 @@ def add_state(
 
 
 def remove_state(
-    fitter: Fitter, model: UnrootedModel, latent: int, rng: Rng, target: float
+    fitter: Fitter, model: UnrootedModel, latent: int, target: float, merges: int = MERGES
 ) -> UnrootedModel | None:
     """Join two states."""
-    return fitter.fit(cheapest_merges(model, latent), target=target) if model.states(latent) > 1 else None
+    return (
+        fitter.fit(cheapest_merges(model, latent, merges), target=target)
+        if model.states(latent) > 1
+        else None
+    )
 
 
-def cheapest_merges(model: UnrootedModel, latent: int) -> list[UnrootedModel]:
+def cheapest_merges(model: UnrootedModel, latent: int, merges: int = 1) -> list[UnrootedModel]:
     """The models with two states joined in which the latent loses least information on its neighbours."""
     joints = list(model.joints(latent))
     cells, sizes = np.hstack(joints), np.column_stack([joint.sum(axis=1) for joint in joints])
@@ -66,7 +71,7 @@ def cheapest_merges(model: UnrootedModel, latent: int) -> list[UnrootedModel]:
     apart = entr(cells).sum(axis=1) - entr(sizes).sum(axis=1)
     together = entr(cells[first] + cells[second]).sum(axis=1) - entr(sizes[first] + sizes[second]).sum(axis=1)
     merged = []
-    for pair in np.argsort(together - apart[first] - apart[second], kind="stable")[:MERGES]:
+    for pair in np.argsort(together - apart[first] - apart[second], kind="stable")[:merges]:
         matrix = np.eye(len(cells))
         matrix[second[pair], first[pair]] = 1
         merged.append(model.with_states(latent, np.delete(matrix, second[pair], axis=1)))
@@ -135,7 +140,7 @@ def introduce_latent(
     if split.states(new) == 1:
         return restart(fitter, split, new, 2, rng, -np.inf), new
     fresh = split.with_blank_states(new, split.states(new))
-    return fitter.fit([split, split, fresh, fresh, fresh], Perturbation([new], 0.8, rng)), new
+    return fitter.fit([split, fresh, fresh], Perturbation([new], 0.8, rng)), new
 
 
 def adjust_states(
@@ -153,12 +158,14 @@ def adjust_states(
     """
     for latent in latents:
         start = model
-        while (moved := remove_state(fitter, model, latent, rng, model.score)) and moved.score > model.score:
+        while (
+            moved := remove_state(fitter, model, latent, model.score, TRIAL_MERGES)
+        ) and moved.score > model.score:
             model = moved
         may_grow &= model is start and latent == latents[0]
         while (
             may_grow
-            and (moved := add_state(fitter, model, latent, rng, model.score))
+            and (moved := add_state(fitter, model, latent, rng, model.score, TRIAL_SPLITS))
             and moved.score > model.score
         ):
             model, may_grow = moved, moved.score + 2 * (moved.score - model.score) > target

@@ -66,16 +66,18 @@ def _options(
         merged, kept = moves.delete_latent(fitter, base, latent, latents[1], bar)
         yield "delete latent", moves.adjust_states(fitter, merged, [kept], rng, bar)
         return
-    yield "remove state", moves.remove_state(fitter, base, latent, rng, bar)
+    yield "remove state", moves.remove_state(fitter, base, latent, bar)
     yield "add state", moves.add_state(fitter, base, latent, rng, bar)
     if base.states(latent) > 1:
         yield "restart", moves.restart(fitter, base, latent, base.states(latent), rng, base.score)
     for group in islice(moves.dependent_groups(messages, latent, rng), GROUPS_TRIED):
         split, new = moves.introduce_latent(fitter, base, latent, group, rng)
-        yield (
-            "introduce latent",
-            moves.adjust_states(fitter, split, [new, latent], rng, bar, may_grow=split.score > bar),
-        )
+        split = moves.adjust_states(fitter, split, [new, latent], rng, bar, may_grow=split.score > bar)
+        yield "introduce latent", split
+        if (
+            split.score > base.score + NEAR_MISS * fitter.penalty
+        ):  # The other groups get their turn next round.
+            break
 
 
 def dissolution(messages: Messages, latent: int) -> Replacement | None:

@@ -15,6 +15,7 @@ from latentia.latent.search import start as starts
 from latentia.latent.search.climb import Climber
 from latentia.latent.search.correlations import Correlated, CorrelationSearch
 from latentia.latent.search.fitter import BoundModel, Fitter
+from latentia.latent.search.messages import FEW_LATENTS
 from latentia.latent.search.model import UnrootedModel
 from latentia.latent.structure import Structure
 
@@ -23,6 +24,9 @@ from latentia.latent.structure import Structure
 MOST_EFFORT, WORK_FOR_EFFORT, OVERHEAD_ROWS = 4, 350_000, 1500
 ROWS_PER_CORE = 500  # With fewer, more threads only queue for the interpreter.
 ISLAND_SIZES = (5, 3, 8, 4, 6)  # Most items in a group, start by start. No one size suits every table.
+# A start is dropped if it trails the best by so many times the gain of that one's climb, and by this share of what
+# that one explains. Larger values rescue more starts, whose climbs are the longest.
+HOPELESS_CLIMBS, HOPELESS_SHARE = 2, 0.1
 FINAL_PASSES = 3000  # More let a slow final EM converge, and keep the user waiting.
 
 
@@ -83,7 +87,7 @@ class StructureSearch:
         self.items = list(range(len(fitter.sample.leaves)))
         untimed = Fitter(fitter.sample)
         self.best = untimed.fit([starts.independent(fitter, self.items)])
-        self.path = [SearchStep.to(self.best, "no latent")]
+        self.path, self.independent_score = [SearchStep.to(self.best, "no latent")], self.best.score
         self.correlated: Correlated | None = None  # takes the place of `best`, if there is one
 
     def run(self) -> None:
@@ -93,10 +97,13 @@ class StructureSearch:
         effort = self.options.effort or min(max(affordable, 1), MOST_EFFORT)
         with suppress(TimeoutError), using_cores(min(available_cores(), 2 + n_rows // ROWS_PER_CORE)):
             begun = self._starts(effort)
-            climbers = [self._climber(name, model) for name, model in begun]
-            for number, climber in enumerate(climbers):
-                self.stage = f"Trees, start {number + 1} of {len(climbers)}"
-                climber.climb()
+            climbers: list[Climber] = []
+            for name, model in begun:
+                if climbers and self._is_hopeless(model, begun[0][1], climbers[0].model):
+                    break
+                self.stage = f"Trees, start {len(climbers) + 1} of {len(begun)}"
+                climbers.append(self._climber(name, model))
+                climbers[-1].climb()
             leader = max(climbers, key=lambda climber: climber.model.score)
             self.stage = "Trees, rebuilding"
             for _ in range(effort - 1 if leader.model.is_tree else 0):
@@ -106,15 +113,28 @@ class StructureSearch:
                 if agreeing > 1 and leader.model.score < before + self.fitter.penalty:
                     break
             if self.options.max_parents > 1:
-                self.stage = "Shared items"
-                leader.share_items(self.options.max_parents)
-                # The tree may mimic shared items by extra states, in ways that no single move undoes.
-                for name, model in begun[: effort - 1]:
-                    self._climber(name, model, shared=True).climb()
+                self._share_items(leader, begun[: min(effort - 1, len(climbers))])
             self._final_em()
             if self.fitter.measured and self.options.covariance != "diagonal":
                 self._correlate()
             self.finished = True
+
+    def _is_hopeless(self, start: UnrootedModel, best_start: UnrootedModel, summit: UnrootedModel) -> bool:
+        climbed, explained = summit.score - best_start.score, best_start.score - self.independent_score
+        return best_start.score - start.score > max(HOPELESS_CLIMBS * climbed, HOPELESS_SHARE * explained)
+
+    def _share_items(self, leader: Climber, begun: list[tuple[str, UnrootedModel]]) -> None:
+        """Go on from the best tree, and then climb afresh: it may mimic shared items in ways that no move undoes.
+
+        Among many latents a fresh climb is dear, so the next is made only while sharing items has just gained.
+        """
+        self.stage, before = "Shared items", self.best.score
+        leader.share_items(self.options.max_parents)
+        for name, model in begun:
+            if len(leader.model.sizes) > FEW_LATENTS and self.best.score < before + self.fitter.penalty:
+                break
+            before = self.best.score
+            self._climber(name, model, shared=True).climb()
 
     def _starts(self, effort: int) -> list[tuple[str, UnrootedModel]]:
         """The `effort` best of those that are tried."""

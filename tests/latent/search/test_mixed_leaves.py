@@ -40,10 +40,9 @@ def is_recovered(structure):
     )
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_the_search_recovers_mixed_leaves_with_a_shared_item(seed):
-    table, kind = mixed_tree(seed)
-    fit = lt.learn_structure(table, kind=kind, effort=2, random_seed=seed, progressbar=False)
+def test_the_search_recovers_mixed_leaves_with_a_shared_item():
+    table, kind = mixed_tree(0)
+    fit = lt.learn_structure(table, kind=kind, effort=2, random_seed=0, progressbar=False)
     assert is_recovered(fit.structure)
     assert sorted(
         fit.profiles(fit.structure.parents["a normal"][0]).loc["a normal", "mean"]

@@ -31,7 +31,7 @@ class CrossValidation(Result):
     Attributes
     ----------
     rows : DataFrame
-        For each row with an answer, its `fold` and, from the fit that did not see it, its `log_prob` (latent
+        For each respondent, its `fold` and, from the fit that did not see it, its `log_prob` (latent
         models) or its best fingerprint `score` (biclusters). With labels, also `label` and `predicted`. For a
         survey, also its `weight`, scaled to a mean of 1, by which every figure weighs it.
     columns : Series
@@ -153,8 +153,10 @@ def cross_validate(
         bound.options["covariates"] = by_row(bound.options["covariates"], rows, "covariates")
     if labels is not None:
         labels = labels_by_row(labels, rows, lacks_labels(table))
-    if blank := int((~bound.answered).sum()):
-        kept = np.flatnonzero(bound.answered)
+    counted = bound.answered if survey is None else survey.counted
+    blank, unweighted = int((~bound.answered).sum()), int((bound.answered & ~counted).sum())
+    if not counted.all():
+        kept = np.flatnonzero(counted)
         bound = replace(bound, table=bound.table.take(kept), answered=bound.answered[kept])
         rows, labels = bound.table.rows, None if labels is None else labels.iloc[kept]
     if labels is not None and labels.nunique() < 2:
@@ -189,14 +191,16 @@ def cross_validate(
         )
     if blank:
         notes.append(f"Rows with no answer are left out: {blank:,}.")
+    if unweighted:
+        notes.append(f"Rows with a weight of 0 are left out: {unweighted:,}.")
     if sum(unseen):
         notes.append(f"Cells of a level that their training rows lack count as missing: {sum(unseen):,}.")
     used = used[used > 0].sort_values(ascending=False, kind="stable").rename("folds")
     if survey is None:
         return CrossValidation(scores, used, tuple(notes))
-    scores["weight"] = survey.weights[survey.answered]
+    scores["weight"] = survey.weights[survey.counted]
     deviations = np.zeros((len(survey.weights), 1))
-    deviations[survey.answered, 0] = scores["log_prob"] - np.average(
+    deviations[survey.counted, 0] = scores["log_prob"] - np.average(
         scores["log_prob"], weights=scores["weight"]
     )
     error = SurveyDesign(survey.weights, survey.units).covariance(deviations).item() ** 0.5
@@ -207,9 +211,12 @@ def cross_validate(
 class _Survey(NamedTuple):
     """Over all the rows, with or without an answer."""
 
-    answered: np.ndarray
     weights: np.ndarray
     units: Units | None
+
+    @property
+    def counted(self) -> np.ndarray:
+        return self.weights > 0
 
 
 def _survey(bound: Analysis) -> _Survey | None:
@@ -221,17 +228,18 @@ def _survey(bound: Analysis) -> _Survey | None:
         return None
     options |= given
     weights = check_weights(given.get("sampling_weights"), rows, "sampling_weights", answered)
-    units = check_units(given.get("strata"), given.get("clusters"), rows, answered)
+    weights = row_frequencies(answered, None, weights)
+    units = check_units(given.get("strata"), given.get("clusters"), rows, weights > 0)
     if units and units.clusters is not None:  # a fold may leave every stratum with one cluster
         options |= {"strata": None, "clusters": pd.Series(units.clusters, rows)}
-    return _Survey(answered, row_frequencies(answered, None, weights), units)
+    return _Survey(weights, units)
 
 
 def _sampling_units(survey: _Survey | None, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each row with an answer, its stratum, and its cluster or else its own number."""
+    """For each row that counts, its stratum, and its cluster or else its own number."""
     if survey is None or survey.units is None:
         return np.zeros(n_rows, int), np.arange(n_rows)
-    strata, clusters = survey.units.as_columns()[survey.answered].T
+    strata, clusters = survey.units.as_columns()[survey.counted].T
     return strata, np.arange(n_rows) if survey.units.clusters is None else pd.factorize(clusters)[0]
 
 

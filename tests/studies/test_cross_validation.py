@@ -72,3 +72,14 @@ def test_bad_arguments_are_named():
         lt.cross_validate(PLANTED.table, CLASSES)
     with pytest.raises(ValueError, match="59 labels for 60 rows"):
         lt.cross_validate(PLANTED.table, lt.fit_latent_class, CLASSES.to_numpy()[1:])
+
+
+def test_the_folds_of_a_subpopulation_hold_its_own_clusters():
+    rng, cluster = np.random.default_rng(0), np.arange(600) // 20
+    answers, inside = rng.random((600, 4)) < 0.5, cluster < 3
+    design = {"sampling_weights": 1.0 * inside, "clusters": np.where(cluster < 29, cluster, np.nan)}
+    study = lt.cross_validate(answers, lt.fit_latent_class, folds=3, classes=1, random_seed=1, **design)
+    assert study.folds["rows"].tolist() == [20, 20, 20] and study.folds["log_prob"].notna().all()
+    assert "Rows with a weight of 0 are left out: 540." in study.notes
+    with pytest.raises(ValueError, match="there are only 3"):
+        lt.cross_validate(answers, lt.fit_latent_class, folds=4, classes=1, **design)

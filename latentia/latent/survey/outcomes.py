@@ -1,8 +1,9 @@
 """An outcome's mean or shares in classes that are held fixed, by the BCH method.
 
-If the outcome says nothing of the answers once the class is known, its mean given the answers is the sum of the
-classes' means times their posterior probabilities. So the means are the coefficients of a regression on those
-probabilities, whatever the outcome's distribution. That equals BCH with proportional assignment.
+Each row gets a weight for each class, whose expectation is zero in every other class. If the outcome, and whether
+it is missing, say nothing of the answers once the class is known, the weighted means are the classes' means, whatever
+the outcome's distribution. The weights are the posterior probabilities times the inverse of their second moments,
+which is BCH with proportional assignment. Groups whose items differ each get weights of their own.
 
 References
 ----------
@@ -15,12 +16,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.linalg import helmert
+from scipy.special import softmax
 
 from latentia.core.wording import some
 from latentia.data.respondents import categories_of
 from latentia.latent.estimate import LatentEstimate
 from latentia.latent.network import Network
-from latentia.latent.survey.auxiliary import counts, posteriors
+from latentia.latent.survey.auxiliary import counts, posteriors_of
 from latentia.latent.survey.design import JEFFREYS
 from latentia.latent.survey.sandwich import Sandwich
 
@@ -33,35 +35,56 @@ def outcome(
     """One column's part of `LatentFit.outcomes`."""
     states, design = fit.class_sizes(latent).index, sandwich.design
     known = column.notna().to_numpy() & (fit.frequencies > 0)
-    values, categories = _as_numbers(column[known].infer_objects())
-    weights, patterns = fit.frequencies[known], sandwich.likelihood.pattern_of_row[known]
+    numbers, categories = _as_numbers(column[known].infer_objects())
+    values = np.zeros((len(known), numbers.shape[1]))
+    values[known] = numbers
+    weights, posteriors = fit.frequencies, posteriors_of(fit, latent, known)
+    groups = [rows for rows in _measured_alike(fit) if known[rows].any()]
+    patterns = [sandwich.likelihood.pattern_of_row[rows] for rows in groups]
+    summands = [weights[rows, None] * np.column_stack([known, values])[rows] for rows in groups]
 
-    def chances_at(network: Network) -> np.ndarray:
-        if (
-            fit.groups and fit.groups.free and fit.covariates
-        ):  # the answers show the group, so its sizes apply
-            return network.infer(fit.data.cells[known], fit.covariates.design[known], [latent]).latents[0].T
-        return posteriors(fit, network, latent)[patterns]
+    def chances_at(network: Network) -> list[np.ndarray]:
+        """For each group, rows x states."""
+        by_pattern = posteriors(network)
+        return [
+            _in_group(fit, network, by_pattern.take(own, axis=0), rows)
+            for rows, own in zip(groups, patterns, strict=True)
+        ]
 
-    def regression(chances: np.ndarray) -> np.ndarray:
-        weighted = chances.T * weights
-        return np.linalg.solve(weighted @ chances, weighted @ values).ravel()
+    def totals_of(chances: list[np.ndarray]) -> np.ndarray:
+        """For each state, the weight of its rows that have a value, and then their weighted values."""
+        parts = []
+        for rows, own, summand in zip(groups, chances, summands, strict=True):
+            moments = _moments(own, weights[rows])
+            parts.append(moments.sum(axis=1)[:, None] * np.linalg.solve(moments, own.T @ summand))
+        return np.sum(parts, axis=0)
 
     def means_at(parameters: np.ndarray) -> np.ndarray:
-        return regression(chances_at(sandwich.likelihood.network(parameters)))
+        totals = totals_of(chances_at(sandwich.likelihood.network(parameters)))
+        return (totals[:, 1:] / totals[:, :1]).ravel()
 
-    chances = chances_at(fit.network)
-    moments = (chances.T * weights) @ chances
-    if np.linalg.eigvalsh(moments)[0] < LEAST_RESPONDENTS * weights.mean():
+    chances, least = chances_at(fit.network), LEAST_RESPONDENTS * weights[known].mean()
+    moments = [_moments(own, weights[rows]) for rows, own in zip(groups, chances, strict=True)]
+    among_known = sum(_moments(own, summand[:, 0]) for own, summand in zip(chances, summands, strict=True))
+    if (
+        np.linalg.eigvalsh(np.array([*moments, among_known])).min() < least
+        or (masses := (totals := totals_of(chances))[:, 0]).min() < least
+    ):
         raise ValueError(
             f"The {known.sum():,} rows that have {column.name!r} cannot tell the classes apart: some class is "
             "absent from them, or is too like another."
         )
-    means, leverage = regression(chances), np.linalg.solve(moments, chances.T).T
-    residuals = values - chances @ means.reshape(len(states), -1)
-    influence = np.zeros((len(known), len(means)))
-    influence[known] = (leverage[:, :, None] * residuals[:, None]).reshape(len(values), -1)
-    covariance = sandwich.carried(sandwich.derivatives(means_at), influence)
+    means, influence = totals[:, 1:] / masses[:, None], np.zeros((len(known), len(states), values.shape[1]))
+    for rows, own, square in zip(groups, chances, moments, strict=True):
+        leverage = own @ np.linalg.inv(square)
+        for state, (mean, size) in enumerate(zip(means, square.sum(axis=1), strict=True)):
+            gaps = known[rows, None] * (values[rows] - mean)
+            slopes = (leverage.T * weights[rows]) @ gaps
+            influence[rows, state] = (
+                size * leverage[:, [state]] * (gaps - own @ slopes) + own[:, [state]] * slopes[state]
+            ) / masses[state]
+    means = means.ravel()
+    covariance = sandwich.carried(sandwich.derivatives(means_at), influence.reshape(len(known), -1))
     se = np.sqrt(covariance.diagonal())
 
     contrasts = np.kron(helmert(len(states)), np.eye(values.shape[1])[categories is not None :])
@@ -69,7 +92,7 @@ def outcome(
     if categories is None:
         low, high = design.interval(means, se, level)
     else:
-        sizes = (design.respondents[known] @ chances).repeat(len(categories))
+        sizes = (masses * design.respondents[known].sum() / masses.sum()).repeat(len(categories))
         shares = means.reshape(len(states), -1).clip(0)
         means = (shares / shares.sum(axis=1, keepdims=True)).ravel()
         low, high = design.share_interval(means, _effective_sizes(means, se, sizes), level)
@@ -81,9 +104,31 @@ def outcome(
         se=se,
         low=low,
         high=high,
-        p_equal=p_equal if np.ptp(values) else np.nan,
+        p_equal=p_equal if np.ptp(numbers) else np.nan,
         **counts(design.respondents, known),
     )
+
+
+def _measured_alike(fit: LatentEstimate) -> list[np.ndarray]:
+    """The respondents' rows, in sets within which a class gives its answers with the same probabilities."""
+    counted = fit.frequencies > 0
+    if not (fit.groups and fit.groups.free and fit.covariates):
+        return [np.flatnonzero(counted)]
+    group = fit.groups.of(fit.covariates.design)
+    return [np.flatnonzero(counted & (group == own)) for own in range(len(fit.groups.labels))]
+
+
+def _in_group(fit: LatentEstimate, network: Network, chances: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Posteriors under the overall class sizes, moved to the sizes of the group that these `rows` are."""
+    if not (fit.groups and fit.groups.free and fit.covariates):
+        return chances
+    sizes = fit.frequencies[rows] @ softmax(fit.covariates.design[rows] @ network.logit, axis=1)
+    joint = chances * sizes / network.tables[fit.structure.root]
+    return joint / joint.sum(axis=1, keepdims=True)
+
+
+def _moments(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return (values.T * weights) @ values
 
 
 def _as_numbers(column: pd.Series) -> tuple[np.ndarray, tuple[Any, ...] | None]:

@@ -19,7 +19,7 @@ from latentia.latent.estimate import LatentEstimate
 from latentia.latent.network import Network
 from latentia.latent.responses import whitening_of
 from latentia.latent.separation import FAINT_PRIORS, PRIOR_RESPONDENTS, MixtureLogit, separating
-from latentia.latent.survey.auxiliary import counts, posteriors
+from latentia.latent.survey.auxiliary import counts, posteriors_of
 from latentia.latent.survey.sandwich import Sandwich
 
 
@@ -43,9 +43,10 @@ def predictors(
     terms, weights = covariates.terms, fit.frequencies[known]
     whitening = whitening_of(covariates.design[known], weights, terms)
     white, patterns = covariates.design[known] @ whitening, sandwich.likelihood.pattern_of_row[known]
+    posteriors = posteriors_of(fit, latent, known)
 
     def evidence(network: Network) -> np.ndarray:
-        return (posteriors(fit, network, latent) / network.marginals[latent])[patterns]
+        return (posteriors(network) / network.marginals[latent])[patterns]
 
     logit, start = MixtureLogit(white, weights, evidence(fit.network)), np.zeros((len(terms), len(states)))
     start[0] = np.log(fit.network.marginals[latent])

@@ -45,9 +45,9 @@ def test_estimates_agree_with_stepmix(survey):
     np.testing.assert_allclose(
         fit.predictors(table["x"])["log_odds"], (logit[1:] - logit[0]).T.ravel(), atol=1e-3
     )
-    means = theirs("score", n_steps=3, structural="gaussian_unit", correction="BCH", assignment="soft")[
-        "means"
-    ]
+    table = table.assign(score=table["score"].mask(table["x"] > 0.5))
+    bch = {"n_steps": 3, "structural": "gaussian_unit_nan", "correction": "BCH", "assignment": "soft"}
+    means = theirs("score", **bch)["means"]
     np.testing.assert_allclose(fit.outcomes(table["score"])["estimate"], means.ravel(), atol=1e-3)
 
 
@@ -104,14 +104,48 @@ def test_certain_classes_give_the_plain_means_and_their_test():
     assert 1 < odds["low"] < odds["odds_ratio"] < odds["high"] < np.inf and odds["se"] > 1
 
 
-def test_free_items_give_an_outcome_its_means_in_groups_of_unlike_sizes():
-    rng = np.random.default_rng(0)
-    group = np.arange(20_000) % 2
+@pytest.fixture(scope="module")
+def blurred():
+    """Answers with an entropy of about 0.5, the true states, and groups in which those have unlike shares."""
+    rng, group = np.random.default_rng(0), np.arange(20_000) % 2
     state = rng.random(len(group)) < 0.1 + 0.5 * group
-    answers = rng.random((len(group), 5)) < np.where(state, 0.7, 0.2)[:, None]
+    return rng.random((len(group), 5)) < np.where(state, 0.7, 0.2)[:, None], state, group
+
+
+def assert_near(lines, truth, column="estimate", most_se=0.03):
+    assert (np.abs(lines[column] - truth) < 3 * lines["se"]).all() and lines["se"].max() < most_se
+
+
+@pytest.mark.parametrize("group_effect", [0, 2])
+def test_free_items_give_an_outcome_its_means_in_groups_of_unlike_sizes(blurred, group_effect):
+    answers, state, group = blurred
     fit = lt.fit_latent_class(answers, 2, groups=group, invariant=[0, 1, 2, 3], **SEEDED)
-    lines = fit.outcomes(1.0 * state)
-    assert (np.abs(lines["estimate"] - [0, 1]) < 3 * lines["se"]).all() and lines["se"].max() < 0.02
+    values = pd.Series(1.0 * state + group_effect * group)
+    assert_near(fit.outcomes(values), values.groupby(state).mean().to_numpy())
+    assert_near(fit.outcomes(values.where(group == 1)), np.array([0, 1]) + group_effect, most_se=0.05)
+
+
+def test_one_class_may_lack_an_outcome_more_often(blurred):
+    answers, state, _ = blurred
+    stays = np.random.default_rng(1).random(len(state)) < np.where(state, 0.3, 0.9)
+    lines = lt.fit_latent_class(answers, 2, **SEEDED).outcomes(np.where(stays, state, np.nan))
+    assert_near(lines, [0, 1], most_se=0.05)
+
+
+def test_an_item_may_decide_who_is_asked(blurred):
+    answers, state, group = blurred
+    fit, asked = lt.fit_latent_class(answers, 2, **SEEDED), answers[:, 0]
+    assert_near(fit.outcomes(np.where(asked, state, np.nan)), [0, 1], most_se=0.05)
+    odds = fit.predictors(np.where(asked, group, np.nan))
+    assert_near(odds.iloc[1:], np.log(0.6 / 0.4 * 0.9 / 0.1), "log_odds", most_se=0.2)
+
+
+def test_rows_that_were_numbered_anew_are_not_matched_to_the_whole_table(survey):
+    whole = survey.reset_index(drop=True)
+    fit = fit_survey(whole.dropna().reset_index(drop=True), 2, 1)
+    for method in (fit.predictors, fit.outcomes):
+        with pytest.raises(ValueError, match="may have been reset"):
+            method(whole["x"])
 
 
 def test_noise_is_found_about_one_time_in_twenty(survey, fit):

@@ -86,13 +86,14 @@ def posterior_variables(spec: LatentSpec, names: Names, parameters: np.ndarray) 
         if not spec.families[node].is_measured:
             np.exp(table, out=table)
     if spec.standardising is not None:
-        rows = spec.engine.rows
+        weights = spec.engine.rows.weights
+        design = spec.engine.rows.design[:, : len(weights)]  # without the kernels' padding
         logit = parameters[..., spec.flat.size :].reshape(*sample_shape, -1, spec.plan.states[0])
         against_first = logit[..., 1:] - logit[..., :1]
         effects["coefficients"] = (TERM, names.contrast), spec.standardising @ against_first
         effects["logit"] = (TERM, names.latent[0]), logit
         for at in np.ndindex(sample_shape):
-            tables[0][at] = softmax(logit[at].T @ rows.design, axis=0) @ rows.weights / len(spec.codes)
+            tables[0][at] = softmax(logit[at].T @ design, axis=0) @ weights / len(spec.codes)
 
     sizes = [tables[0]]
     for latent, (parent,) in enumerate(spec.plan.latent_parents[1:], 1):

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import solve_triangular
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from latentia.bicluster.correlated.chain import Partition, class_sums
 from latentia.bicluster.correlated.components import Components, Projection
@@ -98,7 +98,7 @@ class Classifier:
         shares = None if self.rates is None else self.sizes @ self.rates / self.sizes.sum()
         numbers, design = self.projection.read(table, covariates, shares)
         ratios, is_wild = np.zeros((len(design), len(self.sizes))), np.zeros(len(design), bool)
-        steps, thinned = np.zeros(len(design), int), cache(self._thinned)
+        steps, at_step = np.zeros(len(design), int), cache(self._at_step)
         if self.rates is not None and numbers.totals is not None:
             steps = (
                 (DEPTH_STEPS * np.log2(numbers.depth / numbers.totals.clip(1))).round().clip(0).astype(int)
@@ -111,53 +111,71 @@ class Classifier:
             seen, alike = ~np.isnan(cells), defaultdict[tuple[int, bytes], list[int]](list)
             for row in np.flatnonzero(seen.any(axis=1)).tolist():
                 alike[steps[rows][row], seen[row].tobytes()].append(row)
+            sums, explained = (
+                np.nan_to_num(cells) @ self.projection.loadings.astype(float),
+                design[rows, 1:] @ self.slopes,
+            )
             for (step, _), own in alike.items():
-                explained = design[rows][own, 1:] @ self.slopes
-                ratios[rows][own] = self._log_ratios(cells[own], explained, *thinned(step))
+                ratios[rows][own] = self._log_ratios(sums[own], ~seen[own[0]], explained[own], at_step(step))
         return pd.DataFrame(ratios, numbers.rows), is_wild
 
-    def _thinned(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """How far each group's cells move at a lower depth, and how much each column's variance grows."""
-        width, depth = len(self.projection.mean), self.projection.depth
-        if not step or self.rates is None or depth is None:
-            return np.zeros((len(self.sizes), width)), np.zeros(width)
-        totals = depth, depth / 2 ** (step / DEPTH_STEPS)
-        shifts, variances = np.diff([self.projection.counted(self.rates, total) for total in totals], axis=0)[
-            0
-        ]
-        if self.projection.regresses_depth:
-            shifts -= (
-                np.diff(np.log1p(totals)) * (self.slopes[-1] / self.stretch) @ self.projection.loadings.T
-            )
-        return shifts, (self.sizes @ variances / self.sizes.sum()).clip(0)
+    def _at_step(self, step: int) -> "_AtDepth":
+        """The groups as they look in rows that are this many steps shallower than the fit's depth."""
+        projection, shares = self.projection, self.sizes / self.sizes.sum()
+        loadings, depth = projection.loadings.astype(float), projection.depth
+        shifts, growth = np.zeros((len(shares), len(loadings))), np.zeros(len(loadings))
+        within, overall = self.within @ self.within.T, self.overall @ self.overall.T
+        if step and self.rates is not None and depth is not None:
+            totals = depth, depth / 2 ** (step / DEPTH_STEPS)
+            shifts, variances = np.diff([projection.counted(self.rates, total) for total in totals], axis=0)[
+                0
+            ]
+            if projection.regresses_depth:
+                shifts -= np.diff(np.log1p(totals)) * (self.slopes[-1] / self.stretch) @ loadings.T
+            growth, gaps = (shares @ variances).clip(0), self.means + shifts @ loadings * self.stretch
+            gaps -= shares @ gaps
+            overall = within + (gaps.T * shares) @ gaps  # the groups draw together, and their cloud with them
+        noises = projection.weights**2 if self.noises is None else self.noises
+        parts = np.hstack([loadings, loadings * noises[:, None], loadings * growth[:, None], shifts.T])
+        return _AtDepth(parts, parts.T @ loadings, within, overall)
 
     def _log_ratios(
-        self, cells: np.ndarray, explained: np.ndarray, shifts: np.ndarray, growth: np.ndarray
+        self, sums: np.ndarray, gaps: np.ndarray, explained: np.ndarray, at: "_AtDepth"
     ) -> np.ndarray:
-        """Of rows with the same gaps. Their scores come by least squares, whose error widens every group."""
-        loadings = self.projection.loadings.astype(float)
-        seen = loadings * ~np.isnan(cells[:1]).T
-        inverse = np.linalg.inv(seen.T @ seen + UNSEEN * np.eye(len(self.stretch))) * self.stretch
-        weights = seen @ inverse
-        errors, shares = weights - loadings * self.stretch, self.sizes / self.sizes.sum()
-        noises = self.projection.weights**2 if self.noises is None else self.noises
-        doubt = (errors.T * noises) @ errors + (weights.T * growth) @ weights + UNSEEN * inverse.T @ inverse
-        points, means = np.nan_to_num(cells) @ weights - explained, self.means + shifts @ weights
-        within, overall = self.within @ self.within.T, self.overall @ self.overall.T
-        if shifts.any():  # the groups draw together, and their cloud with them
-            overall = within + _scatter(means, shares)
-        inside = self._log_density(points, means, np.linalg.cholesky(within + doubt))
-        return inside - self._log_density(points, (shares @ means)[None], np.linalg.cholesky(overall + doubt))
+        """Of rows with the same `gaps`, from the `sums` of their cells times the loadings.
 
-    def _log_density(self, points: np.ndarray, means: np.ndarray, factor: np.ndarray) -> np.ndarray:
-        points, means = (solve_triangular(factor, side.T, lower=True).T for side in (points, means))
+        Their scores come by least squares on the cells that they have, and the error of that widens every group.
+        """
+        d, stretch = len(self.stretch), np.diag(self.stretch)
+        lost = at.parts[gaps].T @ at.parts[gaps, :d]
+        gram, noise, growth, shifts = np.split(at.products - lost, [d, 2 * d, 3 * d])
+        solver = np.linalg.solve(gram + UNSEEN * np.eye(d), stretch)
+        doubt = (solver - stretch).T @ noise @ (solver - stretch) + stretch @ lost[d : 2 * d] @ stretch
+        doubt += solver.T @ (growth + UNSEEN * np.eye(d)) @ solver
+        points, means = sums @ solver - explained, self.means + shifts @ solver
+        centre = self.sizes @ means / self.sizes.sum()
+        inside = self._log_density(points, means, at.within + doubt)
+        return inside - self._log_density(points, centre[None], at.overall + doubt)
+
+    def _log_density(self, points: np.ndarray, means: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+        factor = np.linalg.cholesky(covariance)
+        whitened = np.linalg.solve(factor, np.vstack([points, means]).T).T
+        points, means = whitened[: len(points)], whitened[len(points) :]
         squares = (points**2).sum(axis=1)[:, None] - 2 * points @ means.T + (means**2).sum(axis=1)
         by_scale = (
             np.log(self.scale_shares) - (len(factor) * np.log(VARIANCES) + squares[..., None] / VARIANCES) / 2
         )
-        return logsumexp(by_scale, axis=2) - np.log(factor.diagonal()).sum()
+        return np.logaddexp.reduce(by_scale, axis=2) - np.log(factor.diagonal()).sum()
 
 
-def _scatter(means: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    gaps = means - shares @ means
-    return (gaps.T * shares) @ gaps
+class _AtDepth(NamedTuple):
+    """The covariances of a group and of the cloud at one depth, and what each column adds to a row's scores there.
+
+    `parts` holds, side by side, the loadings; those times the column's noise; those times the variance that the lower
+    depth adds; and the shift that it gives each group. `products` is their product with the loadings.
+    """
+
+    parts: np.ndarray
+    products: np.ndarray
+    within: np.ndarray
+    overall: np.ndarray

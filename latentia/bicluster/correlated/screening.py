@@ -17,6 +17,7 @@ from latentia.core.progress import Bar
 from latentia.core.threads import thread_map
 from latentia.core.wording import counted
 
+FEWER_STARTS = 4  # times, as a group that a valley parts is far easier to find than a faint bicluster
 MOST_GRADIENTS = 3  # each costs a search, and a cloud can be sliced without end
 
 
@@ -34,14 +35,17 @@ def distinct_in_turn(
     """
     found, reported, gradients = list[FoundBicluster](), list[int](), 0
     members, masked = groups.probability > options.threshold, ~groups.sampler.components.usable
-    sliced = masked.copy()
+    sliced, proposing = (
+        masked.copy(),
+        ChainOptions(chains=min(options.chains, 2), starts=-(-options.starts // FEWER_STARTS)),
+    )
     while (
         len(found) != most
         and gradients < MOST_GRADIENTS
         and (spec := table.spec(masked | sliced)) is not None
     ):
         bar.describe(f"Searching for bicluster {len(found)} among {len(spec.observed):,} rows")
-        if (mode := best_mode(table.purities(spec), rng, options)) is None:
+        if (mode := best_mode(table.purities(spec), rng, proposing)) is None:
             break
         inside = mode.leader.latest.probability.rows[0] > 0.5
         side = spec.rows.spread(inside if inside.mean() <= 0.5 else ~inside)

@@ -171,6 +171,9 @@ def _draw_rows(
     others, stale = count_sharing(prior, rows), True
     for i in range(len(rows)):
         member = np.int64(rows[i])
+        if prior.log_odds[i] == (np.inf if member else -np.inf):  # held where it is
+            probability[i] = member
+            continue
         others -= member * prior.shares_rate[i]
         log_odds = prior_log_odds(prior, i, others)
         if sum_out_columns:

@@ -6,6 +6,7 @@ import sys
 for name in (
     "doors",
     "bicluster_speed",
+    "bicluster_doors",
     "latent_em",
     "latent_profiles",
     "latent_sampling",

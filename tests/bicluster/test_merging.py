@@ -9,7 +9,7 @@ import pytest
 from latentia.bicluster.correlated.chain import Partition
 from latentia.bicluster.correlated.grouping import _merges
 from latentia.bicluster.correlated.spec import PartitionSpec
-from latentia.bicluster.kernels.merging import PRIOR_ROWS
+from latentia.bicluster.kernels.class_merging import PRIOR_ROWS
 
 
 def separation(scores, classes, pair):

@@ -121,7 +121,7 @@ def by_first_appearance(classes: np.ndarray) -> np.ndarray:
 def class_sums(classes: np.ndarray, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Classes x columns weighted sums."""
     sums = np.zeros((int(classes.max()) + 1, values.shape[1]))
-    add_by_class(classes.astype(np.int64), weights.astype(float), np.require(values, float, "CW"), sums)
+    add_by_class(classes.astype(np.int64), weights.astype(float), np.require(values, float, ["C", "W"]), sums)
     return sums
 
 

@@ -6,12 +6,12 @@ A cloud that is skewed or flat takes several normal classes. They are one group,
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import pdist, squareform
 
 from latentia.bicluster.correlated.chain import Partition, by_first_appearance, class_sums
 from latentia.bicluster.correlated.spec import VARIANCES, PartitionSpec
-from latentia.bicluster.kernels.merging import Classes, merge_all
+from latentia.bicluster.kernels.class_merging import ClassScatters, merge_all
+from latentia.core.aligning import best_match
 
 # Two neighbouring parts of a density with one peak are never much further apart, over the sum of their standard
 # deviations, than the halves of a uniform one are.
@@ -61,7 +61,7 @@ def _merges(spec: PartitionSpec, partition: Partition) -> tuple[np.ndarray, np.n
     solved = means @ np.linalg.inv(scatters.sum(axis=0) + 1e-9 * freedom * np.diag(scores.var(axis=0)))
     separations, pairs = np.empty(count - 1), np.empty((count - 1, 2), np.int64)
     room = np.empty(count), np.empty(d), np.empty(d)
-    merge_all(Classes(sizes, masses, means, scatters, solved, *room), freedom, separations, pairs)
+    merge_all(ClassScatters(sizes, masses, means, scatters, solved, *room), freedom, separations, pairs)
     return separations, pairs
 
 
@@ -95,7 +95,7 @@ def numbered_alike(draws: Sequence[np.ndarray], count: int) -> np.ndarray:
 
     def numbers(draw: np.ndarray) -> np.ndarray:
         table = overlaps(draw, consensus)
-        return linear_sum_assignment(-table)[1] if most <= table.shape[1] else table.argmax(axis=1)
+        return best_match(table) if most <= table.shape[1] else table.argmax(axis=1)
 
     consensus = min(spaced([draw for draw in draws if draw.max() + 1 == count]), key=loss)
     most = max(draw.max() + 1 for draw in draws)

@@ -13,7 +13,7 @@ PRIOR_ROWS = (
 NEIGHBOURS = 4  # of each class, among which the least separated pair is sought
 
 
-class Classes(NamedTuple):
+class ClassScatters(NamedTuple):
     """Each class's rows, their weight, their mean and their scatter about it.
 
     `solved` holds the means times the inverse of the pooled scatter. A class that has been merged into another has
@@ -31,7 +31,7 @@ class Classes(NamedTuple):
 
 
 @lean_kernel
-def merge_all(classes: Classes, freedom: int, separations: np.ndarray, pairs: np.ndarray) -> None:
+def merge_all(classes: ClassScatters, freedom: int, separations: np.ndarray, pairs: np.ndarray) -> None:
     """Merge until one class is left. Each step notes its separation, the class that is kept and the one that is lost.
 
     `freedom` is the degrees of freedom that one class would leave.
@@ -43,7 +43,7 @@ def merge_all(classes: Classes, freedom: int, separations: np.ndarray, pairs: np
 
 
 @lean_kernel
-def _least_separated(classes: Classes, freedom: int) -> tuple[float, int, int]:
+def _least_separated(classes: ClassScatters, freedom: int) -> tuple[float, int, int]:
     """The separation is the distance between two classes along their linear discriminant, over the sum of their
     standard deviations there. It is taken one standard error lower than it seems.
     """
@@ -85,7 +85,7 @@ def _least_separated(classes: Classes, freedom: int) -> tuple[float, int, int]:
 
 
 @lean_kernel
-def _set_apart(classes: Classes, one: int, other: int) -> float:
+def _set_apart(classes: ClassScatters, one: int, other: int) -> float:
     """Write the gap between two means and their discriminant, and return the product of those."""
     square = 0.0
     for j in range(len(classes.gap)):
@@ -110,7 +110,7 @@ def _scatter_along(scatter: np.ndarray, direction: np.ndarray) -> float:
 
 
 @lean_kernel
-def _merge(classes: Classes, kept: int, lost: int) -> None:
+def _merge(classes: ClassScatters, kept: int, lost: int) -> None:
     """The pooled scatter grows by rank one, so `solved` needs no new inverse."""
     masses, means, solved, gap, direction = (
         classes.masses,

@@ -185,9 +185,9 @@ def _collect(program: Program, constants: np.ndarray, soft: np.ndarray, block: R
             for row in range(0, n, STRIP):
                 total = spread_strip(0.0)
                 for state in range(states):
-                    entry = index(lowest + state * spacing)
-                    term = load_strip(values, cliques[entry].evidence * width + row)
-                    total = add(total, multiply(spread_strip(constants[entry]), term))
+                    at = index(lowest + state * spacing)
+                    term = load_strip(values, cliques[at].evidence * width + row)
+                    total = add(total, multiply(spread_strip(constants[at]), term))
                 store(values, target + row, total)
 
 

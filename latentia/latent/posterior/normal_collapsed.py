@@ -91,10 +91,10 @@ class NormalCollapsed(Collapsed):
         return observed[..., ~self.is_count], observed[..., self.is_count]
 
     def log_density(self, counts: np.ndarray) -> float:
-        normal, counted = self._observed(counts[self.sums])
+        normal, (n, events, _) = self._observed(counts[self.sums])
         measured = (
             self.normal.log_marginal(*normal).sum()
-            + self.counted.log_marginal(*counted, self.dispersions).sum()
+            + self.counted.log_marginal(n, events, None, self.dispersions).sum()
         )
         return super().log_density(counts) + float(measured + self._log_base)
 

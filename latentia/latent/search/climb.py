@@ -15,6 +15,7 @@ from latentia.latent.search.proposals import Replacement
 
 CONFIRMATIONS = 10  # Fits of the whole model for one round of moves. More rescue more moves, at more cost.
 REWIRINGS_REFITTED = 4  # The nearest misses of a round. More find more gains, at a local fit each.
+REFITS = ("restart", "rebuild")  # These moves may keep the structure, and yet open the way for others.
 # The latents fused in a rebuild, and the states added to hold them. More leave deeper optima, at more cost.
 MOST_FUSED, SPARE_STATES = 3, 2
 
@@ -34,6 +35,7 @@ class Climber:
     outer_items: Mapping[int, list[int]] = field(
         default_factory=dict
     )  # in a region, those of the whole model
+    refits: dict[int, float] = field(default_factory=dict)  # the score at which a latent last got new tables
     unsettled: set[int] = field(default_factory=set)  # latents whose moves are to be scored again
     unwired: set[int] = field(default_factory=set)  # and those whose dependents' arrows are
 
@@ -86,7 +88,7 @@ class Climber:
         if not self._confirm([[change for change in found if change.gain > self.fitter.least_gain]]):
             self._replace(thread_map(partial(proposals.refit_rewiring, messages), found[:REWIRINGS_REFITTED]))
         promising = set() if self.model is before else {change.old for change in found}
-        self.exhausted.update(places[parents] for parents in groups if parents not in promising)
+        self._exhaust(places[parents] for parents in groups if parents not in promising)
 
     def _reshape(self) -> None:
         """One round of the moves that change latents."""
@@ -96,10 +98,14 @@ class Climber:
         places = {own: self._place(messages, own) for own in [*zip(latents), *sorted(pairs)]}
         fresh = [own for own, place in places.items() if place not in self.exhausted]
         found = self._map(partial(proposals.best_move, messages), fresh)
-        self.exhausted.update(places[own] for own, change in zip(fresh, found, strict=True) if not change)
+        self._exhaust(places[own] for own, change in zip(fresh, found, strict=True) if not change)
         if self.max_parents > 1:
             found += thread_map(partial(proposals.dissolution, messages), latents)
         self._replace(found)
+
+    def _exhaust(self, places: Iterable[Hashable]) -> None:
+        if not self.fitter.is_thorough:
+            self.exhausted.update(places)
 
     def _place(self, messages: Messages, latents: tuple[int, ...]) -> Hashable:
         """The states and items of some latents and of their neighbours, whatever their numbers.
@@ -113,7 +119,12 @@ class Climber:
             return model.states(latent), tuple(sorted(items))
 
         shared = frozenset(item for z in latents for item in messages.items[z] if item in messages.shared)
-        return shared, frozenset((described(z), *sorted(map(described, model.links[z]))) for z in latents)
+        around = frozenset((described(z), *sorted(map(described, model.links[z]))) for z in latents)
+        return (
+            shared,
+            around,
+            tuple(sorted(self.refits[z] for z in messages.widen(latents) if z in self.refits)),
+        )
 
     def _replace(self, found: Iterable[Replacement | None]) -> None:
         """Make the best replacements whose regions do not touch, and put off the others."""
@@ -140,6 +151,8 @@ class Climber:
             fitted = self.fitter.fit([trial.tidy()], passes=WHOLE_PASSES, target=self.model.score)
             if fitted.score > self.model.score + self.fitter.least_gain / 2:
                 self.model = fitted
+                for change, latents in made:
+                    self.refits |= dict.fromkeys(latents if change.name in REFITS else (), fitted.score)
                 self._unsettle(latent for _, latents in made for latent in latents)
                 self.on_step(made[0][0].name, len(made), fitted)
                 return True

@@ -43,6 +43,7 @@ class Fitter:
         self.penalty = effect * float(np.log(max(self.size / effect, 2))) / 2  # for each parameter
         self.tolerance = max(SEARCH_TOLERANCE, TOLERANCE_PER_RESPONDENT * self.size)
         self.least_gain = 10 * self.tolerance  # A smaller one may be only EM creeping on.
+        self.is_thorough = False  # whether moves are tried in full, and tried again where they have failed
         self.measured = {n: own for n, own in enumerate(sample.families) if isinstance(own, MeasuredFamily)}
 
     def densities(self, item: int, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -69,7 +69,8 @@ def learn_structure(
         structure. By default both kinds are tried.
     effort : int, optional
         The search climbs from this many starts, and then rebuilds each part of the best tree up to
-        ``effort - 1`` times. By default it is 4 for small tables and falls to 1 for large ones.
+        ``effort - 1`` times. From 4 on, each move is also tried more thoroughly. By default it is 4 for small
+        tables and falls to 1 for large ones.
     time_limit : float, optional
         Seconds. When they are up, as on Ctrl-C, the best model so far comes back with ``finished=False``.
     tol : float

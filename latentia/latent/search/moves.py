@@ -140,7 +140,9 @@ def introduce_latent(
     if split.states(new) == 1:
         return restart(fitter, split, new, 2, rng, -np.inf), new
     fresh = split.with_blank_states(new, split.states(new))
-    return fitter.fit([split, fresh, fresh], Perturbation([new], 0.8, rng)), new
+    return fitter.fit(
+        [split, fresh, fresh] + [split, fresh] * fitter.is_thorough, Perturbation([new], 0.8, rng)
+    ), new
 
 
 def adjust_states(
@@ -152,23 +154,25 @@ def adjust_states(
     *,
     may_grow: bool = True,
 ) -> UnrootedModel:
-    """Remove or add states, one latent after another, while that pays. Only the first latent may grow.
+    """Remove or add states, one latent after another, while that pays.
 
-    Each added state gains less than the last, so growth stops where two more such gains would not reach `target`.
+    Unless the search is thorough, only the first latent may grow. Each added state gains less than the last, so it
+    stops where two more such gains would not reach `target`.
     """
+    splits, merges = (SPLITS, MERGES) if fitter.is_thorough else (TRIAL_SPLITS, TRIAL_MERGES)
     for latent in latents:
         start = model
         while (
-            moved := remove_state(fitter, model, latent, model.score, TRIAL_MERGES)
+            moved := remove_state(fitter, model, latent, model.score, merges)
         ) and moved.score > model.score:
             model = moved
-        may_grow &= model is start and latent == latents[0]
-        while (
-            may_grow
-            and (moved := add_state(fitter, model, latent, rng, model.score, TRIAL_SPLITS))
-            and moved.score > model.score
-        ):
-            model, may_grow = moved, moved.score + 2 * (moved.score - model.score) > target
+        is_promising = may_grow and latent == latents[0]
+        may_add = model is start
+        while may_add and (is_promising or fitter.is_thorough):
+            moved = add_state(fitter, model, latent, rng, model.score, splits)
+            if not (moved and moved.score > model.score):
+                break
+            model, is_promising = moved, moved.score + 2 * (moved.score - model.score) > target
     return model
 
 

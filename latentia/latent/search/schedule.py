@@ -95,6 +95,7 @@ class StructureSearch:
         n_rows = len(self.fitter.sample.codes)
         affordable = WORK_FOR_EFFORT // (len(self.items) * (n_rows + OVERHEAD_ROWS))
         effort = self.options.effort or min(max(affordable, 1), MOST_EFFORT)
+        self.fitter.is_thorough = effort >= MOST_EFFORT
         with suppress(TimeoutError), using_cores(min(available_cores(), 2 + n_rows // ROWS_PER_CORE)):
             begun = self._starts(effort)
             climbers: list[Climber] = []

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import bdtrc
+from scipy.special import bdtrc, chdtri
 
 from latentia.data.counts import row_totals, stored
 
@@ -14,6 +14,9 @@ CLEAR_DEPTH = (
 )
 LEAST_WHOLE = 0.25  # of the cells: estimated counts have fractions too, but logs have little else
 LARGEST_LOG = 50
+FEW_TIES = (
+    4  # cells at a typical column's maximum: counts thin out towards theirs, and a scale piles up there
+)
 SURPRISE = 7.0  # minus the log of a chance that counts as none, about 1 in 1,000
 SAMPLE_CELLS = 2_000_000  # enough to see how a table's cells vary
 
@@ -40,6 +43,8 @@ def differ_in_depth(values: Any, *, are_codes: bool) -> bool:
     is_wide, is_whole = values.shape[1] >= MANY_COLUMNS, _are_whole(stored(values))
     if is_wide and is_whole and filled.sum(axis=1).var() > CLEAR_DEPTH * filled.var(axis=0).sum():
         return True
+    if np.median((sample == np.nanmax(sample, axis=0)).sum(axis=0)) > FEW_TIES:
+        return False  # scales beside a measurement such as age, which hides their common ceiling
     return (is_wide or is_whole) and _rise_in_proportion(filled) and _vary_as_counts(filled)
 
 
@@ -59,13 +64,21 @@ def _has_ceiling(cells: np.ndarray) -> bool:
 def _rise_in_proportion(cells: np.ndarray) -> bool:
     """Whether three columns in four are nearer to proportional to the total of the others than to constant.
 
-    Depth scales every column, and a group shifts only some.
+    Depth scales every column, and a group shifts only some. Poisson noise in that total would flatten the slopes of
+    low counts, so it is taken off, once the totals surely vary more than independent columns would make them.
     """
     scaled = cells / np.sqrt(cells.mean(axis=0))  # so that no one column stands for the total
+    n, m = cells.shape
+    if scaled.sum(axis=1).var() * (n - 1) <= chdtri(n - 1, np.exp(-SURPRISE)) * scaled.var(axis=0).sum():
+        return False
     own, others = (
         side / side.mean(axis=0) - 1 for side in (scaled, scaled.sum(axis=1, keepdims=True) - scaled)
     )
-    slopes = (own * others).sum(axis=0) / (others**2).sum(axis=0).clip(1e-300)
+    spread, chance = (
+        (others**2).mean(axis=0),
+        (m - 1) / (scaled.mean(axis=0).sum() - scaled.mean(axis=0)) ** 2,
+    )
+    slopes = (own * others).mean(axis=0) / np.maximum(spread - chance, spread / 4).clip(1e-300)
     return bool(np.quantile(slopes, 0.25, method="lower") > 0.5)
 
 

@@ -10,6 +10,7 @@ DEPTH = np.resize([1, 4], 100)[:, None]
 COUNTS = {
     "few columns": lambda rng: rng.poisson(DEPTH * rng.lognormal(3, 1, 8)),
     "low, in a small table": lambda rng: rng.poisson(DEPTH * np.full(20, 0.3)),
+    "low, in few columns": lambda rng: rng.poisson(DEPTH * np.full(6, 0.4)),
     "all fractions": lambda rng: rng.gamma(DEPTH * rng.lognormal(3, 1, 80)),
 }
 OTHERS = {
@@ -17,6 +18,9 @@ OTHERS = {
     "a shift in half the columns": lambda rng: rng.poisson(30 * np.where(np.arange(20) < 10, DEPTH, 1)),
     "marks": lambda rng: rng.normal(35 + 8 * DEPTH, 5, (100, 10)).round(),
     "symptom scales": lambda rng: rng.binomial(3, 0.15 * DEPTH, (100, 60)),
+    "scales and age": lambda rng: np.c_[
+        rng.binomial(3, 0.15 * DEPTH, (100, 20)), rng.poisson(30 + 5 * DEPTH)
+    ],
     "yes or no": lambda rng: rng.binomial(1, 0.02 * DEPTH, (100, 60)),
     "logs with a whole floor": lambda rng: np.log10(rng.lognormal(4 + DEPTH / 4, 1, (100, 200)).clip(100)),
 }

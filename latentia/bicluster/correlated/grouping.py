@@ -4,6 +4,7 @@ A cloud that is skewed or flat takes several normal classes. They are one group,
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
@@ -82,8 +83,8 @@ def numbered_alike(draws: Sequence[np.ndarray], count: int) -> np.ndarray:
     """Draws x rows: the draws' groups under the numbers of one consensus of `count` groups, the largest first.
 
     It starts as the draw that disagrees with the others on the fewest pairs of rows (Binder 1978). Each group of a
-    draw takes the number that most of its rows have there. If no draw has more groups than it, they are paired one to
-    one instead, so that a large group cannot swallow the others.
+    draw takes the number that most of its rows have there. Where that would let one group swallow all the others,
+    the groups are paired one to one if they can be.
     """
 
     def spaced(some: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
@@ -93,17 +94,18 @@ def numbered_alike(draws: Sequence[np.ndarray], count: int) -> np.ndarray:
         shared = np.mean([(overlaps(other, candidate) ** 2).sum() for other in spaced(draws)])
         return float((np.bincount(candidate) ** 2.0).sum() - 2 * shared)
 
-    def numbers(draw: np.ndarray) -> np.ndarray:
-        table = overlaps(draw, consensus)
-        return best_match(table) if most <= table.shape[1] else table.argmax(axis=1)
+    def refined(consensus: np.ndarray, one_to_one: bool) -> np.ndarray:
+        for _ in range(2):
+            consensus = np.argsort(np.argsort(-np.bincount(consensus), kind="stable"))[consensus]
+            pair = best_match if one_to_one and most <= consensus.max() + 1 else partial(np.argmax, axis=1)
+            numbered = np.array([pair(overlaps(draw, consensus))[draw] for draw in draws], np.int16)
+            consensus = by_first_appearance(shares(numbered).argmax(axis=0))
+        return numbered
 
-    consensus = min(spaced([draw for draw in draws if draw.max() + 1 == count]), key=loss)
-    most = max(draw.max() + 1 for draw in draws)
-    for _ in range(2):
-        consensus = np.argsort(np.argsort(-np.bincount(consensus), kind="stable"))[consensus]
-        numbered = np.array([numbers(draw)[draw] for draw in draws], np.int16)
-        consensus = by_first_appearance(shares(numbered).argmax(axis=0))
-    return numbered
+    start = min(spaced([draw for draw in draws if draw.max() + 1 == count]), key=loss)
+    most, numbered = max(draw.max() + 1 for draw in draws), refined(start, one_to_one=False)
+    is_swallowed = count > 1 and not np.ptp(shares(numbered).argmax(axis=0))
+    return refined(start, one_to_one=True) if is_swallowed else numbered
 
 
 def adjusted_rand_index(first: np.ndarray, second: np.ndarray) -> float:

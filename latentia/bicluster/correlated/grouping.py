@@ -3,7 +3,7 @@
 A cloud that is skewed or flat takes several normal classes. They are one group, as nothing separates them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -97,7 +97,9 @@ def numbered_alike(draws: Sequence[np.ndarray], count: int) -> np.ndarray:
     def refined(consensus: np.ndarray, one_to_one: bool) -> np.ndarray:
         for _ in range(2):
             consensus = np.argsort(np.argsort(-np.bincount(consensus), kind="stable"))[consensus]
-            pair = best_match if one_to_one and most <= consensus.max() + 1 else partial(np.argmax, axis=1)
+            pair: Callable[[np.ndarray], np.ndarray] = (
+                best_match if one_to_one and most <= consensus.max() + 1 else partial(np.argmax, axis=1)
+            )
             numbered = np.array([pair(overlaps(draw, consensus))[draw] for draw in draws], np.int16)
             consensus = by_first_appearance(shares(numbered).argmax(axis=0))
         return numbered

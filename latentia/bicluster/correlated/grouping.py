@@ -3,8 +3,7 @@
 A cloud that is skewed or flat takes several normal classes. They are one group, as nothing separates them.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
@@ -94,13 +93,14 @@ def numbered_alike(draws: Sequence[np.ndarray], count: int) -> np.ndarray:
         shared = np.mean([(overlaps(other, candidate) ** 2).sum() for other in spaced(draws)])
         return float((np.bincount(candidate) ** 2.0).sum() - 2 * shared)
 
+    def numbers(table: np.ndarray, one_to_one: bool) -> np.ndarray:
+        return best_match(table) if one_to_one else table.argmax(axis=1)
+
     def refined(consensus: np.ndarray, one_to_one: bool) -> np.ndarray:
         for _ in range(2):
             consensus = np.argsort(np.argsort(-np.bincount(consensus), kind="stable"))[consensus]
-            pair: Callable[[np.ndarray], np.ndarray] = (
-                best_match if one_to_one and most <= consensus.max() + 1 else partial(np.argmax, axis=1)
-            )
-            numbered = np.array([pair(overlaps(draw, consensus))[draw] for draw in draws], np.int16)
+            pairs = one_to_one and most <= consensus.max() + 1
+            numbered = np.array([numbers(overlaps(draw, consensus), pairs)[draw] for draw in draws], np.int16)
             consensus = by_first_appearance(shares(numbered).argmax(axis=0))
         return numbered
 

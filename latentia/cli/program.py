@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import logging
 import os
 import signal
 import sys
@@ -30,6 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """The exit status: 0 when done, 1 for bad input, 2 for bad arguments, 128 plus a signal's number."""
     arguments = build_parser().parse_args(argv)
     atexit.register(gc.freeze)  # every file is closed by then, so a last search for garbage would only delay
+
+    logging.getLogger("latentia").disabled = arguments.quiet
 
     def worded(error: Any) -> str:
         return with_flags(message_of(error), vars(arguments))

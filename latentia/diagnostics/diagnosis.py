@@ -1,13 +1,12 @@
 """Say whether a result can be trusted, and if not, what to do."""
 
-import os
-import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
+from latentia.core.caller import warn_caller
 from latentia.core.result import Result, Summary
 from latentia.diagnostics.chain_checks import check_chains
 from latentia.diagnostics.memberships import stacked
@@ -19,7 +18,6 @@ from latentia.diagnostics.verdicts import judge_chains
 # analysis that checks itself needs only the worst few, and a summary shows no more.
 MOST_QUANTITIES, WORST_QUANTITIES = 200, 12
 _TABLES = "quantities", "chains", "labels", "label_counts"
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,7 +130,7 @@ def diagnose_draws(
 def warn_of_problems(diagnosis: Diagnosis) -> None:
     """Warn at the caller's own line, if there is a problem."""
     if not diagnosis.ok:
-        warnings.warn(f"{diagnosis.verdict} See lt.diagnose.", skip_file_prefixes=(_PACKAGE,), stacklevel=2)
+        warn_caller(f"{diagnosis.verdict} See lt.diagnose.")
 
 
 def combined(parts: list[Diagnosis]) -> Diagnosis:

@@ -10,7 +10,6 @@ from pymc.distributions.shape_utils import convert_shape
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.random.op import RandomVariable
 from scipy.linalg import qr
-from scipy.stats import invwishart
 
 import latentia.core.numpy_op  # noqa: F401  (it quietens Numba about these variables' draws)
 from latentia.bicluster.correlated.chain import by_first_appearance
@@ -78,6 +77,8 @@ class CorrelatedRowsRV(_OneDraw):
         rows = np.vstack([observed / sds, np.zeros((len(prior), observed.shape[1]))])
         fitted = axes.T @ rows
         scatter = (rows - axes @ fitted).T @ (rows - axes @ fitted)
+        from scipy.stats import invwishart  # slow to load, and needed only here
+
         root = np.linalg.cholesky(np.atleast_2d(invwishart.rvs(n - p, scatter, random_state=rng))).T
         effects = np.linalg.solve(triangle, fitted + rng.standard_normal(fitted.shape) @ root)
         return terms @ effects + sds * rng.standard_normal(observed.shape) @ root

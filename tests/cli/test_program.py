@@ -402,7 +402,7 @@ def test_ctrl_c_ends_a_search_with_nothing_written():
         sys.executable,
         "-c",
         ANNOUNCED,
-        *shlex.split("structure ratings.csv --effort 100000 --out out"),
+        *shlex.split("structure ratings.csv --effort 100000 --quiet --out out"),
     ]
     with subprocess.Popen(
         command,

@@ -236,7 +236,8 @@ def test_a_full_disk_is_an_os_error_that_leaves_the_old_file(found, tmp_path):
     run = subprocess.run(
         [sys.executable, "-c", FULL_DISK, path, str(len(before))], capture_output=True, timeout=300
     )
-    assert (run.returncode, run.stderr) == (0, b"")
+    assert run.returncode == 0
+    assert [line for line in run.stderr.splitlines() if b"is compiling" not in line] == []
     assert path.read_bytes() == before and os.listdir(tmp_path) == ["result.nc"]
 
 

@@ -151,6 +151,10 @@ class Groups:
             )
             if not likeliest and len(spec.scores) < FEW_ROWS:
                 notes.append("So few rows can hardly show a valley. If you expect groups, give their number.")
+            elif not likeliest and chance < 0.5:
+                notes.append(
+                    "Groups are likelier than not. To see them, give their number or keep more columns."
+                )
         elif len(self) and (count := int(distinct_groups(spec, self._consensus[1]).max()) + 1) < len(self):
             notes.append(
                 f"Valleys part these groups into only {counted(count, 'cloud')}; the other borders cut gradients."

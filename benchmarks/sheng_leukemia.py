@@ -5,7 +5,6 @@ import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
 import latentia as lt
-from benchmarks.common import SHARED_DATA, has_shared_data
 
 
 def study(name, values, diagnoses, background):
@@ -29,7 +28,7 @@ def most_variable(table, ceiling):
 
 
 def main():
-    table, diagnoses = lt.datasets.fetch_armstrong(cache=SHARED_DATA / "upstream")
+    table, diagnoses = lt.datasets.fetch_armstrong()
     genes = most_variable(table, 1600)
     print(f"Cells at the floor or the ceiling: {genes.isin([100, 1600]).mean(axis=None):.0%}")
     study("The paper's protocol", genes, diagnoses, "shared")
@@ -47,5 +46,5 @@ def main():
     )
 
 
-if __name__ == "__main__" and has_shared_data():
+if __name__ == "__main__":
     main()

@@ -45,10 +45,11 @@ def analyse(arguments: Namespace) -> Outcome:
         return _biclusters(table, arguments, options)
     options |= {"kind": _kinds(arguments.kind, table)}
     options |= _given(arguments, "weights", "sampling_weights", "strata", "clusters", "ordered")
+    options |= _given(arguments, "covariance")
     if arguments.command == "structure":
         fit = lt.learn_structure(table, **_given(arguments, "max_parents", "effort", "time_limit"), **options)
         return Outcome(fit, [fit])
-    options |= _given(arguments, "restarts", "covariance", "covariates", "dependent")
+    options |= _given(arguments, "restarts", "covariates", "dependent")
     # The largest goes first, so that too many classes are refused at once.
     fits = [lt.fit_latent_class(table, classes, **options) for classes in reversed(arguments.classes)][::-1]
     return Outcome(min(fits, key=lambda fit: fit.bic), fits)

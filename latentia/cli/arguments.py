@@ -109,7 +109,6 @@ def _add_bicluster_flags(add: _Flags) -> None:
 def _add_class_flags(add: _Flags) -> None:
     add.value("--classes", "K", "a number (default: 3), or a range such as 2-5", _counts, default=[3])
     add.count("--restarts", "runs of EM from random starts (default: 20)")
-    add.choice("--covariance", ("diagonal", "tied", "full"), "of normal items in a class (default: by BIC)")
     add.repeated("--covariates", "COLUMN", "a predictor of the class")
     add.value(
         "--dependent",
@@ -129,6 +128,7 @@ def _add_search_flags(add: _Flags) -> None:
 
 
 def _add_latent_flags(add: _Flags) -> None:
+    add.choice("--covariance", ("diagonal", "tied", "full"), "of normal items in a class (default: by BIC)")
     add.value("--weights", "COLUMN", "the column that says how many respondents each row stands for")
     add.value("--sampling-weights", "COLUMN", "the column of a survey's weights, one respondent to a row")
     add.value("--strata", "COLUMN", "the column of a survey's strata")

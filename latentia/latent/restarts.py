@@ -52,16 +52,16 @@ def run_restarts(engine: Engine, options: EMOptions, rng: np.random.Generator) -
 
 
 def _reseeding_rounds(engine: Engine, runs: Sequence[Run]) -> int:
-    """No round if the best of the ranked runs recurs often.
+    """Several rounds if the best of the ranked runs seldom recurs.
 
-    With measurements most runs must agree, since a small class of outlying rows is found from few starts.
+    With measurements there is always one, since all random starts may share the same wrong division of the rows.
     """
     recurrences = sum(run.log_likelihood >= runs[0].log_likelihood - SAME_OPTIMUM for run in runs)
     if len(runs) == 1 or not engine.plan.divided:
         return 0
     if recurrences <= max(1, len(runs) // 5):
         return RESEED_ROUNDS
-    return int(engine.program.measured is not None and recurrences < 3 * len(runs) // 4)
+    return int(engine.program.measured is not None)
 
 
 def _ranked(engine: Engine, runs: Sequence[Run]) -> list[Run]:

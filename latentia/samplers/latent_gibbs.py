@@ -269,9 +269,14 @@ class StatesBlock:
         table = terms.tabulate(densities, len(before))
         if not terms.explains(table, before, densities(before)):
             return None
-        moved = self.chain.copy()
+        moved, proposed = self.chain.copy(), before.copy()
         with moved.visiting() as state:
-            visit_with_terms(collapsed.sweep, state, terms.by_row(table, len(before)), terms.strides)
+            visit_with_terms(
+                collapsed.sweep, state, terms.by_row(table, len(before)), terms.strides, proposed
+            )
+        # A wrong rejection shows only in the proposals, and a wrong acceptance in the new states.
+        if not terms.explains(table, proposed, densities(proposed)):
+            return None
         if not terms.explains(table, moved.states, values := densities(moved.states)):
             return None
         self.chain = moved

@@ -257,3 +257,9 @@ def test_fits_to_bins_and_to_values_are_not_compared():
     ]
     with pytest.raises(ValueError, match="different kinds"):
         lt.compare(fits, ["bic"])
+
+
+@pytest.mark.parametrize("sd", [1, 2])
+def test_rounding_makes_no_class(sd):
+    table = (np.random.default_rng(1).normal(size=(2000, 3)) * sd).round() / 2 + 0.25
+    assert lt.compare_classes(table, 3, ["bic"], random_seed=1, progressbar=False).best == {"bic": 1}

@@ -184,3 +184,15 @@ def test_the_search_of_a_long_sorted_table_finds_every_class():
     step.setup_chain(rng, 1, 1)
     found = step.step(model.initial_point())[0]["states"][:, 0]
     assert sorted(np.bincount(found)) == pytest.approx([300, 2700, 9000], abs=10)
+
+
+def test_a_constraint_that_never_binds_holds_no_row_back():
+    codes = np.repeat(np.arange(101)[:, None] < 20, 3, axis=1).astype(int)
+    with pm.Model():
+        states = lt.LatentStates(
+            "states", two := lt.Structure({"z": 2}, dict.fromkeys(range(3), ("z",))), n=101
+        )
+        lt.LatentItems("y", states, two, observed=codes)
+        pm.Potential("smaller", pm.math.switch(states.mean() <= 0.5, 0, -np.inf))
+        drawn = pm.sample(100, tune=100, chains=1, **QUIET)["posterior"]["states"].values[0, :, :, 0]
+    np.testing.assert_allclose(drawn.mean(axis=0), codes[:, 0], atol=0.15)

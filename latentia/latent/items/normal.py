@@ -37,6 +37,9 @@ LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 # The priors are worth a hundredth of a respondent at the item's mean, and two at a fifth of its standard deviation.
 # More would steady small classes, but widen those that are tight or far out.
 MEAN_RESPONDENTS, VARIANCE_RESPONDENTS, PRIOR_SPREAD = 0.01, 2.0, 0.2
+# A normal density this wide sums to 1.002 over evenly spaced values, so a class gains nothing by sitting on one of
+# them. A higher floor would widen tight classes.
+LEAST_SD_PER_GAP = 0.6
 LEAST_RESPONDENTS = 1e-8  # A configuration with fewer keeps its parameters.
 
 
@@ -114,9 +117,9 @@ class NormalItems(MeasuredFamily):
 
     @staticmethod
     def describe(values: np.ndarray) -> dict[str, Any]:
-        """The least sd is that of the commonest value, were its ties spread out as thinly as its neighbours are.
+        """The least sd follows the typical gap between values or, if wider, the room that ties would need.
 
-        With no ties, that is about the error of rounding to the typical gap between values.
+        That room is the distance from the commonest value to as many other rows as share it.
         """
         gaps = np.diff(ranked := np.sort(values))
         if not (n_gaps := np.count_nonzero(gaps)):
@@ -129,7 +132,7 @@ class NormalItems(MeasuredFamily):
             rank = min(most, (len(ranked) - most + 1) // 2)
             nearest = np.r_[ranked[: end - most][-rank:], ranked[end : end + rank]]
             width = max(width, np.sort(np.abs(nearest - ranked[end - 1]))[rank - 1])
-        return {"least_sd": float(width / np.sqrt(12))}
+        return {"least_sd": float(LEAST_SD_PER_GAP * width)}
 
     def scales(self) -> list[tuple[bool, float, float]]:
         return [(False, self.spread, -np.inf), (True, 1.0, math.log(self.least_sd))]

@@ -374,10 +374,13 @@ def visit(sweep: Sweep, chain: SweepState, first: int, end: int, is_counted: boo
 
 
 @lean_kernel
-def visit_with_terms(sweep: Sweep, chain: SweepState, terms: np.ndarray, strides: np.ndarray) -> None:
+def visit_with_terms(
+    sweep: Sweep, chain: SweepState, terms: np.ndarray, strides: np.ndarray, proposed: np.ndarray
+) -> None:
     """A Metropolis sweep: each row's conditional proposes its states, and further terms accept or reject them.
 
-    `terms` is configurations x rows of log densities, and `strides` number the configurations.
+    `terms` is configurations x rows of log densities, and `strides` number the configurations. `proposed` is a
+    copy of the states, and receives each proposal.
     """
     is_counted: Any = np.bool_(True)
     for row in range(len(chain.states)):
@@ -386,6 +389,7 @@ def visit_with_terms(sweep: Sweep, chain: SweepState, terms: np.ndarray, strides
             for latent in range(len(strides)):
                 old += chain.states[row, latent] * strides[latent]
                 new += chain.drawn[0, latent] * strides[latent]
+                proposed[row, latent] = chain.drawn[0, latent]
             before, after = terms[old, row], terms[new, row]
             if after >= before or uniform(chain.stream) < math.exp(after - before):
                 _move(sweep, chain, row, is_counted)

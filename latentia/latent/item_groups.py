@@ -33,10 +33,36 @@ def item_groups(fit: LatentEstimate, n: int | None) -> pd.Series:
 
 
 def _home_latents(fit: LatentEstimate) -> dict[Any, Any]:
-    """Each item's most informative parent, in the order of the columns. A latent with one state is no home."""
+    """Each item's most informative parent, in the order of the columns.
+
+    A latent with one state is a home only to the items that its covariance matrix relates.
+    """
     edges = fit.edges().sort_values("mutual information", kind="stable").itertuples(index=False)
     best = {child: parent for parent, child, _ in edges if fit.structure.states[parent] > 1}
+    for block in fit.spec.normal_blocks if fit.covariance != "diagonal" else ():
+        parent, *others = fit.structure.parents[fit.data.columns[block[0]]]
+        if len(block) > 1 and not others and fit.structure.states[parent] == 1:
+            best |= dict.fromkeys(_correlated_items(fit, parent, block), parent)
     return {item: best[item] for item in fit.data.columns if item in best}
+
+
+def _correlated_items(fit: LatentEstimate, latent: Any, block: list[int]) -> list[Any]:
+    """If the correlations under a latent with one state beat independence by BIC, the items that pay their share.
+
+    An item's share is half of the penalty on each of its correlations. A correlation rests on the respondents who
+    have both of its items.
+    """
+    covariance = fit.covariances(latent).to_numpy()
+    sds, size = np.sqrt(np.diag(covariance)), len(block)
+    correlation = covariance / np.outer(sds, sds)
+    seen = fit.data.codes[:, block] >= 0
+    together = (seen.T * fit.frequencies) @ seen / fit.design_effect
+    respondents = (together.sum(axis=1) - np.diag(together)) / (size - 1)
+    share = (size - 1) / 2 * np.log(fit.effective_size)
+    if -respondents.mean() * np.linalg.slogdet(correlation).logabsdet <= size * share:
+        return []
+    deviances = respondents * np.log(np.diag(np.linalg.inv(correlation)))
+    return fit.data.columns[block][deviances > share].tolist()
 
 
 def _correlations(fit: LatentEstimate, latents: list[Any]) -> np.ndarray:

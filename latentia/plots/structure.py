@@ -19,8 +19,18 @@ def plot_structure(
     parents: Mapping[Any, Sequence[Any]],
     strengths: Mapping[tuple[Any, Any], float] | None = None,
 ) -> Figure:
-    """Each item hangs from its strongest parent; arrows from its other parents are orange."""
-    weight = strengths or {}
+    """Each item hangs from its strongest parent; arrows from its other parents are orange.
+
+    A latent with one state has no information to give a width, though its items may be correlated, so the arrows
+    to them are dashed.
+    """
+    dashed = {
+        (parent, node)
+        for node, of in parents.items()
+        for parent in of
+        if states[parent] == 1 and node not in states
+    }
+    weight = {arrow: value for arrow, value in (strengths or {}).items() if 1 not in map(states.get, arrow)}
     main = {node: max(of, key=lambda parent: weight.get((parent, node), 0)) for node, of in parents.items()}
     position, labels = _place(states, main, weight)
     n_columns, n_lines = (max(place[axis] for place in position.values()) + 1 for axis in (0, 1))
@@ -36,10 +46,21 @@ def plot_structure(
             for parent in of
             if node in position and (parent == main[node]) == is_main
         ]
-        widths = [0.3 + WIDEST_EDGE * weight[arrow] / strongest if weight else 1 for arrow in arrows]
+        widths = [
+            0.3 + WIDEST_EDGE * weight.get(arrow, 0) / strongest if strengths and arrow not in dashed else 1
+            for arrow in arrows
+        ]
+        styles = ["dashed" if arrow in dashed else "solid" for arrow in arrows]
         segments = [_arc(position[parent], position[node], 0 if is_main else BEND) for parent, node in arrows]
         axes.add_collection(
-            LineCollection(segments, linewidths=widths, colors=colour, alpha=0.8, capstyle="round")
+            LineCollection(
+                segments,
+                linewidths=widths,
+                linestyles=styles or "solid",
+                colors=colour,
+                alpha=0.8,
+                capstyle="round",
+            )
         )
     for latent, n_states in states.items():
         box: dict[str, Any] = {"boxstyle": "round,pad=0.3", "facecolor": group_colour(0), "edgecolor": "none"}
@@ -51,6 +72,8 @@ def plot_structure(
     axes.set(xlim=(-0.5, n_columns + 0.3), ylim=(max([n_lines, *(p[1] + 1 for p, _ in labels)]), -1))
     axes.set_axis_off()
     note = f"; width is mutual information, up to {strongest:.2f} nats" if weight else ""
+    if dashed:
+        note += "\nDashed: no classes, though normal items may be correlated"
     axes.set_title(f"Latents (states) and items{note}", fontsize=9, loc="left")
     return figure
 

@@ -26,6 +26,22 @@ def test_latents_that_depend_most_on_each_other_are_joined():
         fit.item_groups(5)
 
 
+@pytest.mark.parametrize("missing", [0, 0.4])
+def test_a_latent_with_one_state_groups_the_items_that_its_covariance_relates(missing):
+    rng = np.random.default_rng(0)
+    homes = "AAAABBBBBNNNL"  # The last item of B is noise, as are those of N and L.
+    values = rng.normal(size=(500, len(homes)))
+    values[:, :8] += rng.normal(size=(500, 2)).repeat(4, axis=1)
+    table = pd.DataFrame(values).mask(rng.random(values.shape) < missing)
+    parents = {item: [home] for item, home in enumerate(homes)} | {latent: ["A"] for latent in "BNL"}
+    structure = lt.Structure(dict.fromkeys("ABNL", 1), parents)
+    fit = lt.fit_structure(table, structure, covariance="tied", restarts=1, **SEEDED)
+    assert fit.item_groups().tolist() == fit.item_groups(2).tolist() == [0] * 4 + [1] * 4 + [-1] * 5
+    assert fit.item_groups(1).tolist() == [0] * 8 + [-1] * 5
+    uncorrelated = lt.fit_structure(table, structure, covariance="diagonal", restarts=1, **SEEDED)
+    assert set(uncorrelated.item_groups()) == {-1}
+
+
 def test_the_five_traits_are_found(shared_data):
     table = pd.read_csv(shared_data / "surveys" / "bfi.csv.gz").iloc[:, :25]
     groups = lt.learn_structure(table, max_parents=1, effort=1, start="groups", **SEEDED).item_groups(5)

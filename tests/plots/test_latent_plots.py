@@ -1,9 +1,11 @@
 import io
 
 import numpy as np
+import pytest
 from matplotlib.collections import LineCollection
 
 import latentia as lt
+from latentia.plots.structure import plot_structure
 from tests.latent_simulation import draw, three_latents
 
 
@@ -20,6 +22,14 @@ def test_edges_are_as_wide_as_their_information():
     widths = np.sort(np.concatenate([each.get_linewidths() for each in lines]))
     assert np.corrcoef(widths, np.sort(fit.edges()["mutual information"]))[0, 1] > 0.999
     assert {"X2 (2)", "y9"} <= set(texts(figure)) & set(texts(truth.plot()))
+
+
+def test_the_items_of_a_latent_with_one_state_are_dashed_and_no_hairlines():
+    parents = {"a": ["A"], "B": ["A"], "b": ["B"]}
+    figure = plot_structure({"A": 2, "B": 1}, parents, {("A", "a"): 0.2, ("A", "B"): 0, ("B", "b"): 1e-16})
+    lines = figure.axes[0].collections[0]
+    assert list(lines.get_linewidths()) == pytest.approx([5.3, 0.3, 1])
+    assert [dashes is not None for _, dashes in lines.get_linestyles()] == [False, False, True]
 
 
 def test_labels_stay_text():

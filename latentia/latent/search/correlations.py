@@ -108,11 +108,11 @@ def _dimension(spec: LatentSpec) -> int:
 
 
 def _simpler(model: UnrootedModel) -> Iterator[tuple[str, UnrootedModel]]:
-    """The model with two states joined, or two latents, around each latent that has a measured item."""
-    latents = [z for z in model.sizes if any(item in model.measured for item in model.items_of(z))]
+    """The model with two states joined, or two latents, around each latent that has a measured item, or none."""
+    latents = [z for z in model.sizes if model.has_measured_item(z) or not model.items_of(z)]
     for latent in sorted(latents, key=model.states, reverse=True):
         if model.states(latent) > 1:
-            yield "remove state", moves.cheapest_merges(model, latent)[0].tidy()
+            yield "remove state", moves.cheapest_merges(model, latent)[0].tidy(correlated=True)
         for other in model.links[latent]:
             if (model.states(other), other) > (model.states(latent), latent):
-                yield "delete latent", model.copy().absorb(latent, other).tidy()
+                yield "delete latent", model.copy().absorb(latent, other).tidy(correlated=True)

@@ -77,7 +77,7 @@ def learn_structure(
         The tolerance of the final EM run.
     covariance : {"diagonal", "tied", "full"}, optional
         Of the normal items that have the same parents; by default, the one with the best BIC. With "diagonal",
-        latents must explain all dependence, as `item_groups` needs.
+        latents must explain all dependence.
     cores : int, optional
         The most cores to use; by default all. The result does not depend on it.
     weights, sampling_weights, strata, clusters, ordered, levels, kind, missing, random_seed, progressbar
@@ -87,7 +87,8 @@ def learn_structure(
     -------
     LatentFit
         Its latents are named X1, X2, ..., and the root X1 is the one that says most of its neighbours. Items
-        that are unrelated to all others hang from a latent with one state.
+        that are unrelated to all others hang from a latent with one state, and so does each set of normal items
+        that a covariance matrix explains without classes.
 
     References
     ----------

@@ -67,6 +67,9 @@ class UnrootedModel:
     def items_of(self, latent: int) -> list[int]:
         return [item for item, parents in self.parents.items() if latent in parents]
 
+    def has_measured_item(self, latent: int) -> bool:
+        return any(item in self.measured for item in self.items_of(latent))
+
     def items_by_latent(self) -> dict[int, list[int]]:
         items: dict[int, list[int]] = {latent: [] for latent in self.sizes}
         for item, parents in self.parents.items():
@@ -227,26 +230,30 @@ class UnrootedModel:
         self.tables.update(local.tables)
         return [number[latent] for latent in local.editable]
 
-    def tidy(self) -> Self:
+    def tidy(self, correlated: bool = False) -> Self:
         """Remove the latents that change nothing.
 
         These are dead ends, bottlenecks no narrower than their ends, and all but one of the latents with a single
-        state, which only hold what is unrelated to the rest.
+        state, which only hold what is unrelated to the rest. If the measured items under a latent are to be
+        `correlated`, a latent with a single state stays while it has any, since it marks out their covariance.
         """
         holders = [latent for latent in self.editable if self.states(latent) == 1]
+        for holder in holders:
+            for item in self.items_of(holder):
+                if len(self.parents[item]) > 1:
+                    self.remove_arrow(holder, item)
+        kept = [latent for latent in holders if correlated and self.has_measured_item(latent)]
+        holders = kept[:1] + [latent for latent in holders if latent not in kept]
         for holder in holders[1:]:
             if (towards := self.rooted(holders[0])[holder]) != holders[0]:
                 self.unlink(holder, towards)
                 self.link(holder, holders[0])
             self.absorb(holder, holders[0])
-        for item in self.items_of(holders[0]) if holders else ():
-            if len(self.parents[item]) > 1:
-                self.remove_arrow(holders[0], item)
-        while redundant := self._redundant_latent():
+        while redundant := self._redundant_latent(kept):
             self.absorb(*redundant)
         return self
 
-    def _redundant_latent(self) -> tuple[int, int] | None:
+    def _redundant_latent(self, kept: Collection[int]) -> tuple[int, int] | None:
         """A latent of one or two neighbours that breaks regularity, and a neighbour that can take its place."""
         items = self.items_by_latent()
         for latent in self.editable:
@@ -254,8 +261,10 @@ class UnrootedModel:
             if len(around) + len(items[latent]) > 2 or any(len(self.parents[i]) > 1 for i in items[latent]):
                 continue
             heirs = [other for other in around if other not in self.soft]
-            if heirs and self.states(latent) >= most_states(
-                [joint.shape[1] for joint in self.joints(latent)]
+            if (
+                heirs
+                and latent not in kept
+                and self.states(latent) >= most_states([joint.shape[1] for joint in self.joints(latent)])
             ):
                 return latent, heirs[0]
         return None

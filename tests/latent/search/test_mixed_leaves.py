@@ -92,3 +92,13 @@ def test_the_search_keeps_to_the_covariance_that_is_named(covariance):
 def test_a_covariance_that_the_rows_cannot_support_is_refused():
     with pytest.raises(ValueError, match="needs at least 5 respondents"):
         lt.learn_structure(correlated_rows(0)[:4], covariance="full")
+
+
+@pytest.mark.parametrize(("scales", "strays"), [(2, 0), (3, 0), (2, 1)])
+def test_independent_scales_get_a_covariance_each_and_no_classes(scales, strays):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(500, 4 * scales + strays))
+    values[:, : 4 * scales] += rng.normal(size=(500, scales)).repeat(4, axis=1)
+    fit = lt.learn_structure(pd.DataFrame(values), effort=1, random_seed=0, progressbar=False)
+    assert list(fit.structure.states.values()) == [1] * (scales + strays)
+    assert fit.item_groups(scales).tolist() == [*np.arange(scales).repeat(4), *[-1] * strays]

@@ -14,6 +14,7 @@ import numpy as np
 from latentia.latent.covariance import candidates
 from latentia.latent.degeneracy import is_degenerate
 from latentia.latent.engine import Engine, Run
+from latentia.latent.items.normal import NormalItems
 from latentia.latent.options import EMOptions
 from latentia.latent.plan import StructureTooLargeError
 from latentia.latent.restarts import run_restarts
@@ -50,6 +51,10 @@ class CorrelationSearch:
     def simplify(self, model: UnrootedModel) -> None:
         """Give a model its covariances, and then take away states and latents while that pays."""
         score, failures = self._from("add covariances", model), 0
+        # Where the rows support no covariance, the unrelated items may be thousands: too many for a latent each.
+        apart = _unrelated_apart(model) if score > -np.inf else None
+        if apart and (reached := self._from("separate items", apart, target=score)) > score:
+            score, model = reached, apart
         options = _simpler(model)
         while failures < FAILED_SIMPLIFICATIONS and (option := next(options, None)):
             failures += 1
@@ -107,10 +112,23 @@ def _dimension(spec: LatentSpec) -> int:
     return sum(family.dimension(prod(shape[:-1]), shape[-1]) for family, shape in sized)
 
 
+def _unrelated_apart(model: UnrootedModel) -> UnrootedModel | None:
+    """The model with a latent for each unrelated normal item, so that they pay for no correlations, if it differs."""
+    apart = model.copy()
+    for holder in (latent for latent in model.sizes if model.states(latent) == 1):
+        normal = [
+            item for item in model.items_of(holder) if isinstance(model.measured.get(item), NormalItems)
+        ]
+        for item in normal[1:]:
+            apart.link(holder, own := apart.add_latent(np.ones(1)))
+            apart.hand_over(holder, own, [item], [])
+    return apart if len(apart.sizes) > len(model.sizes) else None
+
+
 def _simpler(model: UnrootedModel) -> Iterator[tuple[str, UnrootedModel]]:
     """The model with two states joined, or two latents, around each latent that has a measured item, or none."""
     latents = [z for z in model.sizes if model.has_measured_item(z) or not model.items_of(z)]
-    for latent in sorted(latents, key=model.states, reverse=True):
+    for latent in sorted(latents, key=lambda z: (model.states(z), len(model.items_of(z))), reverse=True):
         if model.states(latent) > 1:
             yield "remove state", moves.cheapest_merges(model, latent)[0].tidy(correlated=True)
         for other in model.links[latent]:

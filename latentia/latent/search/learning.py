@@ -88,7 +88,8 @@ def learn_structure(
     LatentFit
         Its latents are named X1, X2, ..., and the root X1 is the one that says most of its neighbours. Items
         that are unrelated to all others hang from a latent with one state, and so does each set of normal items
-        that a covariance matrix explains without classes.
+        that a covariance matrix explains without classes. Beside such sets, an unrelated normal item may have
+        a latent to itself.
 
     References
     ----------

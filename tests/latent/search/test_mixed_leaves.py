@@ -94,7 +94,7 @@ def test_a_covariance_that_the_rows_cannot_support_is_refused():
         lt.learn_structure(correlated_rows(0)[:4], covariance="full")
 
 
-@pytest.mark.parametrize(("scales", "strays"), [(2, 0), (3, 0), (2, 1)])
+@pytest.mark.parametrize(("scales", "strays"), [(2, 0), (3, 0), (2, 1), (2, 12)])
 def test_independent_scales_get_a_covariance_each_and_no_classes(scales, strays):
     rng = np.random.default_rng(0)
     values = rng.normal(size=(500, 4 * scales + strays))

@@ -96,7 +96,8 @@ def _values(
 ) -> dict[str, xr.DataArray]:
     """The variables to check one by one: all but the labels, whose counts stand in for them."""
     labels = {name for grouping in groupings for name in grouping.variables}
-    values = {"lp": statistics["lp"]} if "lp" in statistics else {}
+    # Where another step runs after NUTS, PyMC may record the log density as zeros.
+    values = {"lp": statistics["lp"]} if "lp" in statistics and statistics["lp"].any() else {}
     for name, variable in posterior.items():
         if name not in labels and variable.dtype.kind in "biuf" and {"chain", "draw"} <= set(variable.dims):
             values[str(name)] = variable

@@ -285,3 +285,10 @@ def test_a_one_call_analysis_checks_itself_without_pymc_or_plots():
         "sys.exit(bool({'pymc', 'arviz', 'matplotlib'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_log_density_that_was_not_recorded_is_left_out():
+    draws = np.random.default_rng(1).normal(size=(4, 500))
+    diagnosis = lt.diagnose(az.from_dict({"posterior": {"x": draws}, "sample_stats": {"lp": 0 * draws}}))
+    assert diagnosis.quantities.index.tolist() == ["x"]
+    assert diagnosis.chains["mean_lp"].isna().all()

@@ -66,6 +66,8 @@ def counts():
 def figures(result, table):
     if isinstance(result, lt.LatentFit):
         return [result.log_likelihood, result.predict_proba(table).to_numpy()]
+    if isinstance(result, lt.Comparison):  # its notes may name columns, which only some tables label
+        return [result.table, len(result.notes)]
     if not isinstance(result, lt.BiclusterResult):
         return [repr(result)]
     assert len(result)

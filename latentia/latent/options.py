@@ -40,3 +40,7 @@ class SamplerOptions:
         check_choice("init", self.init, "fit", "search")
         if not (isinstance(self.target_accept, numbers.Real) and 0 < self.target_accept < 1):
             raise ValueError(f"target_accept must lie between 0 and 1; got {self.target_accept!r}.")
+
+    @property
+    def asks_for_gibbs(self) -> bool:
+        return self.sweeps is not None or self.init != "fit"

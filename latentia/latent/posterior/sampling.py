@@ -61,7 +61,7 @@ def sample_posterior(
     if _takes_gibbs(spec, options):
         parameters, sweeps = sample_gibbs(spec, fitted, options, rng)
         statistics = xr.Dataset(attrs={"sampler": "gibbs", "sweeps": sweeps})
-    elif _asks_for_gibbs(options):
+    elif options.asks_for_gibbs:
         raise ValueError(
             "sweeps and init are for Gibbs sampling. Covariates, ordered leaves, tied tables, counts and correlated "
             "normal items go to NUTS."
@@ -76,8 +76,4 @@ def sample_posterior(
 
 
 def _takes_gibbs(spec: LatentSpec, options: SamplerOptions) -> bool:
-    return spec.is_conjugate and (_asks_for_gibbs(options) or not favours_distinct_rows(spec))
-
-
-def _asks_for_gibbs(options: SamplerOptions) -> bool:
-    return options.sweeps is not None or options.init != "fit"
+    return spec.is_conjugate and (options.asks_for_gibbs or not favours_distinct_rows(spec))

@@ -75,7 +75,7 @@ def sample_survey(
     The log prior and the log likelihood are those of the draws before they are stretched, which is what importance
     sampling needs. The latter is the weighted total of each sampling unit, so LOO leaves out whole clusters.
     """
-    if options.sweeps is not None or options.init != "fit":
+    if options.asks_for_gibbs:
         raise ValueError("sweeps and init are for Gibbs sampling. A survey's design goes to NUTS.")
     spec, design = sampled_spec(spec), SurveyDesign.of(spec.responses)
     check_trace_size(spec.check_posterior(), options, design.units_by_stratum.sum())
